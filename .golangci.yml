@@ -30,12 +30,12 @@ linters:
     depguard:
       rules:
         resolution-does-no-io:
-          files: ["**/internal/resolve/**", "**/internal/catalog/**", "**/internal/translate/**", "!$test"]
+          files: ["**/internal/dns/resolve/**", "**/internal/dns/index/**", "**/internal/vcluster/**", "**/internal/kube/kubename/**", "!$test"]
           deny:
             - {pkg: github.com/coredns, desc: only the plugin knows the server}
             - {pkg: k8s.io/client-go, desc: answers come from the catalog}
         endpoint-sync-is-no-dns-server:
-          files: ["**/cmd/endpoint-sync/**", "**/internal/replicate/**", "!$test"]
+          files: ["**/cmd/endpoint-sync/**", "**/internal/endpointsync/**", "!$test"]
           deny:
             - {pkg: github.com/coredns, desc: endpoint-sync does not link CoreDNS}
     govet:

@@ -1,5 +1,5 @@
 # docker buildx build --target coredns --platform linux/amd64,linux/arm64 --build-arg VERSION=v0.1.0 .
-# `make images` builds the same images without a daemon: keep internal/cmd/images in step.
+# `make images` builds the same images without a daemon: keep hack/images in step.
 
 ARG GO_IMAGE=docker.io/library/golang:1.26
 

@@ -48,10 +48,10 @@ lint: ## Run gofmt, go vet and golangci-lint, and check that both go.mod files a
 	linter=$$($(FETCH) golangci-lint) && GOFLAGS="$$(go env GOFLAGS) -trimpath" "$$linter" run $(PACKAGES)
 
 demo: bin/coredns bin/endpoint-sync ## Show stock CoreDNS beside vclusterdns, against real API servers
-	@go run -trimpath ./test/demo
+	@go run -trimpath ./hack/demo
 
 playground: bin/coredns bin/endpoint-sync ## Leave the demo's lab running, and print commands to try
-	@go run -trimpath ./test/demo -playground
+	@go run -trimpath ./hack/demo -playground
 
 lab-programs: ## Find or fetch the programs that the tests run: etcd, kube-apiserver, dig and others
 	@$(FETCH) $(PROGRAMS)

@@ -7,7 +7,7 @@ bench: ## Run both benchmarks below, in about 20 minutes; Linux only
 	$(MAKE) --no-print-directory bench-endpoint-sync
 
 bench-dns: bin/bench/coredns ## Measure the plugin beside stock CoreDNS, and update docs/performance.md
-	go run -trimpath ./test/bench $(BENCHFLAGS)
+	go run -trimpath ./hack/bench $(BENCHFLAGS)
 
 bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings
 	go test -trimpath -run '^$$' -bench '^BenchmarkThousandMappings$$' -benchtime 1x -timeout 20m ./test/endpointsync

@@ -8,5 +8,5 @@ images: ## Build the OCI images into dist/images with no daemon; PUSH_TO=REGISTR
 		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -ldflags '$(LDFLAGS)' \
 			-o "$(DIST)/linux-$$arch/" $(addprefix ./cmd/,$(IMAGE_PROGRAMS)) || exit; \
 	done
-	CGO_ENABLED=0 go run -trimpath ./internal/cmd/images -version '$(VERSION)' -out '$(DIST)/images' -push-to '$(PUSH_TO)' \
+	CGO_ENABLED=0 go run -trimpath ./hack/images -version '$(VERSION)' -out '$(DIST)/images' -push-to '$(PUSH_TO)' \
 		$(foreach arch,$(ARCHES),$(foreach program,$(IMAGE_PROGRAMS),'$(DIST)/linux-$(arch)/$(program)'))

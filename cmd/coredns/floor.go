@@ -2,4 +2,4 @@
 
 package main
 
-import _ "github.com/vclusterdns/vclusterdns/test/bench/floor" // only in the binary of `make bench`
+import _ "github.com/vclusterdns/vclusterdns/hack/bench/floor" // only in the binary of `make bench`

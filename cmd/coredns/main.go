@@ -8,17 +8,17 @@ import (
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/coremain"
 
-	"github.com/vclusterdns/vclusterdns/internal/directive"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/version"
 	_ "github.com/vclusterdns/vclusterdns/plugin/vclusterdns"
 )
 
 func main() {
 	order := slices.Clone(dnsserver.Directives)
-	order = slices.Insert(order, slices.Index(order, "kubernetes"), directive.Name)
+	order = slices.Insert(order, slices.Index(order, "kubernetes"), config.Name)
 	if err := dnsserver.SetDirectives(order); err != nil {
 		log.Fatal(err)
 	}
-	coremain.GitCommit = directive.Name + " " + version.String()
+	coremain.GitCommit = config.Name + " " + version.String()
 	coremain.Run()
 }

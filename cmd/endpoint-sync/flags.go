@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/vclusterdns/vclusterdns/internal/replicate"
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 const usage = `endpoint-sync copies host Services into a vCluster, and keeps their endpoints right.
@@ -21,7 +21,7 @@ Flags:
 `
 
 type flags struct {
-	replicate.Options
+	endpointsync.Options
 	listen           string
 	release, version bool
 	// unused lists the flags that were given, but that --release has no use for.
@@ -31,11 +31,11 @@ type flags struct {
 // parseFlags returns flag.ErrHelp once it has written the help.
 func parseFlags(args []string, help io.Writer) (flags, error) {
 	var f flags
-	var vcluster string
+	var vclusterFlag string
 	set := flag.NewFlagSet("endpoint-sync", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.StringVar(&f.ConfigFile, "config", "", "a `FILE` in the shape of vcluster.yaml; read again when it changes")
-	set.StringVar(&vcluster, "vcluster", "", "the vCluster, as `HOST_NS/NAME`")
+	set.StringVar(&vclusterFlag, "vcluster", "", "the vCluster, as `HOST_NS/NAME`")
 	set.StringVar(&f.VirtualKubeconfig, "virtual-kubeconfig", "", "the vCluster's kubeconfig `FILE`; read again when it changes")
 	set.StringVar(&f.VirtualServer, "virtual-server", "", "a `URL` that replaces the address in the vCluster's kubeconfig")
 	set.StringVar(&f.HostKubeconfig, "host-kubeconfig", "", "the host's kubeconfig `FILE`; default: the pod's service account")
@@ -60,7 +60,7 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 		return f, fmt.Errorf("only flags are taken, got %q", set.Arg(0))
 	case f.ConfigFile == "" && !f.release:
 		return f, errors.New("--config FILE is required")
-	case vcluster == "":
+	case vclusterFlag == "":
 		return f, errors.New("--vcluster HOST_NS/NAME is required")
 	case f.VirtualKubeconfig == "":
 		return f, errors.New("--virtual-kubeconfig FILE is required")
@@ -69,7 +69,7 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 	case f.listen == "":
 		return f, errors.New(`--listen wants [HOST]:PORT, got ""`)
 	}
-	if f.VCluster, err = translate.ParseVCluster(vcluster); err != nil {
+	if f.VCluster, err = vcluster.ParseID(vclusterFlag); err != nil {
 		return f, fmt.Errorf("--vcluster: %w", err)
 	}
 	set.Visit(func(option *flag.Flag) {

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
-	"github.com/vclusterdns/vclusterdns/internal/replicate"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync"
 	"github.com/vclusterdns/vclusterdns/internal/version"
 )
 
@@ -55,10 +55,10 @@ func run(f flags) error {
 		if len(f.unused) > 0 {
 			slog.Info("--release hands back every replica and exits, so it does not use some flags", "flags", f.unused)
 		}
-		return replicate.Release(ctx, f.Options)
+		return endpointsync.Release(ctx, f.Options)
 	}
 
-	replicator, err := replicate.New(f.Options)
+	replicator, err := endpointsync.New(f.Options)
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/vclusterdns/vclusterdns/internal/snapshot"
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/internal/version"
 )
 
@@ -70,7 +70,7 @@ func contextNames(path string) []string {
 // source connects to the host and, if it can be found, to the vCluster.
 func (f *clusterFlags) source(cmd *cobra.Command) (source snapshot.Source, err error) {
 	if f.vcluster != "" {
-		if source.VCluster, err = translate.ParseVCluster(f.vcluster); err != nil {
+		if source.VCluster, err = vcluster.ParseID(f.vcluster); err != nil {
 			return source, fmt.Errorf("--vcluster %w", err)
 		}
 	}
@@ -98,16 +98,16 @@ func (f *clusterFlags) source(cmd *cobra.Command) (source snapshot.Source, err e
 		virtualContext = cmp.Or(virtualContext, virtualConfig.CurrentContext)
 	}
 
-	named, _, _ := translate.ParseConnectContext(virtualContext)
+	named, _, _ := vcluster.ParseConnectContext(virtualContext)
 	hostContext := cmp.Or(f.context, hostConfig.CurrentContext)
 	// An explicit --context is the host even if it is a vCluster itself: they nest.
-	if current, itsHost, ok := translate.ParseConnectContext(hostContext); ok && f.context == "" && hostConfig.Contexts[itsHost] != nil {
+	if current, itsHost, ok := vcluster.ParseConnectContext(hostContext); ok && f.context == "" && hostConfig.Contexts[itsHost] != nil {
 		hostContext, named = itsHost, cmp.Or(named, current)
 	}
 	if source.Host, err = f.client(hostConfig, hostContext, ""); err != nil {
 		return source, fmt.Errorf("host (--kubeconfig, --context): %w", err)
 	}
-	if source.VCluster = cmp.Or(source.VCluster, named); source.VCluster == (translate.VCluster{}) {
+	if source.VCluster = cmp.Or(source.VCluster, named); source.VCluster == (vcluster.ID{}) {
 		if source.VCluster, err = snapshot.FindVCluster(cmd.Context(), source.Host); err != nil {
 			return source, err
 		}
@@ -156,6 +156,6 @@ func readCorefile(path string) ([]snapshot.Corefile, error) {
 }
 
 // howToReach says how to give the CLI a way into a vCluster.
-func howToReach(v translate.VCluster) string {
+func howToReach(v vcluster.ID) string {
 	return fmt.Sprintf("run `vcluster connect %s -n %s`, or give --virtual-kubeconfig or --virtual-context", v.Name, v.Namespace)
 }

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vclusterdns/vclusterdns/internal/directive"
-	"github.com/vclusterdns/vclusterdns/internal/doctor"
-	"github.com/vclusterdns/vclusterdns/internal/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/cli/doctor"
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 )
 
 func doctorCommand() *cobra.Command {
@@ -67,7 +67,7 @@ vclusterdns to be installed.
 func parseServers(flag string, texts []string) ([]netip.AddrPort, error) {
 	var servers []netip.AddrPort
 	for _, text := range texts {
-		server, ok := directive.ParseServer(text)
+		server, ok := config.ParseServer(text)
 		if !ok {
 			return nil, fmt.Errorf("%s wants IP or IP:PORT, got %q", flag, text)
 		}

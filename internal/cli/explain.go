@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vclusterdns/vclusterdns/internal/explain"
-	"github.com/vclusterdns/vclusterdns/internal/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 )
 
 func explainCommand() *cobra.Command {

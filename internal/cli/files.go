@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/vclusterdns/vclusterdns/internal/replicate/config"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 )
 
 func readFile(path string) ([]byte, error) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
-	"github.com/vclusterdns/vclusterdns/internal/values"
+	"github.com/vclusterdns/vclusterdns/internal/cli/values"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 type valuesFlags struct {
@@ -62,7 +62,7 @@ Running it on its own output changes nothing. It contacts no cluster.`,
 }
 
 func (f *valuesFlags) run(cmd *cobra.Command) (err error) {
-	if f.options.VCluster, err = translate.ParseVCluster(f.vcluster); err != nil {
+	if f.options.VCluster, err = vcluster.ParseID(f.vcluster); err != nil {
 		return fmt.Errorf("--vcluster %w", err)
 	}
 	if cmd.Flags().Changed("show-host-names") {

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/vclusterdns/vclusterdns/internal/directive"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 )
 
-func TestOnlyTheSameConnectionSharesACatalog(t *testing.T) {
+func TestOnlyTheSameConnectionSharesAIndex(t *testing.T) {
 	dir := t.TempDir()
 	write := func(name, content string) string {
 		path := filepath.Join(dir, name)
@@ -19,7 +19,7 @@ func TestOnlyTheSameConnectionSharesACatalog(t *testing.T) {
 		return path
 	}
 	identify := func(cluster, user string, namespaces ...string) connectionID {
-		options := &directive.Options{Kubeconfig: write("kubeconfig", fmt.Sprintf(`
+		options := &config.Options{Kubeconfig: write("kubeconfig", fmt.Sprintf(`
 current-context: c
 contexts: [{name: c, context: {cluster: c, user: u}}]
 clusters: [{name: c, cluster: {%s}}]

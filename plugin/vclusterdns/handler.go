@@ -7,8 +7,8 @@ import (
 	"github.com/coredns/coredns/plugin"
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/directive"
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 // handler is the plugin in one listener's chain.
@@ -18,7 +18,7 @@ type handler struct {
 }
 
 // Name implements plugin.Handler.
-func (*handler) Name() string { return directive.Name }
+func (*handler) Name() string { return config.Name }
 
 // Ready implements ready.Readiness. An overlay is always ready: until it has synced it passes
 // everything on, and it must not take a working kubernetes plugin out of service.

@@ -9,24 +9,24 @@ import (
 	"github.com/coredns/coredns/plugin/test"
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/catalog"
-	"github.com/vclusterdns/vclusterdns/internal/directive"
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 func newTestHandler(t *testing.T, options string) *handler {
 	t.Helper()
-	all, err := directive.ParseCorefile("Corefile", []byte(". {\nvclusterdns cluster.local in-addr.arpa {\n"+options+"\n}\n}"))
+	all, err := config.ParseCorefile("Corefile", []byte(". {\nvclusterdns cluster.local in-addr.arpa {\n"+options+"\n}\n}"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &catalog.Catalog{}
-	c.PutService(&catalog.Service{Ref: translate.Ref{Namespace: "n", Name: "web"}, Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}})
-	c.PutService(&catalog.Service{Ref: translate.Ref{Namespace: "n", Name: "link"}, Target: "web.n.svc.cluster.local."})
+	c := &index.Index{}
+	c.PutService(&index.Service{Ref: kubename.Ref{Namespace: "n", Name: "web"}, Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}})
+	c.PutService(&index.Service{Ref: kubename.Ref{Namespace: "n", Name: "link"}, Target: "web.n.svc.cluster.local."})
 	c.MarkSynced()
 	return &handler{block: &block{
-		options: func() *directive.Options { return all[0] }, resolver: resolve.New(all[0].Config, c), answers: newAnswerCounters("test"),
+		options: func() *config.Options { return all[0] }, resolver: resolve.New(all[0].Config, c), answers: newAnswerCounters("test"),
 	}}
 }
 

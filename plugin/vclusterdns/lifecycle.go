@@ -10,12 +10,12 @@ import (
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/plugin"
 
-	"github.com/vclusterdns/vclusterdns/internal/directive"
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
-	"github.com/vclusterdns/vclusterdns/internal/watch"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
 )
 
-// feeds belongs to the process, so that a catalog and its watches outlive a reload.
+// feeds belongs to the process, so that an index and its watches outlive a reload.
 var feeds = &feedRegistry{} //nolint:gochecknoglobals // see above
 
 // hook ties the block's use of a feed to the life of its CoreDNS instance.
@@ -27,7 +27,7 @@ func (b *block) hook(c *caddy.Controller, conn connection) {
 	})
 	c.OnStartup(func() error {
 		if err := b.start(l, conn); err != nil {
-			return plugin.Error(directive.Name, err)
+			return plugin.Error(config.Name, err)
 		}
 		return nil
 	})
@@ -58,7 +58,7 @@ func (b *block) start(l *lease, conn connection) error {
 		log.Warning(note)
 	}
 	if err := feeds.acquire(l, conn, options.Config); err != nil {
-		return options.Lines[directive.Name].Errorf("cannot connect to %s: %w", conn.config.Host, err)
+		return options.Lines[config.Name].Errorf("cannot connect to %s: %w", conn.config.Host, err)
 	}
 	b.resolver = l.resolver
 
@@ -69,26 +69,26 @@ func (b *block) start(l *lease, conn connection) error {
 	case <-timeout.C:
 	}
 	switch {
-	case l.feed.Catalog().Synced():
+	case l.feed.Index().Synced():
 	case !options.Overlay && !b.first && !feeds.alreadyFailing(options.Zones):
 		// The running instance may lack this plugin, and then nothing of ours hears that the reload failed.
 		feeds.release(func(other *lease) bool { return other.instance == l.instance })
-		return options.Lines[directive.Name].Errorf(
+		return options.Lines[config.Name].Errorf(
 			"%s was not read within startup_timeout (%s), so the running configuration stays; reload when it can be, or allow longer",
 			conn.config.Host, options.StartupTimeout)
 	default:
 		log.Warningf("Starting before %s has been read; there are no answers from it until then", conn.config.Host)
 	}
-	b.catalog.Store(l.feed.Catalog())
+	b.index.Store(l.feed.Index())
 	return nil
 }
 
 // hasAnswers reports whether the block's zones are being answered. Until a reload's block has
 // started, it speaks for the running instance: the ready plugin goes on asking it if the reload fails.
 func (b *block) hasAnswers() bool {
-	// Asked first, because the running instance may end once the catalog is set.
+	// Asked first, because the running instance may end once the index is set.
 	replacesAnswers := !b.first && !feeds.alreadyFailing(b.options().Zones)
-	if fed := b.catalog.Load(); fed != nil {
+	if fed := b.index.Load(); fed != nil {
 		return fed.Synced()
 	}
 	return replacesAnswers
@@ -117,7 +117,7 @@ type feedRegistry struct {
 	leases []*lease
 }
 
-func (r *feedRegistry) acquire(l *lease, conn connection, config resolve.Config) error {
+func (r *feedRegistry) acquire(l *lease, conn connection, cfg resolve.Config) error {
 	// Left by an instance that failed while the running one did not have this plugin.
 	r.release(func(other *lease) bool { return other.instance != l.instance && !other.reloading.Load() })
 
@@ -132,10 +132,10 @@ func (r *feedRegistry) acquire(l *lease, conn connection, config resolve.Config)
 		l.feed = &sharedFeed{Feed: feed, connection: conn, stop: stop}
 		go feed.Run(ctx)
 	}
-	if !config.Overlay {
-		l.authority = config.Zones
+	if !cfg.Overlay {
+		l.authority = cfg.Zones
 	}
-	l.resolver = resolve.New(config, l.feed.Catalog())
+	l.resolver = resolve.New(cfg, l.feed.Index())
 	r.leases = append(r.leases, l)
 	return nil
 }
@@ -173,7 +173,7 @@ func (r *feedRegistry) release(picked func(*lease) bool) {
 // reload has no answers to lose.
 func (r *feedRegistry) alreadyFailing(zones []string) bool {
 	return slices.ContainsFunc(r.snapshot(), func(l *lease) bool {
-		return l.reloading.Load() && slices.Equal(l.authority, zones) && !l.feed.Catalog().Synced()
+		return l.reloading.Load() && slices.Equal(l.authority, zones) && !l.feed.Index().Synced()
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/coredns/coredns/request"
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 // serveWithLookup finishes an answer that memory alone does not give.

@@ -7,13 +7,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/vclusterdns/vclusterdns/internal/directive"
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 var (
 	answersTotal = promauto.NewCounterVec(prometheus.CounterOpts{
-		Namespace: plugin.Namespace, Subsystem: directive.Name, Name: "answers_total",
+		Namespace: plugin.Namespace, Subsystem: config.Name, Name: "answers_total",
 		Help: "Questions that reached the plugin, by how they ended.",
 	}, []string{"scope", "outcome"})
 
@@ -27,7 +27,7 @@ var (
 func init() { prometheus.MustRegister(feedCollector{}) }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(prometheus.BuildFQName(plugin.Namespace, directive.Name, name), help, append([]string{"scope", "api"}, labels...), nil)
+	return prometheus.NewDesc(prometheus.BuildFQName(plugin.Namespace, config.Name, name), help, append([]string{"scope", "api"}, labels...), nil)
 }
 
 // answerCounters spares each question the look-up of its labels.
@@ -64,12 +64,12 @@ func (feedCollector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat([]string{key.scope, key.api}, labels)...)
 		}
 		feed := leases[0].feed
-		size := feed.Catalog().Size()
+		size := feed.Index().Size()
 		gauge(indexObjects, float64(size.Services), "services")
 		gauge(indexObjects, float64(size.Slices), "endpointslices")
 		gauge(indexObjects, float64(size.Endpoints), "endpoints")
 		gauge(indexObjects, float64(size.Namespaces), "namespaces")
-		gauge(synced, oneIf(feed.Catalog().Synced()))
+		gauge(synced, oneIf(feed.Index().Synced()))
 		gauge(apiUp, oneIf(feed.Current()))
 		gauge(lastContact, float64(feed.LastContact()))
 		gauge(foreign, float64(countForeignAliases(leases)))

@@ -15,49 +15,49 @@ import (
 	"github.com/coredns/coredns/plugin"
 	clog "github.com/coredns/coredns/plugin/pkg/log"
 
-	"github.com/vclusterdns/vclusterdns/internal/catalog"
-	"github.com/vclusterdns/vclusterdns/internal/directive"
-	"github.com/vclusterdns/vclusterdns/internal/hostdns"
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/hostdns"
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
-var log = clog.NewWithPlugin(directive.Name)
+var log = clog.NewWithPlugin(config.Name)
 
-func init() { plugin.Register(directive.Name, setup) }
+func init() { plugin.Register(config.Name, setup) }
 
 // block is the plugin in one server block, shared by all of that block's listeners.
 type block struct {
 	// options are complete only once every plugin of the block has been set up.
-	options func() *directive.Options
+	options func() *config.Options
 	// resolver is set at start-up, before any listener opens.
 	resolver *resolve.Resolver
 	// first is set in the process's first instance, which replaces none.
 	first bool
-	// catalog is the resolver's, once start-up is over. The ready plugin may ask for it before.
-	catalog atomic.Pointer[catalog.Catalog]
+	// index is the resolver's, once start-up is over. The ready plugin may ask for it before.
+	index   atomic.Pointer[index.Index]
 	hostDNS *hostdns.Client
 	outside *lookupGuard
 	answers *answerCounters
 }
 
 func setup(c *caddy.Controller) error {
-	options, err := directive.Parse(&c.Dispenser, c.ServerBlockKeys)
+	options, err := config.Parse(&c.Dispenser, c.ServerBlockKeys)
 	if err != nil {
-		return plugin.Error(directive.Name, err)
+		return plugin.Error(config.Name, err)
 	}
 	connection, err := loadConnection(options)
 	if err != nil {
-		return plugin.Error(directive.Name, err)
+		return plugin.Error(config.Name, err)
 	}
 
 	server := dnsserver.GetConfig(c)
 	b := &block{
-		options: sync.OnceValue(func() *directive.Options {
+		options: sync.OnceValue(func() *config.Options {
 			options.Overlay = server.Handler("kubernetes") != nil
 			options.ServerAddrs = serverAddrs(server.ListenHosts)
 			return options
 		}),
-		hostDNS: hostdns.New(directive.Name, options.HostDNS),
+		hostDNS: hostdns.New(config.Name, options.HostDNS),
 		outside: newLookupGuard(),
 		answers: newAnswerCounters(connection.scope.String()),
 	}

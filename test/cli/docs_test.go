@@ -89,7 +89,7 @@ func TestTheManualHasEveryFlagAndCheck(t *testing.T) {
 		_, flags, _ := strings.Cut(shell{}.vclusterdns(t, command, "--help").expect(t, 0).stdout, "\nFlags:\n")
 		names = append(names, regexp.MustCompile(`--[a-z-]+`).FindAllString(flags, -1)...)
 	}
-	for _, match := range regexp.MustCompile(`Check = "(.*)"`).FindAllStringSubmatch(readFile(t, inRepository(t, "internal/doctor/doctor.go")), -1) {
+	for _, match := range regexp.MustCompile(`Check = "(.*)"`).FindAllStringSubmatch(readFile(t, inRepository(t, "internal/cli/doctor/doctor.go")), -1) {
 		names = append(names, match[1])
 	}
 	for _, name := range names {

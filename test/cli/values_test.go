@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"github.com/vclusterdns/vclusterdns/internal/values"
+	"github.com/vclusterdns/vclusterdns/internal/cli/values"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -99,7 +99,7 @@ func TestATenantCannotChangeAnAnswerThatIsNotItsOwn(t *testing.T) {
 		"vcluster/gone-x-a-x-vcluster", "a-x-vcluster/gone",
 	} {
 		ns, name, _ := strings.Cut(ref, "/")
-		attempts = append(attempts, forged(translate.Ref{Namespace: ns, Name: name}, fmt.Sprint("10.96.7.", 10+i), env.VClusters[0].ID, translate.Ref{Namespace: "a", Name: "gone"}))
+		attempts = append(attempts, forged(kubename.Ref{Namespace: ns, Name: name}, fmt.Sprint("10.96.7.", 10+i), env.VClusters[0].ID, kubename.Ref{Namespace: "a", Name: "gone"}))
 	}
 	two.apply(t, append(attempts, alias("a/db", "private.shop"), alias("lent/last", "private.shop"))...)
 

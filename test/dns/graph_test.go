@@ -9,13 +9,14 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
 // node is something that an alias can point at.
 type node struct {
-	translate.Ref
+	kubename.Ref
 	pod   string
 	addrs []string
 	next  *node // set for an alias
@@ -40,7 +41,7 @@ func (n *node) reaches(onHost bool) []string {
 // graph is one tenant's Services. Both tenants get the same names, and addresses of their own.
 type graph struct {
 	*rand.Rand
-	vc         translate.VCluster
+	vc         vcluster.ID
 	block      int // the third octet of its addresses
 	namespaces []string
 	nodes      []*node
@@ -52,14 +53,14 @@ func (g *graph) address(network string) string {
 	return fmt.Sprintf("%s.%d.%d", network, g.block, len(g.nodes)+1)
 }
 
-func (g *graph) addService(batch *[]string, ref translate.Ref) *node {
+func (g *graph) addService(batch *[]string, ref kubename.Ref) *node {
 	n := &node{Ref: ref, addrs: []string{g.address("10.96")}}
 	*batch = append(*batch, addressed(ref.String(), n.addrs[0]))
 	g.nodes = append(g.nodes, n)
 	return n
 }
 
-func (g *graph) addStatefulSet(ref translate.Ref) {
+func (g *graph) addStatefulSet(ref kubename.Ref) {
 	set := &node{Ref: ref}
 	g.first = append(g.first, headless(ref.String()))
 	for _, ordinal := range []string{"-0", "-1"} {
@@ -89,27 +90,27 @@ func (g *graph) spell(n *node, own string) string {
 	return pick(g.Rand, spellings...)
 }
 
-func newGraph(seed, tenant int, vc, other translate.VCluster) *graph {
+func newGraph(seed, tenant int, vc, other vcluster.ID) *graph {
 	g := &graph{Rand: rand.New(rand.NewPCG(uint64(seed), uint64(tenant))), vc: vc, block: 10*seed + tenant} //nolint:gosec // small seeds
 	n, m := fmt.Sprint("n", seed), fmt.Sprint("m", seed)
 	g.namespaces = []string{n, m, n + "-x-" + m, m + "-" + strings.Repeat("long", 12)}
 	for _, ns := range g.namespaces {
 		g.first = append(g.first, namespace(ns))
-		g.addService(&g.first, translate.Ref{Namespace: ns, Name: "web"})
-		g.addService(&g.first, translate.Ref{Namespace: ns, Name: "web-x-" + strings.Repeat("wide", 11)})
-		g.addStatefulSet(translate.Ref{Namespace: ns, Name: pick(g.Rand, "db", "db-x-"+ns[:2])})
+		g.addService(&g.first, kubename.Ref{Namespace: ns, Name: "web"})
+		g.addService(&g.first, kubename.Ref{Namespace: ns, Name: "web-x-" + strings.Repeat("wide", 11)})
+		g.addStatefulSet(kubename.Ref{Namespace: ns, Name: pick(g.Rand, "db", "db-x-"+ns[:2])})
 	}
-	alike := []translate.Ref{{Namespace: m, Name: "pay-x-" + n}, {Namespace: n + "-x-" + m, Name: "pay"}}
+	alike := []kubename.Ref{{Namespace: m, Name: "pay-x-" + n}, {Namespace: n + "-x-" + m, Name: "pay"}}
 	g.addService(&g.first, alike[tenant%2])
 	g.addService(&g.second, alike[1-tenant%2]).unsynced = true
 
 	// These exist only in the eyes of someone who believes the forgeries below.
-	g.nodes = append(g.nodes, &node{Ref: translate.Ref{Namespace: n, Name: "ghost"}})
-	g.first = append(g.first, forged(translate.Ref{Namespace: n, Name: "claims"}, g.address("10.96"), other, translate.Ref{Namespace: n, Name: "ghost"}))
+	g.nodes = append(g.nodes, &node{Ref: kubename.Ref{Namespace: n, Name: "ghost"}})
+	g.first = append(g.first, forged(kubename.Ref{Namespace: n, Name: "claims"}, g.address("10.96"), other, kubename.Ref{Namespace: n, Name: "ghost"}))
 
 	plain := len(g.nodes)
 	for i := range 60 {
-		g.nodes = append(g.nodes, &node{Ref: translate.Ref{Namespace: pick(g.Rand, g.namespaces...), Name: fmt.Sprint(pick(g.Rand, "to", "to-x-"), i)}})
+		g.nodes = append(g.nodes, &node{Ref: kubename.Ref{Namespace: pick(g.Rand, g.namespaces...), Name: fmt.Sprint(pick(g.Rand, "to", "to-x-"), i)}})
 	}
 	for i, link := range g.nodes[plain:] {
 		// Every plain node has an alias. The other aliases point anywhere, so some make rings.
@@ -127,9 +128,9 @@ func newGraph(seed, tenant int, vc, other translate.VCluster) *graph {
 }
 
 // forged is a Service that carries the marks of a twin of another.
-func forged(ref translate.Ref, clusterIP string, vc translate.VCluster, claim translate.Ref) string {
+func forged(ref kubename.Ref, clusterIP string, vc vcluster.ID, claim kubename.Ref) string {
 	marks := fmt.Sprintf("metadata: {labels: {%s: %s, %s: %s, vcluster.loft.sh/service: 'true'}, annotations: {%s: %s, %s: %[4]s}, ",
-		translate.LabelManagedBy, vc.Name, translate.LabelNamespace, claim.Namespace, translate.AnnotationName, claim.Name, translate.AnnotationNamespace)
+		vcluster.LabelManagedBy, vc.Name, vcluster.LabelNamespace, claim.Namespace, vcluster.AnnotationName, claim.Name, vcluster.AnnotationNamespace)
 	return strings.Replace(addressed(ref.String(), clusterIP), "metadata: {", marks, 1)
 }
 
@@ -154,11 +155,11 @@ func TestARandomAliasGraphLeadsToTheSameAddressesOnBothSides(t *testing.T) {
 			graphs = append(graphs, g)
 			tenant.apply(t, g.first...)
 			tenant.apply(t, g.second...)
-			ghost := translate.Ref{Namespace: g.namespaces[0], Name: "ghost"}
+			ghost := kubename.Ref{Namespace: g.namespaces[0], Name: "ghost"}
 			host.apply(t,
-				forged(translate.Ref{Namespace: "prod", Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.200", g.block), vc, ghost),
+				forged(kubename.Ref{Namespace: "prod", Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.200", g.block), vc, ghost),
 				// Without the managed-by label's real value, the stand-in syncer leaves it alone.
-				forged(translate.Ref{Namespace: vc.Namespace, Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.201", g.block), env.VClusters[1-i].ID, ghost))
+				forged(kubename.Ref{Namespace: vc.Namespace, Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.201", g.block), env.VClusters[1-i].ID, ghost))
 		}
 
 		onHost, overlay := host.start(t, serverWith(ours("host"))), host.start(t, serverWith(ours("host"), stock))

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -95,13 +95,13 @@ func (c cluster) apply(t *testing.T, manifests ...string) {
 	})
 }
 
-func (c cluster) services(t *testing.T) sets.Set[translate.Ref] {
+func (c cluster) services(t *testing.T) sets.Set[kubename.Ref] {
 	t.Helper()
 	list, err := c.Client.CoreV1().Services("").List(t.Context(), metav1.ListOptions{})
 	lab.Check(t, err)
-	refs := sets.New[translate.Ref]()
+	refs := sets.New[kubename.Ref]()
 	for _, s := range list.Items {
-		refs.Insert(translate.Ref{Namespace: s.Namespace, Name: s.Name})
+		refs.Insert(kubename.Ref{Namespace: s.Namespace, Name: s.Name})
 	}
 	return refs
 }

@@ -11,8 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/vclusterdns/vclusterdns/internal/replicate/config"
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -60,7 +60,7 @@ func TestTheManualsExamplesParse(t *testing.T) {
 			continue
 		}
 		configs++
-		if _, err := config.Parse([]byte(block[1]), translate.VCluster{Namespace: hostNamespace, Name: "vcluster"}); err != nil {
+		if _, err := config.Parse([]byte(block[1]), vcluster.ID{Namespace: hostNamespace, Name: "vcluster"}); err != nil {
 			t.Errorf("%v in:\n%s", err, block[1])
 		}
 	}

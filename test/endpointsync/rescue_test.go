@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -55,7 +55,7 @@ func TestRescueStandsInWhileTheVClustersEndpointsAreMissing(t *testing.T) {
 	p.awaitMetric(t, 3, "rescued_services")
 
 	t.Log("it ends when the twin has none either")
-	hostPod := f.inside.ID.ObjectName(translate.Ref{Namespace: f.namespace, Name: "left-0"})
+	hostPod := f.inside.ID.ObjectName(kubename.Ref{Namespace: f.namespace, Name: "left-0"})
 	lab.Check(t, f.host.SetPodReady(ctx, hostNamespace, hostPod, false))
 	expectSlices("left", "")
 	if writes := f.writesTo(t, "lost")[before:]; len(writes) > 0 {

@@ -14,7 +14,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 	"github.com/vclusterdns/vclusterdns/test/lab/bulk"
 )
@@ -33,7 +34,7 @@ var (
 	api   *lab.Cluster
 	store *bulk.Store
 	// quiet is the tenant whose answers must stay right.
-	quiet = tenant{translate.VCluster{Namespace: "quiet", Name: "vc"}}
+	quiet = tenant{vcluster.ID{Namespace: "quiet", Name: "vc"}}
 	// serial makes names and addresses that no other test, or repeat of one, has had.
 	serial atomic.Int32
 )
@@ -73,10 +74,10 @@ func steadyQuestions() map[question]string {
 }
 
 // tenant makes the twins of a vCluster's namespace "app".
-type tenant struct{ translate.VCluster }
+type tenant struct{ vcluster.ID }
 
-func (v tenant) ref(name string) translate.Ref {
-	return v.HostService(translate.Ref{Namespace: "app", Name: name})
+func (v tenant) ref(name string) kubename.Ref {
+	return v.HostService(kubename.Ref{Namespace: "app", Name: name})
 }
 
 func (v tenant) name(service string) string {
@@ -90,8 +91,8 @@ func (v tenant) namespace() *corev1.Namespace {
 func (v tenant) twin(name string, spec corev1.ServiceSpec) *corev1.Service {
 	return &corev1.Service{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: v.Namespace, Name: v.ref(name).Name,
-		Labels:      map[string]string{translate.LabelManagedBy: v.Name, translate.LabelNamespace: "app"},
-		Annotations: map[string]string{translate.AnnotationName: name, translate.AnnotationNamespace: "app"},
+		Labels:      map[string]string{vcluster.LabelManagedBy: v.Name, vcluster.LabelNamespace: "app"},
+		Annotations: map[string]string{vcluster.AnnotationName: name, vcluster.AnnotationNamespace: "app"},
 	}}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -93,7 +93,7 @@ func TestEveryOutcomeIsCounted(t *testing.T) {
 
 func TestTheIndexIsCounted(t *testing.T) {
 	account := newAccount(t)
-	v := tenant{translate.VCluster{Namespace: unique("counted"), Name: "vc"}}
+	v := tenant{vcluster.ID{Namespace: unique("counted"), Name: "vc"}}
 	notReady := v.slice("db", 1, "10.244.4.3", "10.244.4.4")
 	notReady.Endpoints[0].Conditions.Ready = new(false)
 	put(t, v.namespace(), v.service("db", corev1.ClusterIPNone), v.alias("one", "db"), v.alias("two", "db"), v.alias("three", "db"),

@@ -116,7 +116,7 @@ func TestWatchVersionExpires(t *testing.T) {
 	for range 2000 {
 		filler = append(filler, quiet.alias(unique("filler"), "web"))
 	}
-	gone := tenant{quiet.VCluster}
+	gone := tenant{quiet.ID}
 	gone.Namespace = unique("gone")
 	put(t, quiet.service(old, oldIP), quiet.alias(alias, quiet.name(old)), gone.namespace(),
 		quiet.service(resliced, corev1.ClusterIPNone), quiet.slice(resliced, 0, "10.244.3.1"))

@@ -71,7 +71,7 @@ func openWatches(t *testing.T) (count float64) {
 
 func TestFiftyReloads(t *testing.T) {
 	account := newAccount(t)
-	// Enough that the catalogs of ten reloads, if they were kept, would show in the heap.
+	// Enough that the indexes of ten reloads, if they were kept, would show in the heap.
 	var filler []bulk.Object
 	for range 1000 {
 		filler = append(filler, quiet.alias(unique("filler"), strings.Repeat("long.", 49)+"example"))
@@ -145,7 +145,7 @@ func TestReloadWhileTheAPIServerIsDown(t *testing.T) {
 	account := newAccount(t)
 	s := start(t, account, corefile(inside))
 	stock := start(t, account, strings.Replace(corefile(), "vclusterdns", "kubernetes", 1))
-	// Its own catalog never syncs, but kubernetes has answers to lose.
+	// Its own index never syncs, but kubernetes has answers to lose.
 	unpermitted, err := api.NewAccount(t.Context(), "kube-system", unique("unpermitted"))
 	lab.Check(t, err)
 	overlay := start(t, account, with(
@@ -156,7 +156,7 @@ func TestReloadWhileTheAPIServerIsDown(t *testing.T) {
 
 	s.reload(corefile(inside, "ttl 7"))
 	s.wantTTL(7)
-	// These need a catalog that cannot be had now.
+	// These need an index that cannot be had now.
 	all := servers{s, stock, overlay}
 	for _, s := range all {
 		s.refuse(corefile(host, "startup_timeout 100ms"))
@@ -165,7 +165,7 @@ func TestReloadWhileTheAPIServerIsDown(t *testing.T) {
 	all.wantLogged("[ERROR] SIGUSR1: starting with listener file descriptors: plugin/vclusterdns: ", 1)
 	all.catchUp()
 	if metrics, err := stock.Metrics(t.Context()); err != nil || metrics[ourMetrics+"synced"] != nil {
-		t.Errorf("the refused reload left a catalog behind (%v)", err)
+		t.Errorf("the refused reload left an index behind (%v)", err)
 	}
 
 	restartAPI(t)

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/resolve"
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 	"github.com/vclusterdns/vclusterdns/test/lab/bulk"
 )
@@ -27,7 +27,7 @@ const (
 // The quiet tenant's questions flow throughout.
 func TestATenantsWorst(t *testing.T) {
 	all := startBothSides(t, newAccount(t))
-	noisy := tenant{translate.VCluster{Namespace: strings.Repeat("n", 63), Name: "vc"}}
+	noisy := tenant{vcluster.ID{Namespace: strings.Repeat("n", 63), Name: "vc"}}
 	var made []bulk.Object
 	defer func() { inParallel(t, len(made), func(i int) error { return store.Delete(t.Context(), made[i]) }) }()
 	create := func(t *testing.T, objects []bulk.Object) {

@@ -14,7 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -40,7 +41,7 @@ func TestDeleteProtection(t *testing.T) {
 			wantError(t, err, "twin of kube-system/kube-dns in the vCluster team-a/dev")
 			wantError(t, err, refusal)
 		}
-		_, err := kubectl(t, env.Host, "delete", "--raw", "/api/v1/namespaces/team-a/services?labelSelector="+translate.LabelManagedBy)
+		_, err := kubectl(t, env.Host, "delete", "--raw", "/api/v1/namespaces/team-a/services?labelSelector="+vcluster.LabelManagedBy)
 		wantError(t, err, refusal)
 		lab.Check(t, env.Settle(ctx))
 		_, err = dev.Client.CoreV1().Services("kube-system").Get(ctx, "kube-dns", metav1.GetOptions{})
@@ -130,7 +131,7 @@ func plantTwins(t *testing.T, namespace string) (names []string) {
 	}
 	owner := create(metav1.ObjectMeta{Name: "vcluster"})
 	for _, twin := range list.Items {
-		if _, ok := translate.TwinOrigin(translate.Ref{Namespace: twin.Namespace, Name: twin.Name}, twin.Labels, twin.Annotations); ok && twin.Kind == "Service" {
+		if _, ok := vcluster.TwinOrigin(kubename.Ref{Namespace: twin.Namespace, Name: twin.Name}, twin.Labels, twin.Annotations); ok && twin.Kind == "Service" {
 			owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: owner.Name, UID: owner.UID}}
 			names = append(names, create(metav1.ObjectMeta{Name: twin.Name, Labels: twin.Labels, Annotations: twin.Annotations, OwnerReferences: owners}).Name)
 		}

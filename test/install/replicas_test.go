@@ -10,11 +10,11 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-var replicas = metav1.ListOptions{LabelSelector: translate.LabelControlledBy + "=vclusterdns"}
+var replicas = metav1.ListOptions{LabelSelector: vcluster.LabelControlledBy + "=vclusterdns"}
 
 // replicasAre compares the endpoints of the replicas in the namespace shop, as "SERVICE=ADDRESS ...".
 func replicasAre(ctx context.Context, want string) error {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/vclusterdns/vclusterdns/internal/replicate/config"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 

@@ -14,7 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // step is the next write that an object needs. It is nil if there is none.
@@ -25,7 +26,7 @@ type copier[T object] struct {
 	*syncer
 	virtual, host           resource[T]
 	virtualCache, hostCache watched[T]
-	queue                   workqueue.TypedInterface[translate.Ref]
+	queue                   workqueue.TypedInterface[kubename.Ref]
 
 	// toHost returns the copy that a virtual object should have, given the present one or nil.
 	toHost func(virtual, host T) T
@@ -37,18 +38,18 @@ type copier[T object] struct {
 	serviceName func(virtual T) string
 
 	// copied holds the virtual objects that have had a copy. The syncer's lock guards it.
-	copied map[translate.Ref]types.UID
+	copied map[kubename.Ref]types.UID
 }
 
 func newCopier[T object](s *syncer, of func(kubernetes.Interface) resource[T]) *copier[T] {
-	c := &copier[T]{syncer: s, virtual: of(s.vcluster.Client), host: of(s.vcluster.Syncer.Client), copied: map[translate.Ref]types.UID{}}
+	c := &copier[T]{syncer: s, virtual: of(s.vcluster.Client), host: of(s.vcluster.Syncer.Client), copied: map[kubename.Ref]types.UID{}}
 	c.virtualCache, c.hostCache = c.virtual.watched(""), c.host.watched(s.id.Namespace)
 	return c
 }
 
 func (c *copier[T]) run(virtualChanged func(T)) error {
 	l := c.vcluster.lab
-	c.queue = l.startWorker(func(ctx context.Context, ref translate.Ref) error {
+	c.queue = l.startWorker(func(ctx context.Context, ref kubename.Ref) error {
 		virtual := c.virtualCache.get(ref)
 		if c.next(ref, virtual, c.hostCache.get(c.hostRef(ref)), c.services.virtualCache.get(c.serviceOf(virtual))) == nil {
 			return nil
@@ -57,7 +58,7 @@ func (c *copier[T]) run(virtualChanged func(T)) error {
 	})
 	return errors.Join(
 		c.virtualCache.run(l, func(virtual T, _ bool) {
-			c.queue.Add(translate.RefOf(virtual))
+			c.queue.Add(kubename.Of(virtual))
 			virtualChanged(virtual)
 		}),
 		c.hostCache.run(l, func(host T, deleted bool) {
@@ -66,7 +67,7 @@ func (c *copier[T]) run(virtualChanged func(T)) error {
 			}
 			// Only names with the separator in them can translate alike, and wait for a name.
 			if deleted && mayBeContested(host.GetName()) {
-				c.enqueue(func(virtual T) bool { return c.hostRef(translate.RefOf(virtual)) == translate.RefOf(host) })
+				c.enqueue(func(virtual T) bool { return c.hostRef(kubename.Of(virtual)) == kubename.Of(host) })
 			}
 		}),
 	)
@@ -75,20 +76,20 @@ func (c *copier[T]) run(virtualChanged func(T)) error {
 func (c *copier[T]) enqueue(match func(virtual T) bool) {
 	for _, virtual := range c.virtualCache.all() {
 		if match(virtual) {
-			c.queue.Add(translate.RefOf(virtual))
+			c.queue.Add(kubename.Of(virtual))
 		}
 	}
 }
 
-func (c *copier[T]) serviceOf(virtual T) translate.Ref {
+func (c *copier[T]) serviceOf(virtual T) kubename.Ref {
 	if c.serviceName == nil || !present(virtual) {
-		return translate.Ref{}
+		return kubename.Ref{}
 	}
-	return translate.Ref{Namespace: virtual.GetNamespace(), Name: c.serviceName(virtual)}
+	return kubename.Ref{Namespace: virtual.GetNamespace(), Name: c.serviceName(virtual)}
 }
 
 // reconcile reads afresh before it writes, so that a stale cache can do no harm.
-func (c *copier[T]) reconcile(ctx context.Context, ref translate.Ref) error {
+func (c *copier[T]) reconcile(ctx context.Context, ref kubename.Ref) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.paused.Load() {
@@ -115,18 +116,18 @@ func (c *copier[T]) reconcile(ctx context.Context, ref translate.Ref) error {
 }
 
 func (c *copier[T]) wanted(virtual T, service *corev1.Service) bool {
-	if !present(virtual) || virtual.GetDeletionTimestamp() != nil || !translate.Synced(virtual.GetLabels(), virtual.GetAnnotations()) {
+	if !present(virtual) || virtual.GetDeletionTimestamp() != nil || !vcluster.Synced(virtual.GetLabels(), virtual.GetAnnotations()) {
 		return false
 	}
 	if c.serviceName != nil {
-		return service != nil && service.Spec.Selector == nil && translate.RefOf(service) != translate.APIService()
+		return service != nil && service.Spec.Selector == nil && kubename.Of(service) != vcluster.APIService()
 	}
-	return c.virtual.name != "services" || translate.RefOf(virtual) != translate.APIService()
+	return c.virtual.name != "services" || kubename.Of(virtual) != vcluster.APIService()
 }
 
-func (c *copier[T]) next(ref translate.Ref, virtual, host T, service *corev1.Service) step {
+func (c *copier[T]) next(ref kubename.Ref, virtual, host T, service *corev1.Service) step {
 	wanted := c.wanted(virtual, service)
-	origin, isCopy := translate.Ref{}, false
+	origin, isCopy := kubename.Ref{}, false
 	if present(host) {
 		origin, isCopy = c.origin(host)
 	}
@@ -156,7 +157,7 @@ func (c *copier[T]) next(ref translate.Ref, virtual, host T, service *corev1.Ser
 	return nil
 }
 
-func (c *copier[T]) removeCopy(ref translate.Ref, host T) step {
+func (c *copier[T]) removeCopy(ref kubename.Ref, host T) step {
 	return func(ctx context.Context) error {
 		delete(c.copied, ref)
 		return c.host.remove(ctx, host)
@@ -164,7 +165,7 @@ func (c *copier[T]) removeCopy(ref translate.Ref, host T) step {
 }
 
 func (c *copier[T]) createCopy(ctx context.Context, virtual T) error {
-	if c.serviceName == nil && c.copied[translate.RefOf(virtual)] == virtual.GetUID() {
+	if c.serviceName == nil && c.copied[kubename.Of(virtual)] == virtual.GetUID() {
 		return c.virtual.remove(ctx, virtual) // someone deleted the copy
 	}
 	var none T
@@ -174,7 +175,7 @@ func (c *copier[T]) createCopy(ctx context.Context, virtual T) error {
 // write deals with the outcome of writing a copy.
 func (c *copier[T]) write(ctx context.Context, virtual T, err error) error {
 	if err == nil {
-		c.copied[translate.RefOf(virtual)] = virtual.GetUID()
+		c.copied[kubename.Of(virtual)] = virtual.GetUID()
 	} else if c.refused != nil {
 		return c.refused(ctx, virtual, err)
 	}
@@ -182,7 +183,7 @@ func (c *copier[T]) write(ctx context.Context, virtual T, err error) error {
 }
 
 // settle makes one write for each object that needs one, and returns nil if none did.
-func (c *copier[T]) settle(ctx context.Context, services map[translate.Ref]*corev1.Service) error {
+func (c *copier[T]) settle(ctx context.Context, services map[kubename.Ref]*corev1.Service) error {
 	virtuals, err := c.virtual.list(ctx, "")
 	if err != nil {
 		return err
@@ -191,14 +192,14 @@ func (c *copier[T]) settle(ctx context.Context, services map[translate.Ref]*core
 	if err != nil {
 		return err
 	}
-	var refs []translate.Ref
+	var refs []kubename.Ref
 	for _, host := range hosts {
 		if origin, ok := c.origin(host); ok && !present(virtuals[origin]) {
 			refs = append(refs, origin)
 		}
 	}
 	for _, virtual := range slices.SortedFunc(maps.Values(virtuals), oldestFirst) {
-		refs = append(refs, translate.RefOf(virtual))
+		refs = append(refs, kubename.Of(virtual))
 	}
 	var pending, failed error
 	for _, ref := range refs {

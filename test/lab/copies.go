@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 const (
@@ -42,7 +42,7 @@ func (s *syncer) twin(virtual, host *corev1.Service) *corev1.Service {
 
 func (s *syncer) serviceStep(virtual, host *corev1.Service) step {
 	if virtual.Spec.ClusterIP != "" && host.Spec.ClusterIP != "" && virtual.Spec.ClusterIP != host.Spec.ClusterIP {
-		return s.services.removeCopy(translate.RefOf(virtual), host) // an address cannot be edited
+		return s.services.removeCopy(kubename.Of(virtual), host) // an address cannot be edited
 	}
 	balanced := virtual.Spec.Type == corev1.ServiceTypeLoadBalancer && host.Spec.Type == corev1.ServiceTypeLoadBalancer
 	if !balanced || equality.Semantic.DeepEqual(virtual.Status, host.Status) {
@@ -130,7 +130,7 @@ func handMadeSliceService(slice *discoveryv1.EndpointSlice) string {
 
 func (s *syncer) retarget(target *corev1.ObjectReference) {
 	if target != nil && target.Kind == "Pod" {
-		pod := s.hostRef(translate.Ref{Namespace: target.Namespace, Name: target.Name})
+		pod := s.hostRef(kubename.Ref{Namespace: target.Namespace, Name: target.Name})
 		*target = corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 	}
 }

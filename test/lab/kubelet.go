@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // The stand-in for the kubelet runs every pod, on the host and in the vClusters: it binds it, gives
@@ -56,7 +56,7 @@ type kubelet struct {
 func (l *Lab) startKubelet() (*kubelet, error) {
 	k := &kubelet{client: l.Host.Client, dualStack: len(l.ranges) > 1}
 	pods := podsOf(k.client).watched("")
-	queue := l.startWorker(func(ctx context.Context, ref translate.Ref) error {
+	queue := l.startWorker(func(ctx context.Context, ref kubename.Ref) error {
 		if pod := pods.get(ref); pod != nil {
 			if step := k.next(pod); step != nil {
 				return step(ctx)
@@ -64,7 +64,7 @@ func (l *Lab) startKubelet() (*kubelet, error) {
 		}
 		return nil
 	})
-	return k, pods.run(l, func(pod *corev1.Pod, _ bool) { queue.Add(translate.RefOf(pod)) })
+	return k, pods.run(l, func(pod *corev1.Pod, _ bool) { queue.Add(kubename.Of(pod)) })
 }
 
 func (k *kubelet) next(pod *corev1.Pod) step {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Values for Options.ServiceRange.
@@ -76,7 +76,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 		l.ranges = append(l.ranges, prefix)
 	}
 	for _, name := range options.VClusters {
-		id, err := translate.ParseVCluster(name)
+		id, err := vcluster.ParseID(name)
 		if err != nil {
 			return nil, fmt.Errorf("VClusters: %w", err)
 		}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // object is a pointer to an API object.
@@ -56,21 +56,21 @@ func present[T object](o T) bool {
 }
 
 // get returns nil for an object that does not exist.
-func (r resource[T]) get(ctx context.Context, ref translate.Ref) (T, error) {
+func (r resource[T]) get(ctx context.Context, ref kubename.Ref) (T, error) {
 	reply, err := r.client.Get().Namespace(ref.Namespace).Resource(r.name).Name(ref.Name).Do(ctx).Get()
 	found, _ := reply.(T)
 	return found, ignore(err, apierrors.IsNotFound)
 }
 
-func (r resource[T]) list(ctx context.Context, namespace string) (map[translate.Ref]T, error) {
+func (r resource[T]) list(ctx context.Context, namespace string) (map[kubename.Ref]T, error) {
 	list, err := r.client.Get().Namespace(namespace).Resource(r.name).Do(ctx).Get()
 	if err != nil {
 		return nil, err
 	}
-	found := map[translate.Ref]T{}
+	found := map[kubename.Ref]T{}
 	return found, meta.EachListItem(list, func(item runtime.Object) error {
 		if o, ok := item.(T); ok {
-			found[translate.RefOf(o)] = o
+			found[kubename.Of(o)] = o
 		}
 		return nil
 	})
@@ -99,7 +99,7 @@ func (r resource[T]) watched(namespace string) watched[T] {
 	return watched[T]{cache.NewSharedIndexInformer(source, r.empty, 0, nil)}
 }
 
-func (w watched[T]) get(ref translate.Ref) T {
+func (w watched[T]) get(ref kubename.Ref) T {
 	item, _, _ := w.informer.GetStore().GetByKey(ref.String()) // a cache's lookup cannot fail
 	found, _ := item.(T)
 	return found
@@ -139,8 +139,8 @@ func (w watched[T]) run(l *Lab, changed func(o T, deleted bool)) error {
 }
 
 // startWorker reconciles what is added to the returned queue, in order, until the lab closes.
-func (l *Lab) startWorker(reconcile func(context.Context, translate.Ref) error) workqueue.TypedInterface[translate.Ref] {
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[translate.Ref](10*time.Millisecond, 2*time.Second))
+func (l *Lab) startWorker(reconcile func(context.Context, kubename.Ref) error) workqueue.TypedInterface[kubename.Ref] {
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[kubename.Ref](10*time.Millisecond, 2*time.Second))
 	context.AfterFunc(l.background, queue.ShutDown)
 	l.running.Go(func() {
 		for l.background.Err() == nil {

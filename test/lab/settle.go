@@ -12,7 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // Settle waits until the API servers hold all that follows from the writes made so far: twins,
@@ -64,13 +64,13 @@ func (c *Cluster) checkSlices(ctx context.Context) error {
 	if err := errors.Join(servicesErr, podsErr, endpointsErr, slicesErr); err != nil {
 		return err
 	}
-	published := map[string]map[translate.Ref]readiness{sliceController: {}, mirroringController: {}}
+	published := map[string]map[kubename.Ref]readiness{sliceController: {}, mirroringController: {}}
 	for _, slice := range allSlices {
 		byService := published[slice.Labels[discoveryv1.LabelManagedBy]]
 		if byService == nil {
 			continue
 		}
-		service := translate.Ref{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
+		service := kubename.Ref{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
 		if byService[service] == nil {
 			byService[service] = readiness{}
 		}
@@ -101,7 +101,7 @@ func (c *Cluster) checkSlices(ctx context.Context) error {
 	return nil
 }
 
-func selected(service *corev1.Service, pods map[translate.Ref]*corev1.Pod) readiness {
+func selected(service *corev1.Service, pods map[kubename.Ref]*corev1.Pod) readiness {
 	backends, selector := readiness{}, labels.SelectorFromValidatedSet(service.Spec.Selector)
 	for _, pod := range pods {
 		if pod.Namespace != service.Namespace || !selector.Matches(labels.Set(pod.Labels)) {

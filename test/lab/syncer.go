@@ -13,7 +13,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 const annotationUID = "vcluster.loft.sh/object-uid"
@@ -23,7 +24,7 @@ var errPaused = errors.New("the syncer is paused")
 // syncer stands in for vCluster's syncer.
 type syncer struct {
 	vcluster *VCluster
-	id       translate.VCluster
+	id       vcluster.ID
 	owner    metav1.OwnerReference
 
 	services  *copier[*corev1.Service]
@@ -60,9 +61,9 @@ func (s *syncer) start() error {
 			if service.Spec.Type == corev1.ServiceTypeExternalName {
 				return
 			}
-			s.endpoints.queue.Add(translate.RefOf(service))
+			s.endpoints.queue.Add(kubename.Of(service))
 			s.slices.enqueue(func(slice *discoveryv1.EndpointSlice) bool {
-				return s.slices.serviceOf(slice) == translate.RefOf(service)
+				return s.slices.serviceOf(slice) == kubename.Of(service)
 			})
 		}),
 	)
@@ -85,15 +86,15 @@ func (s *syncer) settle(ctx context.Context) error {
 	return errors.Join(s.services.settle(ctx, nil), s.pods.settle(ctx, nil), s.endpoints.settle(ctx, services), s.slices.settle(ctx, services))
 }
 
-func (s *syncer) hostRef(virtual translate.Ref) translate.Ref {
-	return translate.Ref{Namespace: s.id.Namespace, Name: s.id.ObjectName(virtual)}
+func (s *syncer) hostRef(virtual kubename.Ref) kubename.Ref {
+	return kubename.Ref{Namespace: s.id.Namespace, Name: s.id.ObjectName(virtual)}
 }
 
 // origin returns the virtual object that a host object is this syncer's copy of.
-func (s *syncer) origin(host metav1.Object) (translate.Ref, bool) {
+func (s *syncer) origin(host metav1.Object) (kubename.Ref, bool) {
 	annotations := host.GetAnnotations()
-	origin := translate.Ref{Namespace: annotations[translate.AnnotationNamespace], Name: annotations[translate.AnnotationName]}
-	return origin, host.GetLabels()[translate.LabelManagedBy] == s.id.Name && s.hostRef(origin) == translate.RefOf(host)
+	origin := kubename.Ref{Namespace: annotations[vcluster.AnnotationNamespace], Name: annotations[vcluster.AnnotationName]}
+	return origin, host.GetLabels()[vcluster.LabelManagedBy] == s.id.Name && s.hostRef(origin) == kubename.Of(host)
 }
 
 // mayBeContested reports whether two virtual names could translate to this one: it is hashed, or
@@ -104,7 +105,7 @@ func mayBeContested(hostName string) bool {
 
 // stamp gives a copy its name, labels, annotations and owner.
 func (s *syncer) stamp(host *metav1.ObjectMeta, virtual metav1.Object, kind string) {
-	ref := s.hostRef(translate.RefOf(virtual))
+	ref := s.hostRef(kubename.Of(virtual))
 	host.Namespace, host.Name = ref.Namespace, ref.Name
 	host.OwnerReferences = []metav1.OwnerReference{s.owner}
 	host.Labels = s.hostLabels(virtual.GetLabels(), virtual.GetNamespace())
@@ -114,8 +115,8 @@ func (s *syncer) stamp(host *metav1.ObjectMeta, virtual metav1.Object, kind stri
 		host.Annotations["vcluster.loft.sh/managed-annotations"] = strings.Join(keys, "\n")
 	}
 	maps.Copy(host.Annotations, map[string]string{
-		translate.AnnotationName:                 virtual.GetName(),
-		translate.AnnotationNamespace:            virtual.GetNamespace(),
+		vcluster.AnnotationName:                  virtual.GetName(),
+		vcluster.AnnotationNamespace:             virtual.GetNamespace(),
 		annotationUID:                            string(virtual.GetUID()),
 		"vcluster.loft.sh/object-kind":           kind,
 		"vcluster.loft.sh/object-host-name":      ref.Name,
@@ -126,6 +127,6 @@ func (s *syncer) stamp(host *metav1.ObjectMeta, virtual metav1.Object, kind stri
 func (s *syncer) hostLabels(virtual map[string]string, namespace string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, virtual)
-	labels[translate.LabelManagedBy], labels[translate.LabelNamespace] = s.id.Name, namespace
+	labels[vcluster.LabelManagedBy], labels[vcluster.LabelNamespace] = s.id.Name, namespace
 	return labels
 }

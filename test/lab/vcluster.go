@@ -12,7 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/vclusterdns/vclusterdns/internal/translate"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // VCluster is a virtual cluster. Its stand-in for vCluster's syncer copies Services, pods, and the
@@ -27,7 +28,7 @@ import (
 // with the admin kubeconfig, whose server is https://localhost:Port.
 type VCluster struct {
 	*Cluster
-	ID translate.VCluster
+	ID vcluster.ID
 	// Syncer is the host service account that the stand-in acts as.
 	Syncer *Account
 
@@ -42,7 +43,7 @@ func (v *VCluster) ResumeSyncer() { v.syncer.pause(false) }
 
 // HostName returns the DNS name, with its final dot, that a virtual Service has on the host.
 func (v *VCluster) HostName(namespace, name string) string {
-	twin := v.ID.HostService(translate.Ref{Namespace: namespace, Name: name})
+	twin := v.ID.HostService(kubename.Ref{Namespace: namespace, Name: name})
 	return twin.Name + "." + twin.Namespace + ".svc.cluster.local."
 }
 
@@ -125,7 +126,7 @@ func (v *VCluster) createSecret(ctx context.Context) error {
 // moveAPIService gives default/kubernetes another address. The API server may put its own back
 // between the two requests, hence the retry.
 func (v *VCluster) moveAPIService(ctx context.Context, ip netip.Addr) error {
-	api := translate.APIService()
+	api := vcluster.APIService()
 	services := v.Client.CoreV1().Services(api.Namespace)
 	return Wait(ctx, func() error {
 		if err := services.Delete(ctx, api.Name, metav1.DeleteOptions{}); ignore(err, apierrors.IsNotFound) != nil {

@@ -1,0 +1,215 @@
+package values
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
+)
+
+const (
+	ourPlugin   = config.Name
+	stockPlugin = "kubernetes"
+
+	// lameduck covers the time that a stopping pod takes to leave the kube-dns Service.
+	lameduck = "lameduck 5s"
+
+	findHostDNS = "`kubectl -n kube-system get service kube-dns` on the host shows it"
+)
+
+// startingCorefile answers as vCluster's default one does. The passes below make it ours.
+const startingCorefile = followMarker + `
+.:1053 {
+    errors
+    health
+    ready
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+    }
+    hosts /etc/coredns/NodeHosts {
+        ttl 60
+        reload 15s
+        fallthrough
+    }
+    prometheus :9153
+    forward . /etc/resolv.conf
+    cache 30
+    loop
+    reload
+    loadbalance
+}
+
+import /etc/coredns/custom/*.server
+`
+
+// corefileWriter edits a Corefile in passes. Each sees the text as the last one left it.
+type corefileWriter struct {
+	settings
+	options  Options
+	result   *Result
+	fileName string
+	file     *corefile.File
+	// follows is set if the Corefile began as ours, and so tracks the settings.
+	follows bool
+}
+
+// settingError is about a key of vcluster.yaml, where other errors are about the Corefile.
+type settingError struct{ error }
+
+func (w *corefileWriter) errorAt(line int, format string, args ...any) error {
+	return settingError{fmt.Errorf("%s:%d: %w", w.fileName, line, fmt.Errorf(format, args...))}
+}
+
+func writeCorefile(fileName string, s settings, options Options, result *Result) (string, error) {
+	w := &corefileWriter{settings: s, options: options, result: result, fileName: fileName}
+	text := s.corefile
+	if strings.TrimSpace(text) == "" {
+		text = startingCorefile
+	}
+	w.follows = strings.Contains(text, followMarker)
+	text, err := w.run(text)
+	if err == nil || errors.As(err, new(settingError)) || s.written[keyCorefile] == nil {
+		return text, err
+	}
+	return "", w.errorAt(s.written[keyCorefile].Line, "%s: %w", keyCorefile, err)
+}
+
+func (w *corefileWriter) run(text string) (_ string, err error) {
+	if w.file, err = corefile.Parse(text); err != nil {
+		return "", err
+	}
+	if !w.anyBlockHas(stockPlugin) && !w.anyBlockHas(ourPlugin) {
+		return "", errors.New("no server block has the kubernetes plugin, so there is no place for vclusterdns; add one, or remove the key")
+	}
+	for _, pass := range []func(block *corefile.Statement) error{
+		w.dropEmbedded, w.checkPlugins, w.adopt, w.addLameduck, ours(w.followSettings), ours(w.setOptions), ours(w.addRules), ours(w.validate),
+	} {
+		for _, block := range w.file.Blocks {
+			if err := pass(block); err != nil {
+				return "", err
+			}
+		}
+		if text, err = w.file.Edited(); err != nil {
+			return "", err
+		}
+		if w.file, err = corefile.Parse(text); err != nil {
+			return "", err
+		}
+	}
+	return text, nil
+}
+
+// ours limits a pass to the server blocks that have our plugin.
+func ours(pass func(block, plugin *corefile.Statement) error) func(*corefile.Statement) error {
+	return func(block *corefile.Statement) error {
+		if plugin := block.Find(ourPlugin); plugin != nil {
+			return pass(block, plugin)
+		}
+		return nil
+	}
+}
+
+func (w *corefileWriter) anyBlockHas(words ...string) bool {
+	return slices.ContainsFunc(w.file.Blocks, func(block *corefile.Statement) bool { return block.Find(words...) != nil })
+}
+
+func (w *corefileWriter) addLameduck(block *corefile.Statement) error {
+	switch health := block.Find("health"); {
+	case health != nil && health.Find("lameduck") == nil:
+		w.file.Append(health, lameduck)
+	case block.Find(ourPlugin) != nil && !w.anyBlockHas("health"):
+		w.result.warnf("%s has no health plugin, so it gets no lameduck; the pod's liveness probe needs one too", keyCorefile)
+	}
+	return nil
+}
+
+func (w *corefileWriter) setOptions(block, plugin *corefile.Statement) error {
+	w.setOption(plugin, "inside", w.options.VCluster.String())
+	switch hostDNS := w.hostDNS(block, plugin); {
+	case len(hostDNS) > 0 && (plugin.Find("host_dns") != nil || w.mapsToHost(plugin)):
+		w.setOption(plugin, slices.Concat([]string{"host_dns"}, hostDNS)...)
+	case len(hostDNS) > 0 && forwardsToHost(block, plugin) == nil:
+		w.result.notef("--host-dns is not used, since no rule or setting leads to the host")
+	}
+	if w.options.HostDomain != "" {
+		w.setOption(plugin, "host_domain", canonicalDomain(w.options.HostDomain))
+	}
+	switch show, option := w.options.ShowHostNames, plugin.Find("show_host_names"); {
+	case show == nil:
+	case *show:
+		w.setOption(plugin, "show_host_names")
+	case option != nil:
+		w.file.Replace(option)
+	}
+	return nil
+}
+
+// hostDNS returns the flag's addresses, or else those that the Corefile already has.
+func (w *corefileWriter) hostDNS(block, plugin *corefile.Statement) []string {
+	switch option := plugin.Find("host_dns"); {
+	case len(w.options.HostDNS) > 0:
+		return w.options.HostDNS
+	case option != nil:
+		return option.Args()
+	case w.follows:
+		return forwardsToHost(block, plugin)
+	default:
+		return nil
+	}
+}
+
+func (w *corefileWriter) mapsToHost(plugin *corefile.Statement) bool {
+	return slices.ContainsFunc(w.rules, rule.needsHostDNS) || slices.ContainsFunc(plugin.Body, func(option *corefile.Statement) bool {
+		return option.Name() == "map" && len(option.Words) > 3 && rule{words: option.Words}.needsHostDNS()
+	})
+}
+
+func (w *corefileWriter) setOption(plugin *corefile.Statement, words ...string) {
+	switch option := plugin.Find(words[0]); {
+	case option == nil:
+		w.file.Append(plugin, strings.Join(words, " "))
+	case !slices.Equal(option.Words, words):
+		w.file.Reword(option, words...)
+	}
+}
+
+func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
+	known := map[string][]string{} // by source
+	source := func(words []string) string { return canonicalDomain(strings.Join(words[:min(3, len(words))], " ")) }
+	for _, option := range plugin.Body {
+		known[source(option.Words)] = option.Words
+	}
+	for _, rule := range w.rules {
+		switch earlier := known[source(rule.words)]; {
+		case slices.Equal(earlier, rule.words):
+			continue
+		case earlier != nil:
+			return w.errorAt(rule.line, "%s maps a name that already has the rule `%s`; keep one", rule.origin, strings.Join(earlier, " "))
+		case rule.needsHostDNS() && plugin.Find("host_dns") == nil:
+			return w.errorAt(rule.line, "%s leads to the host, so give --host-dns the address of the host's DNS Service: %s", rule.origin, findHostDNS)
+		}
+		if err := w.validateRule(rule); err != nil {
+			return w.errorAt(rule.line, "%s cannot become a map rule: %w", rule.origin, err)
+		}
+		known[source(rule.words)] = rule.words
+		w.file.Append(plugin, append(slices.Clone(rule.comments), strings.Join(rule.words, " "))...)
+		if rule.words[1] == "hostname" && !servesRoot(block) {
+			w.result.warnf("%s is now in the server block %q, which sees only names in its own zones", rule.origin, strings.Join(block.Words, " "))
+		}
+		if rule.needsHostDNS() && w.networkPolicy {
+			w.result.warnf("with %s, mapped host Services resolve but time out until policies.networkPolicy.workload.egress allows them", keyNetworkPolicy)
+		}
+	}
+	return nil
+}
+
+func servesRoot(block *corefile.Statement) bool {
+	return slices.ContainsFunc(block.Words, func(key string) bool {
+		zone, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSuffix(key, ","), "dns://"), ":")
+		return zone == "." || zone == ""
+	})
+}

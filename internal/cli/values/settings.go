@@ -1,0 +1,169 @@
+package values
+
+import (
+	"cmp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
+)
+
+// The keys of vcluster.yaml that bear on DNS.
+const (
+	keyEnabled       = "controlPlane.coredns.enabled"
+	keyEmbedded      = "controlPlane.coredns.embedded"
+	keyManifests     = "controlPlane.coredns.overwriteManifests"
+	keyCorefile      = "controlPlane.coredns.overwriteConfig"
+	keyImage         = "controlPlane.coredns.deployment.image"
+	keyReplicas      = "controlPlane.coredns.deployment.replicas"
+	keyRegistry      = "controlPlane.advanced.defaultImageRegistry"
+	keyClusterDomain = "networking.advanced.clusterDomain"
+	keyFallbackHost  = "networking.advanced.fallbackHostCluster"
+	keyKubeletNames  = "networking.advanced.proxyKubelets.byHostname"
+	keyResolveDNS    = "networking.resolveDNS"
+	keyFromHost      = "networking.replicateServices.fromHost"
+	keyNetworkPolicy = "policies.networkPolicy.enabled"
+	keyFallbackDNS   = "policies.networkPolicy.fallbackDns"
+	keyNamespaceSync = "sync.toHost.namespaces.enabled"
+	keyPrivateNodes  = "privateNodes.enabled"
+)
+
+// The defaults of vCluster's chart.
+const (
+	defaultDomain      = "cluster.local"
+	defaultFallbackDNS = "8.8.8.8"
+)
+
+// settings are what a vcluster.yaml says about DNS, with vCluster's defaults filled in.
+type settings struct {
+	corefile      string
+	registry      string
+	replicas      *int
+	clusterDomain string
+	fallbackHost  bool
+	kubeletNames  bool
+	networkPolicy bool
+	fallbackDNS   []string
+	rules         []rule
+	replicates    bool
+	// written holds the keys that the file sets.
+	written map[string]*yaml.Node
+}
+
+// reader keeps the first error, so that a run of reads needs one check.
+type reader struct {
+	doc     *yamledit.Document
+	written map[string]*yaml.Node
+	err     error
+}
+
+func (r *reader) node(key string) *yaml.Node {
+	node, err := r.doc.Get(key)
+	r.err, r.written[key] = cmp.Or(r.err, err), node
+	return node
+}
+
+func (r *reader) refuse(key, format string, args ...any) {
+	r.err = cmp.Or(r.err, r.doc.Errorf(r.written[key], key+" "+format, args...))
+}
+
+func (r *reader) text(key, fallback string) string {
+	node := r.node(key)
+	if node == nil {
+		return fallback
+	}
+	if node.ShortTag() != "!!str" {
+		r.refuse(key, "wants a string")
+	}
+	return node.Value
+}
+
+func (r *reader) flag(key string, fallback bool) bool {
+	// Like Helm, Decode takes yes, no, on and off; unlike Helm, it takes them in quotes too.
+	if node := r.node(key); node != nil && (node.Style != 0 && node.ShortTag() == "!!str" || node.Decode(&fallback) != nil) {
+		r.refuse(key, "wants true or false without quotes, got %q", node.Value)
+	}
+	return fallback
+}
+
+func (r *reader) count(key string) *int {
+	node, n := r.node(key), new(int)
+	if node == nil {
+		return nil
+	}
+	if node.ShortTag() != "!!int" || node.Decode(n) != nil || *n < 0 {
+		r.refuse(key, "wants a whole number without quotes, got %q", node.Value)
+	}
+	return n
+}
+
+func (r *reader) list(key string) []*yaml.Node {
+	node := r.node(key)
+	if node == nil {
+		return nil
+	}
+	if node.Kind != yaml.SequenceNode {
+		r.refuse(key, "wants a list")
+		return nil
+	}
+	return node.Content
+}
+
+func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
+	r := &reader{doc: doc, written: map[string]*yaml.Node{}}
+	refuseUnsupported(r)
+	s := settings{
+		corefile:      r.text(keyCorefile, ""),
+		registry:      r.text(keyRegistry, ""),
+		replicas:      r.count(keyReplicas),
+		clusterDomain: canonicalDomain(cmp.Or(r.text(keyClusterDomain, ""), defaultDomain)),
+		fallbackHost:  r.flag(keyFallbackHost, false),
+		kubeletNames:  r.flag(keyKubeletNames, true),
+		networkPolicy: r.flag(keyNetworkPolicy, false),
+		fallbackDNS:   strings.Fields(r.text(keyFallbackDNS, defaultFallbackDNS)),
+		replicates:    len(r.list(keyFromHost)) > 0,
+		written:       r.written,
+	}
+	r.text(keyImage, "")
+	if !isDomain(s.clusterDomain) {
+		r.refuse(keyClusterDomain, "wants a domain such as cluster.local, got %q", s.clusterDomain)
+	}
+	for _, server := range s.fallbackDNS {
+		if s.networkPolicy && !isAddress(strings.TrimPrefix(strings.TrimPrefix(server, "dns://"), "tls://")) {
+			r.refuse(keyFallbackDNS, "wants IP or IP:PORT, got %q", server)
+		}
+	}
+	for _, key := range []string{keyNamespaceSync, keyPrivateNodes} {
+		if r.flag(key, false) {
+			result.warnf("with %s, Services have no twin named NAME-x-NAMESPACE-x-VCLUSTER: names inside the vCluster work, host names do not", key)
+		}
+	}
+	entries := r.list(keyResolveDNS)
+	if r.err != nil {
+		return settings{}, r.err
+	}
+	var err error
+	s.rules, err = readRules(doc, entries)
+	return s, err
+}
+
+func refuseUnsupported(r *reader) {
+	if r.node("apiVersion") != nil {
+		r.refuse("apiVersion", "belongs to a Kubernetes manifest; -f wants a vcluster.yaml, the values of vCluster's chart")
+	}
+	for _, key := range []string{"coredns", "syncer", "mapServices", "fallbackHostDns"} {
+		if r.node(key) != nil {
+			r.refuse(key, "is a top-level key of vCluster 0.19 and older; run `vcluster convert config` on the file first")
+		}
+	}
+	if !r.flag(keyEnabled, true) {
+		r.refuse(keyEnabled, "is false, so vCluster runs no CoreDNS to configure; remove the key, or set up your own CoreDNS by hand")
+	}
+	if r.flag(keyEmbedded, false) {
+		r.refuse(keyEmbedded, "runs CoreDNS inside vCluster's own program, where no image applies; remove the key and run this again (resolveDNS then becomes map rules)")
+	}
+	if r.text(keyManifests, "") != "" {
+		r.refuse(keyManifests, "replaces the Deployment and the Corefile, so vCluster would ignore ours; remove the key, or put the image and Corefile into those manifests by hand")
+	}
+}

@@ -1,0 +1,156 @@
+// Package values rewrites a vcluster.yaml so that the vCluster runs our CoreDNS, and copies its
+// replicated Services into values for our chart. It does no I/O.
+package values
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// With vCluster's one replica and maxUnavailable 1, every rollout would be an outage.
+const defaultReplicas = 2
+
+// File is a file's content, and the name that errors call it by.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Options are the choices that a vcluster.yaml does not hold. Those left empty keep what an
+// earlier run wrote into the Corefile.
+type Options struct {
+	VCluster      vcluster.ID
+	Image         string
+	HostDNS       []string
+	HostDomain    string
+	ShowHostNames *bool
+	// RemoveReplication takes replicateServices.fromHost out of the file.
+	RemoveReplication bool
+}
+
+// Result is a rewritten file.
+type Result struct {
+	Data []byte
+	// Changed lists the keys that differ from the input.
+	Changed []string
+	// Notes say what was done, and Warnings what the user has to look at.
+	Notes, Warnings []string
+}
+
+func (r *Result) notef(format string, args ...any) {
+	r.Notes = appendNew(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func (r *Result) warnf(format string, args ...any) {
+	r.Warnings = appendNew(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func (r *Result) take(file File, doc *yamledit.Document) {
+	r.Data, r.Changed = doc.Bytes(), doc.Changed()
+	if doc.Reformatted() {
+		r.notef("%s could not be edited line by line, so it is laid out anew as YAML, with its comments and order", file.Name)
+	}
+}
+
+// Rewrite returns the vcluster.yaml to use. Given its own output, it changes nothing.
+func Rewrite(file File, options Options) (Result, error) {
+	if err := options.validate(); err != nil {
+		return Result{}, err
+	}
+	doc, err := yamledit.Parse(file.Name, file.Data)
+	if err != nil {
+		return Result{}, err
+	}
+	var result Result
+	if doc.Empty() {
+		result.notef("%s sets nothing, so vCluster's defaults are assumed", file.Name)
+	}
+	settings, err := readSettings(doc, &result)
+	if err != nil {
+		return Result{}, err
+	}
+	corefile, err := writeCorefile(file.Name, settings, options, &result)
+	if err != nil {
+		return Result{}, err
+	}
+
+	edits := []error{doc.Set(keyImage, yamledit.String(imageSetting(options.Image, settings.registry, &result)))}
+	switch {
+	case settings.replicas == nil:
+		edits = append(edits, doc.Set(keyReplicas, yamledit.Int(defaultReplicas)))
+	case *settings.replicas < defaultReplicas:
+		result.warnf("%s stays %d, so DNS pauses during every rollout; %d avoids that", keyReplicas, *settings.replicas, defaultReplicas)
+	}
+	edits = append(edits, doc.Set(keyCorefile, yamledit.String(corefile)))
+	if len(settings.rules) > 0 {
+		edits = append(edits, doc.Delete(keyResolveDNS))
+		result.notef("%s is now the Corefile's map rules", keyResolveDNS)
+	}
+	if options.RemoveReplication && settings.replicates {
+		edits = append(edits, doc.Delete(keyFromHost))
+		result.warnf("%s is removed: vCluster will delete every replica that endpoint-sync has not taken over, and `vclusterdns doctor` lists those", keyFromHost)
+	}
+	if err := errors.Join(edits...); err != nil {
+		return Result{}, err
+	}
+	result.take(file, doc)
+	return result, nil
+}
+
+func (o Options) validate() error {
+	if _, err := name.ParseReference(o.Image); err != nil || strings.ContainsAny(o.Image, " \t\r\n") || strings.HasSuffix(o.Image, ":") {
+		return fmt.Errorf("--image wants an image such as registry.example.com/vclusterdns/coredns:v1, got %q", o.Image)
+	}
+	for _, address := range o.HostDNS {
+		if !isAddress(address) {
+			return fmt.Errorf("--host-dns wants IP or IP:PORT, got %q", address)
+		}
+	}
+	if o.HostDomain != "" && !isDomain(o.HostDomain) {
+		return fmt.Errorf("--host-domain wants a domain such as cluster.local, got %q", o.HostDomain)
+	}
+	return nil
+}
+
+func isAddress(s string) bool {
+	server, ok := config.ParseServer(s)
+	return ok && server.Addr().Zone() == ""
+}
+
+func isDomain(s string) bool { return len(validation.IsDNS1123Subdomain(canonicalDomain(s))) == 0 }
+
+func canonicalDomain(s string) string { return strings.ToLower(strings.TrimSuffix(s, ".")) }
+
+// imageSetting returns the value that makes vCluster pull the image, or as near as it can get:
+// vCluster puts its default registry before whatever is set.
+func imageSetting(image, registry string, result *Result) string {
+	if registry == "" {
+		result.notef("vCluster will pull %s", image)
+		return image
+	}
+	setting, inRegistry := strings.CutPrefix(image, strings.TrimSuffix(registry, "/")+"/")
+	pulled := registry + "/" + setting
+	result.notef("vCluster will pull %s", pulled)
+	if strings.HasSuffix(registry, "/") {
+		result.warnf("%s ends in a slash, and vCluster adds another before this image; remove it", keyRegistry)
+	} else if !inRegistry {
+		result.warnf("vCluster puts %s before the image: make sure that %s exists", keyRegistry, pulled)
+	}
+	return setting
+}

@@ -1,0 +1,206 @@
+// Package config parses the vclusterdns block of a Corefile, for the plugin and for the CLI.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/coredns/caddy/caddyfile"
+	"github.com/coredns/coredns/plugin"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+)
+
+// Name is the directive's, and so the plugin's.
+const Name = "vclusterdns"
+
+const (
+	defaultTTL            = 5
+	maxTTL                = 3600
+	defaultStartupTimeout = 5 * time.Second
+)
+
+// Options is one parsed block.
+type Options struct {
+	resolve.Config
+	// Kubeconfig is empty for the pod's own service account.
+	Kubeconfig     string
+	KubeContext    string
+	StartupTimeout time.Duration
+	HostDNS        []netip.AddrPort
+
+	// Lines has the position of the directive, and of the first use of each option, by name.
+	Lines map[string]Position
+}
+
+// Position is a line of a Corefile.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// Errorf returns an error that starts with the position.
+func (p Position) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+}
+
+// ParseCorefile returns the options of each server block that has the directive.
+// Like CoreDNS, it reads the files that the text imports.
+func ParseCorefile(filename string, text []byte) ([]*Options, error) {
+	blocks, err := caddyfile.Parse(filename, bytes.NewReader(text), nil)
+	if err != nil {
+		return nil, err
+	}
+	var all []*Options
+	for _, block := range blocks {
+		if tokens := block.Tokens[Name]; len(tokens) > 0 {
+			d := caddyfile.NewDispenserTokens(filename, tokens)
+			options, err := Parse(&d, block.Keys)
+			if err != nil {
+				return nil, err
+			}
+			options.Overlay = len(block.Tokens["kubernetes"]) > 0
+			all = append(all, options)
+		}
+	}
+	return all, nil
+}
+
+// parser holds what is needed only until the block has been checked.
+type parser struct {
+	*Options
+	mapLines []Position
+	at       Position
+}
+
+// Parse reads the directive from its tokens. serverZones are the keys of its server block.
+func Parse(d *caddyfile.Dispenser, serverZones []string) (*Options, error) {
+	p := parser{Options: &Options{
+		Config:         resolve.Config{TTL: defaultTTL, HostDomain: resolve.DefaultDomain},
+		StartupTimeout: defaultStartupTimeout,
+		Lines:          map[string]Position{},
+	}}
+	d.Next()
+	start := position(d)
+	p.Lines[Name] = start
+	if err := p.readZones(d.RemainingArgs(), serverZones); err != nil {
+		return nil, start.Errorf("%w", err)
+	}
+	for d.NextBlock() {
+		p.at = position(d)
+		name := d.Val()
+		if err := p.readOption(name, d.RemainingArgs()); err != nil {
+			return nil, p.at.Errorf("%w", err)
+		}
+		if d.NextArg() {
+			return nil, p.at.Errorf("%s takes no block; the form is: %s", name, findOption(name).usage())
+		}
+	}
+	if d.Next() {
+		return nil, position(d).Errorf("%s is given twice in one server block, first at %s", Name, start)
+	}
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	return p.Options, nil
+}
+
+func position(d *caddyfile.Dispenser) Position { return Position{File: d.File(), Line: d.Line()} }
+
+func (p *parser) readZones(args, serverZones []string) error {
+	p.Zones = plugin.OriginsFromArgsOrServerBlock(nil, slices.DeleteFunc(slices.Clone(serverZones), func(key string) bool {
+		return len(plugin.Host(key).NormalizeExact()) == 0
+	}))
+	if len(args) > 0 {
+		var bad error
+		if p.Zones, bad = readZones(args); bad != nil {
+			return fmt.Errorf("%s wants ZONES..., %w", Name, bad)
+		}
+	}
+	if !slices.ContainsFunc(p.Zones, func(zone string) bool { return !resolve.IsReverse(zone) }) {
+		return errors.New(Name + " wants a forward zone among its ZONES, such as cluster.local")
+	}
+	return nil
+}
+
+func (p *parser) readOption(name string, args []string) error {
+	o := findOption(name)
+	if o == nil {
+		return fmt.Errorf("unknown option %q; the options are %s", name, optionNames())
+	}
+	first, given := p.Lines[name]
+	if given && !o.repeatable {
+		return fmt.Errorf("%s is given twice, first at %s; write it once, as: %s", name, first, o.usage())
+	}
+	if !given {
+		p.Lines[name] = p.at
+	}
+	err := malformed(args...)
+	if len(args) >= o.minArgs && (o.maxArgs == unlimited || len(args) <= o.maxArgs) {
+		err = o.read(p, args)
+	}
+	if errors.As(err, new(malformedError)) {
+		return fmt.Errorf("%s wants %s, %w", name, o.wants(), err)
+	}
+	return err
+}
+
+// check looks at what no single line shows.
+func (p *parser) check() error {
+	inside, isInside := p.Lines["inside"]
+	host, isHost := p.Lines["host"]
+	switch {
+	case isInside && isHost:
+		return host.Errorf("host cannot go with inside, at %s: give either inside HOST_NS/NAME or host [NAMESPACE...]", inside)
+	case !isInside && !isHost:
+		return p.Lines[Name].Errorf("%s wants either inside HOST_NS/NAME or host [NAMESPACE...] in its block", Name)
+	}
+	for _, o := range options() {
+		_, inMode := p.Lines[o.mode]
+		if at, given := p.Lines[o.name]; given && o.mode != "" && !inMode {
+			return at.Errorf("%s works only with: %s", o.name, findOption(o.mode).usage())
+		}
+	}
+	if at, given := p.Lines["expose"]; given && len(p.Namespaces) > 0 {
+		return at.Errorf("expose needs host with no namespaces, to see the host's Services; it has some at %s", host)
+	}
+	return p.checkMaps()
+}
+
+func (p *parser) checkMaps() error {
+	for i := range p.Maps {
+		if p.Maps[i].NeedsHostDNS() && len(p.HostDNS) == 0 {
+			return p.mapLines[i].Errorf("map to the host needs host_dns ADDRESS..., the host cluster's DNS Service")
+		}
+	}
+	switch bad := resolve.CheckMaps(&p.Config); {
+	case bad == nil:
+		return nil
+	case bad.Other >= 0:
+		return p.mapLines[bad.Rule].Errorf("map %s at %s", bad.Problem, p.mapLines[bad.Other])
+	default:
+		return p.mapLines[bad.Rule].Errorf("map %s", bad.Problem)
+	}
+}
+
+// Unused describes each setting that is valid but has no effect.
+func (o *Options) Unused() []string {
+	var notes []string
+	if at, given := o.Lines["pods"]; given && o.Overlay {
+		notes = append(notes, at.String()+": pods has no effect beside the kubernetes plugin, which answers pod names; set it there")
+	}
+	if at, given := o.Lines["fallthrough"]; given && o.Overlay && o.OnHost() {
+		notes = append(notes, at.String()+": fallthrough has no effect on the host beside the kubernetes plugin; set it there")
+	}
+	needed := slices.ContainsFunc(o.Maps, func(m resolve.MapRule) bool { return m.NeedsHostDNS() })
+	if at, given := o.Lines["host_dns"]; given && !needed {
+		notes = append(notes, at.String()+": host_dns has no effect, since no map rule has a target on the host")
+	}
+	return notes
+}

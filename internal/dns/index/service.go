@@ -1,0 +1,63 @@
+package index
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// NoPort is the number of a Port that only says "every port".
+const NoPort = -1
+
+// Port is a port of a Service or of its endpoints. Name and Protocol are in lower case.
+type Port struct {
+	Name     string
+	Protocol string
+	Number   int32
+}
+
+// Service is what DNS needs of a Service. It does not change once it is in a Index.
+type Service struct {
+	kubename.Ref
+	// Addrs are the ClusterIPs. A headless Service and an alias have none.
+	Addrs []netip.Addr
+	Ports []Port
+	// Target is an alias's externalName, with a dot at the end. Other Services have none.
+	Target string
+	// Origin is set on the host, for a twin.
+	Origin *vcluster.Origin
+	// HostLabel is set inside, for a Service that vCluster syncs: the first label of its host name.
+	HostLabel string
+	// Age decides between virtual Services that translate alike: the older has the twin.
+	Age Age
+	// Absolute says that the externalName itself ended in a dot.
+	Absolute bool
+
+	epoch uint32 // the writer's alone
+}
+
+// Age orders Services by creation.
+type Age struct {
+	// Created is the creation time in Unix seconds.
+	Created int64
+	// Revision is the first resource version seen, to order Services made in the same second.
+	Revision uint64
+}
+
+func (a Age) before(b Age) bool {
+	return a.Created < b.Created || a.Created == b.Created && a.Revision < b.Revision
+}
+
+// IsAlias reports whether the Service is of type ExternalName.
+func (s *Service) IsAlias() bool { return s.Target != "" }
+
+// IsHeadless reports whether the Service's name answers with its endpoints.
+func (s *Service) IsHeadless() bool { return len(s.Addrs) == 0 && !s.IsAlias() }
+
+func (s *Service) equal(o *Service) bool {
+	sameOrigin := s.Origin == o.Origin || s.Origin != nil && o.Origin != nil && *s.Origin == *o.Origin
+	return sameOrigin && s.Target == o.Target && s.Absolute == o.Absolute && s.HostLabel == o.HostLabel &&
+		s.Age == o.Age && slices.Equal(s.Addrs, o.Addrs) && slices.Equal(s.Ports, o.Ports)
+}

@@ -1,0 +1,156 @@
+package index
+
+import (
+	"slices"
+	"time"
+
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// MarkSynced says that the index now holds the whole cluster.
+func (c *Index) MarkSynced() { c.synced.Store(true) }
+
+// PutService adds or replaces a Service. The index owns s from now on.
+func (c *Index) PutService(s *Service) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
+	old := c.Service(s.Ref)
+	if old != nil && old.Age.Created == s.Age.Created {
+		s.Age = old.Age
+	}
+	s.Ports = c.shared.ports(s.Ports)
+	if old != nil && old.equal(s) {
+		old.epoch = c.epoch
+		return
+	}
+	s.Namespace, s.epoch = c.shared.text(s.Namespace), c.epoch
+	if o := s.Origin; o != nil {
+		o.VCluster = vcluster.ID{Namespace: s.Namespace, Name: c.shared.text(o.VCluster.Name)}
+		o.Virtual.Namespace = c.shared.text(o.Virtual.Namespace)
+	}
+	c.swapService(old, s)
+}
+
+// DeleteService removes a Service, if it is there.
+func (c *Index) DeleteService(ref kubename.Ref) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
+	if old := c.Service(ref); old != nil {
+		c.swapService(old, nil)
+	}
+}
+
+// swapService indexes next before it unindexes old, so a key that both have is never empty.
+func (c *Index) swapService(old, next *Service) {
+	link := func(keys, value *Service) {
+		if keys == nil {
+			return
+		}
+		c.services.swap(keys.Ref, old, value)
+		for _, addr := range keys.Addrs {
+			c.servicesByAddr.swap(addr.As16(), old, value)
+		}
+		if keys.HostLabel != "" {
+			c.byHostLabel.swap(keys.HostLabel, old, value)
+		}
+		if keys.Origin != nil {
+			c.byOrigin.swap(*keys.Origin, old, value)
+		}
+	}
+	link(next, next)
+	link(old, nil)
+	c.touch()
+}
+
+// PutSlice adds or replaces a slice. The index owns s from now on.
+func (c *Index) PutSlice(s *Slice) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
+	old := c.slice(s.ref())
+	s.Ports = c.shared.ports(s.Ports)
+	if old != nil && old.equal(s) {
+		old.epoch = c.epoch
+		return
+	}
+	s.Service.Namespace, s.epoch = c.shared.text(s.Service.Namespace), c.epoch
+	if service := c.Service(s.Service); service != nil {
+		s.Service = service.Ref
+	}
+	c.swapSlice(old, s)
+}
+
+// DeleteSlice removes the slice of that name, if it is there.
+func (c *Index) DeleteSlice(ref kubename.Ref) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
+	if old := c.slice(ref); old != nil {
+		c.swapSlice(old, nil)
+	}
+}
+
+func (c *Index) slice(ref kubename.Ref) *Slice {
+	return c.slices.find(ref, func(s *Slice) bool { return s.ref() == ref })
+}
+
+func (c *Index) swapSlice(old, next *Slice) {
+	link := func(keys, value *Slice) {
+		if keys == nil {
+			return
+		}
+		c.slices.swap(keys.ref(), old, value)
+		c.swapInSet(keys.Service, old, value)
+		for i := range keys.Len() {
+			c.slicesByAddr.swap(keys.addr(i).As16(), old, value)
+		}
+	}
+	link(next, next)
+	link(old, nil)
+	c.touch()
+}
+
+func (c *Index) swapInSet(service kubename.Ref, old, next *Slice) {
+	set := c.sliceSet(service)
+	var members []*Slice
+	if set != nil {
+		members = set.slices
+	}
+	switch i := slices.Index(members, old); {
+	case i >= 0 && next != nil:
+		members = slices.Clone(members)
+		members[i] = next
+	case i >= 0:
+		members = slices.Concat(members[:i], members[i+1:])
+	case next != nil:
+		members = slices.Concat(members, []*Slice{next})
+	default:
+		return
+	}
+	if len(members) == 0 {
+		c.sliceSets.swap(service, set, nil)
+		return
+	}
+	c.sliceSets.swap(service, set, &sliceSet{slices: members})
+}
+
+// PutNamespace records that a namespace exists.
+func (c *Index) PutNamespace(name string) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
+	if old := c.namespace(name); old != nil {
+		old.epoch = c.epoch
+		return
+	}
+	c.namespaces.swap(name, nil, &namespace{name: name, epoch: c.epoch})
+	c.touch()
+}
+
+// DeleteNamespace records that a namespace is gone.
+func (c *Index) DeleteNamespace(name string) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
+	c.namespaces.swap(name, c.namespace(name), nil)
+	c.touch()
+}
+
+func (c *Index) touch() { c.modified.Store(time.Now().Unix()) }

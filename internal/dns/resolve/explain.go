@@ -1,0 +1,36 @@
+package resolve
+
+import (
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+)
+
+// Step is one name in a chain.
+type Step struct {
+	// Name is empty for a target that a reply cannot name.
+	Name   string
+	Reason Reason
+	// Service is the Service that Name is, or is beneath, if there is one.
+	Service *index.Service
+	// Rule is the map rule that applied, if one did.
+	Rule *MapRule
+}
+
+// Explain is Resolve, and also returns the question's name and each name that it leads to.
+// The steps of a Loop go round until there are more than MaxAliases.
+func (r *Resolver) Explain(name string, qtype uint16) (Answer, []Step) {
+	var steps []Step
+	w := walk{Resolver: r, qtype: qtype, owner: name, trace: &steps}
+	w.run()
+	return w.answer, steps
+}
+
+func (w *walk) note() {
+	if w.trace == nil {
+		return
+	}
+	step := Step{Name: w.at.name, Reason: w.at.reason, Service: w.at.service}
+	if w.at.rule != nil {
+		step.Rule = w.at.rule.MapRule
+	}
+	*w.trace = append(*w.trace, step)
+}

@@ -1,0 +1,141 @@
+package watch
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// Scope says which side of the border a cluster is on, and how much of it to read.
+type Scope struct {
+	// Inside is the vCluster being read. It is zero for a host cluster.
+	Inside vcluster.ID
+	// Namespaces limits what is read. Empty means all.
+	Namespaces []string
+}
+
+func (s Scope) isHost() bool { return s.Inside == vcluster.ID{} }
+
+func (s Scope) String() string {
+	if s.isHost() {
+		return strings.Join(append([]string{"host"}, s.Namespaces...), " ")
+	}
+	return "inside " + s.Inside.String()
+}
+
+// Put cuts a Service, EndpointSlice or Namespace down to what DNS needs and puts it in c.
+func (s Scope) Put(c *index.Index, object runtime.Object) {
+	switch o := object.(type) {
+	case *corev1.Service:
+		c.PutService(s.service(o))
+	case *discoveryv1.EndpointSlice:
+		if slice := s.slice(o); slice != nil {
+			c.PutSlice(slice)
+		} else {
+			c.DeleteSlice(kubename.Of(o))
+		}
+	case *corev1.Namespace:
+		c.PutNamespace(o.Name)
+	}
+}
+
+func remove(c *index.Index, object runtime.Object) {
+	switch o := object.(type) {
+	case *corev1.Service:
+		c.DeleteService(kubename.Of(o))
+	case *discoveryv1.EndpointSlice:
+		c.DeleteSlice(kubename.Of(o))
+	case *corev1.Namespace:
+		c.DeleteNamespace(o.Name)
+	}
+}
+
+func (s Scope) service(in *corev1.Service) *index.Service {
+	out := &index.Service{Ref: kubename.Of(in)}
+	if in.Spec.Type == corev1.ServiceTypeExternalName {
+		target, absolute := strings.CutSuffix(in.Spec.ExternalName, ".")
+		out.Target, out.Absolute = strings.ToLower(target)+".", absolute
+	} else {
+		out.Addrs = clusterIPs(&in.Spec)
+		for _, p := range in.Spec.Ports {
+			out.Ports = append(out.Ports, port(p.Name, p.Protocol, p.Port))
+		}
+	}
+
+	if s.isHost() {
+		if origin, ok := vcluster.TwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
+			out.Origin = &origin
+		}
+	} else if out.Ref == vcluster.APIService() || vcluster.Synced(in.Labels, in.Annotations) {
+		out.HostLabel = s.Inside.HostService(out.Ref).Name
+		revision, _ := strconv.ParseUint(in.ResourceVersion, 10, 64)
+		out.Age = index.Age{Created: in.CreationTimestamp.Unix(), Revision: revision}
+	}
+	return out
+}
+
+func clusterIPs(spec *corev1.ServiceSpec) []netip.Addr {
+	texts := spec.ClusterIPs
+	if len(texts) == 0 {
+		texts = []string{spec.ClusterIP}
+	}
+	var addrs []netip.Addr
+	for _, text := range texts {
+		if addr, ok := parseAddr(text); ok {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// slice returns nil for a slice that gives no record.
+func (s Scope) slice(in *discoveryv1.EndpointSlice) *index.Slice {
+	service := kubename.Ref{Namespace: in.Namespace, Name: strings.ToLower(in.Labels[discoveryv1.LabelServiceName])}
+	if !kubename.IsLabel(service.Name) || in.AddressType == discoveryv1.AddressTypeFQDN {
+		return nil
+	}
+	endpoints := make([]index.Endpoint, 0, len(in.Endpoints))
+	for i := range in.Endpoints {
+		from := &in.Endpoints[i]
+		if !ptr.Deref(from.Conditions.Ready, true) {
+			continue
+		}
+		endpoint := index.Endpoint{Hostname: ptr.Deref(from.Hostname, "")}
+		// Only the host knows a pod by its name: a twin's slices have no hostnames.
+		if s.isHost() && from.TargetRef != nil {
+			endpoint.Pod = index.IdentifyPod(from.TargetRef.Name)
+		}
+		for _, text := range from.Addresses {
+			if addr, ok := parseAddr(text); ok && addr.Is4() == (in.AddressType == discoveryv1.AddressTypeIPv4) {
+				endpoint.Addr = addr
+				endpoints = append(endpoints, endpoint)
+			}
+		}
+	}
+	if len(endpoints) == 0 {
+		return nil
+	}
+	ports := make([]index.Port, len(in.Ports))
+	for i, p := range in.Ports {
+		ports[i] = port(ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), ptr.Deref(p.Port, index.NoPort))
+	}
+	return index.NewSlice(service, in.Name, ports, endpoints)
+}
+
+func port(name string, protocol corev1.Protocol, number int32) index.Port {
+	return index.Port{Name: strings.ToLower(name), Protocol: strings.ToLower(string(protocol)), Number: number}
+}
+
+func parseAddr(text string) (netip.Addr, bool) {
+	addr, err := netip.ParseAddr(text)
+	return addr.Unmap(), err == nil
+}

@@ -1,0 +1,39 @@
+package endpointsync
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestAnEditCountsOnceItIsGoodAndHasStoodStill(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	save := func(content string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	save("first")
+	f, err := openFile("config", path, func(data []byte) (string, error) {
+		if string(data) == "bad" {
+			return "", errors.New("bad")
+		}
+		return string(data), nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, look := range []struct{ content, want string }{
+		{"sec", "first"}, {"second", "first"}, {"second", "second"}, {"second", "second"},
+		{"bad", "second"}, {"bad", "second"}, {"third", "second"}, {"third", "third"},
+	} {
+		before, replaced := f.current()
+		save(look.content)
+		f.poll()
+		got, next := f.current()
+		if got != look.want || (next != replaced) != (got != before) {
+			t.Fatalf("look %d: got %q (announced: %t), want %q", i, got, next != replaced, look.want)
+		}
+	}
+}

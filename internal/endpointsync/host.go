@@ -1,0 +1,130 @@
+package endpointsync
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/mirror"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+)
+
+// hostView mirrors host namespaces one by one, so that each needs only a Role and fails alone.
+type hostView struct {
+	client *client
+	// changed is told of a Service that changed, or, with a nil object, of one whose slices did.
+	changed func(kubename.Ref, *corev1.Service)
+	// stateChanged is told of a namespace that was listed, forbidden or allowed again.
+	stateChanged func(namespace string)
+
+	running    sync.WaitGroup
+	mu         sync.RWMutex
+	namespaces map[string]*hostNamespace
+}
+
+type hostNamespace struct {
+	services *mirror.Mirror[*corev1.Service]
+	slices   *mirror.Mirror[*discoveryv1.EndpointSlice]
+	stop     context.CancelFunc
+}
+
+// watch makes these the namespaces that are mirrored, until ctx ends.
+func (h *hostView) watch(ctx context.Context, names []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next := map[string]*hostNamespace{}
+	for _, name := range names {
+		if next[name] == nil {
+			next[name] = h.namespaces[name]
+		}
+		if next[name] == nil {
+			next[name] = h.start(ctx, name)
+		}
+	}
+	for name, namespace := range h.namespaces {
+		if next[name] == nil {
+			namespace.stop()
+		}
+	}
+	h.namespaces = next
+}
+
+func (h *hostView) start(ctx context.Context, name string) *hostNamespace {
+	ctx, stop := context.WithCancel(ctx)
+	stateChanged := func() { h.stateChanged(name) }
+	namespace := &hostNamespace{
+		stop: stop,
+		services: mirror.New(mirror.Options[*corev1.Service]{
+			Name:   "services in the host namespace " + name,
+			Source: cache.NewListWatchFromClient(h.client.core.RESTClient(), "services", name, fields.Everything()),
+			Slim:   plan.SlimSource, Index: plan.Addresses, StateChanged: stateChanged,
+			Changed: func(service *corev1.Service) { h.changed(kubename.Of(service), service) },
+		}),
+		slices: mirror.New(mirror.Options[*discoveryv1.EndpointSlice]{
+			Name:   "endpointslices.discovery.k8s.io in the host namespace " + name,
+			Source: cache.NewListWatchFromClient(h.client.discovery.RESTClient(), "endpointslices", name, fields.Everything()),
+			Slim:   plan.SlimSourceSlice, StateChanged: stateChanged,
+			Index: func(slice *discoveryv1.EndpointSlice) []string {
+				return []string{slice.Labels[discoveryv1.LabelServiceName]}
+			},
+			Changed: func(slice *discoveryv1.EndpointSlice) {
+				h.changed(kubename.Ref{Namespace: name, Name: slice.Labels[discoveryv1.LabelServiceName]}, nil)
+			},
+		}),
+	}
+	h.running.Go(func() { namespace.services.Run(ctx) })
+	h.running.Go(func() { namespace.slices.Run(ctx) })
+	return namespace
+}
+
+// reading is what is known of a host Service.
+type reading struct {
+	plan.Objects
+	// known is false while a Service's absence would prove nothing.
+	known bool
+	// forbidden names what may not be read, if that is why.
+	forbidden string
+}
+
+func (h *hostView) read(ref kubename.Ref, needsSlices func(*corev1.Service) bool) reading {
+	h.mu.RLock()
+	namespace := h.namespaces[ref.Namespace]
+	h.mu.RUnlock()
+	switch {
+	case namespace == nil:
+		return reading{}
+	case namespace.services.Forbidden():
+		return reading{forbidden: namespace.services.Name()}
+	case !namespace.services.Synced():
+		return reading{}
+	}
+	service := namespace.services.Get(ref)
+	switch {
+	case !needsSlices(service):
+		return reading{known: true, Objects: plan.Objects{Service: service}}
+	case namespace.slices.Forbidden():
+		return reading{forbidden: namespace.slices.Name()}
+	case !namespace.slices.Synced():
+		return reading{}
+	}
+	return reading{known: true, Objects: plan.Objects{Service: service, Slices: namespace.slices.Find(ref.Name)}}
+}
+
+// servicesAt returns the mirrored Services that have a ClusterIP.
+func (h *hostView) servicesAt(address string) []*corev1.Service {
+	h.mu.RLock()
+	namespaces := slices.Collect(maps.Values(h.namespaces))
+	h.mu.RUnlock()
+	var found []*corev1.Service
+	for _, namespace := range namespaces {
+		found = append(found, namespace.services.Find(address)...)
+	}
+	return found
+}

@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+)
+
+const (
+	http80    = "ports: [{name: http, port: 80, protocol: TCP, targetPort: 8080}]"
+	clusterIP = "type: ClusterIP, clusterIP: 10.96.0.1, clusterIPs: [10.96.0.1], " + http80
+	balanced  = "type: LoadBalancer, clusterIP: 10.96.0.1, clusterIPs: [10.96.0.1], " + http80
+	noAddress = "type: ClusterIP, clusterIP: None, clusterIPs: [None], " + http80
+)
+
+var (
+	from = kubename.Ref{Namespace: "prod", Name: "source"}
+	to   = kubename.Ref{Namespace: "shared", Name: "r"}
+)
+
+func decode[T any](text string) *T {
+	var object T
+	if err := yaml.UnmarshalStrict([]byte(text), &object); err != nil {
+		panic(err)
+	}
+	return &object
+}
+
+func source(spec string, backends ...*discoveryv1.EndpointSlice) Objects {
+	service := decode[corev1.Service]("{metadata: {namespace: prod, name: source}, spec: {" + spec + "}}")
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.1"}}
+	}
+	return Objects{Service: service, Slices: backends}
+}
+
+// backends makes a slice. An address that begins with ! is not ready.
+func backends(name string, addresses ...string) *discoveryv1.EndpointSlice {
+	slice := decode[discoveryv1.EndpointSlice]("{metadata: {name: " + name + "}, addressType: IPv4, ports: [{name: http, port: 8080, protocol: TCP}]}")
+	for _, address := range addresses {
+		address, unready := strings.CutPrefix(address, "!")
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(!unready)}, NodeName: new("node"),
+		})
+	}
+	return slice
+}
+
+func managed(manager string, slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
+	slice.Labels = map[string]string{discoveryv1.LabelManagedBy: manager}
+	return slice
+}
+
+func input(kind config.Type, endpoints config.Endpoints, source, have Objects) Input {
+	m := config.Mapping{From: from, To: to, Type: kind, Endpoints: endpoints}
+	return Input{Mapping: m, Source: source, Have: have, Names: NewNames("cluster.local", []config.Mapping{m})}
+}
+
+func settled(kind config.Type, source Objects) Objects {
+	return after(Objects{}, Replica(input(kind, config.Service, source, Objects{})).Steps)
+}
+
+func vClustersReplica() Objects {
+	meta := "metadata: {namespace: shared, name: r, uid: u, labels: {vcluster.loft.sh/controlled-by: vcluster}, managedFields: [{manager: vcluster-syncer, operation: Update}]}"
+	return Objects{
+		Service:   decode[corev1.Service]("{" + meta + ", spec: {" + noAddress + "}}"),
+		Endpoints: decode[corev1.Endpoints]("{" + meta + ", subsets: [{addresses: [{ip: 10.96.0.1}], ports: [{name: http, port: 80, protocol: TCP}]}]}"),
+		Slices:    []*discoveryv1.EndpointSlice{managed(mirroringController, backends("r-mirror", "10.96.0.1"))},
+	}
+}
+
+// after stands for the API server and the mirrors: it returns what a vCluster shows after the steps.
+func after(have Objects, steps []Step) Objects {
+	ourApply := metav1.ManagedFieldsEntry{Manager: config.FieldManager, Operation: metav1.ManagedFieldsOperationApply}
+	for _, step := range steps {
+		switch object := step.Object.(type) {
+		case *corev1.Service:
+			old, service := have.Service, object.DeepCopy()
+			if old == nil {
+				old = &corev1.Service{}
+			}
+			service.UID, service.ManagedFields = "u", slices.Clone(old.ManagedFields)
+			if step.Verb != ApplyStatus {
+				service.Status = corev1.ServiceStatus{}
+				if service.Spec.Type == old.Spec.Type {
+					service.Status = old.Status
+				}
+			}
+			if step.Verb == Reset {
+				service.Labels = old.Labels
+			} else if !applied(service) {
+				service.ManagedFields = append(service.ManagedFields, ourApply)
+			}
+			SlimService(service)
+			if have.Service = service; step.Verb == Delete {
+				have.Service = nil
+			}
+		case *discoveryv1.EndpointSlice:
+			have.Slices = slices.DeleteFunc(slices.Clone(have.Slices), func(slice *discoveryv1.EndpointSlice) bool { return slice.Name == object.Name })
+			if step.Verb == Apply {
+				slice := object.DeepCopy()
+				slice.OwnerReferences = []metav1.OwnerReference{{UID: have.Service.UID}}
+				SlimSlice(slice)
+				have.Slices = append(have.Slices, slice)
+			}
+		case *corev1.Endpoints:
+			switch step.Verb {
+			case Apply:
+				have.Endpoints = object.DeepCopy()
+				have.Endpoints.ManagedFields = []metav1.ManagedFieldsEntry{ourApply}
+				SlimEndpoints(have.Endpoints)
+			case Delete:
+				have.Endpoints = nil
+			}
+		}
+	}
+	return have
+}
+
+// brief gives each step as its verb, its kind and what it leads to.
+func brief(steps []Step) string {
+	var lines []string
+	for _, step := range steps {
+		var words []string
+		switch object := step.Object.(type) {
+		case *corev1.Service:
+			words = slices.Concat([]string{string(object.Spec.Type)}, object.Spec.ClusterIPs, strings.Fields(object.Spec.ExternalName))
+		case *discoveryv1.EndpointSlice:
+			words = []string{"slice"}
+			for _, endpoint := range object.Endpoints {
+				words = append(words, endpoint.Addresses...)
+			}
+		case *corev1.Endpoints:
+			words = []string{"Endpoints"}
+		}
+		lines = append(lines, fmt.Sprint(step.Verb, " ", strings.Join(words, " ")))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func expectPlan(t *testing.T, got Plan, steps string, problem Reason) {
+	t.Helper()
+	if brief(got.Steps) != steps || got.Problem.Reason != problem {
+		t.Errorf("got  %q, %q\nwant %q, %q", brief(got.Steps), got.Problem, steps, problem)
+	}
+}

@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// Starved reports whether a virtual Service has a selector and a twin, but no ready endpoint of its own.
+func Starved(have Objects) bool {
+	service := have.Service
+	if service == nil || len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName ||
+		!vcluster.Synced(service.Labels, service.Annotations) {
+		return false
+	}
+	return !slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !OurSlice(slice) && HasReady(slice) })
+}
+
+// Rescued reports whether a virtual Service has rescued endpoints.
+func Rescued(have Objects) bool { return slices.ContainsFunc(have.Slices, rescueSlice) }
+
+// Rescue plans publishing a twin's endpoints, if it has ready ones. Without, it withdraws them.
+func Rescue(have Objects, twin []*discoveryv1.EndpointSlice) Plan {
+	var want []*discoveryv1.EndpointSlice
+	if Starved(have) && slices.ContainsFunc(twin, HasReady) {
+		want = copySlices(kubename.Of(have.Service), rescueInfix, config.RescueSliceManager, twin)
+	}
+	fill, drain := sliceSteps(want, have, rescueSlice)
+	p := Plan{Steps: slices.Concat(fill, drain)}
+	switch {
+	case len(p.Steps) == 0 || have.Service == nil:
+	case !Rescued(have):
+		p.News = []Note{notef(EndpointsRescued, "the Service has no ready endpoint in the vCluster, so those of its twin on the host are published")}
+	case len(want) == 0:
+		p.News = []Note{notef(RescueEnded, "the endpoints of the twin on the host are withdrawn")}
+	}
+	return p
+}

@@ -1,0 +1,106 @@
+// Package endpointsync is endpoint-sync: it watches both clusters, asks package plan what to write
+// for each Service name in the vCluster, and writes that.
+package endpointsync
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// Options are endpoint-sync's flags.
+type Options struct {
+	ConfigFile        string
+	VCluster          vcluster.ID
+	HostKubeconfig    string // empty in a pod
+	VirtualKubeconfig string
+	VirtualServer     string // empty for the kubeconfig's own
+	LeaderElect       bool
+	RescueEndpoints   bool
+}
+
+// Replicator keeps one vCluster's replicas right.
+type Replicator struct {
+	options Options
+	host    *client
+	config  *file[config.Config]
+	virtual *file[*client]
+}
+
+// New reads the files. It sends no request, so a cluster that is down does not stop the start.
+func New(options Options) (*Replicator, error) {
+	r := &Replicator{options: options}
+	var err error
+	if r.config, err = openFile("config", options.ConfigFile, r.parseConfig); err != nil {
+		return nil, err
+	}
+	if r.virtual, err = options.openVirtual(); err != nil {
+		return nil, err
+	}
+	if r.host, err = options.openHost(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (o Options) openVirtual() (*file[*client], error) {
+	return openFile("kubeconfig", o.VirtualKubeconfig, func([]byte) (*client, error) {
+		return loadClient("virtual", o.VirtualKubeconfig, o.VirtualServer)
+	})
+}
+
+func (o Options) openHost() (*client, error) {
+	host, err := hostClient(o.HostKubeconfig)
+	if err != nil && o.HostKubeconfig != "" {
+		return nil, fmt.Errorf("kubeconfig %s: %w", o.HostKubeconfig, err)
+	}
+	return host, err
+}
+
+func (r *Replicator) parseConfig(data []byte) (config.Config, error) {
+	parsed, err := config.Parse(data, r.options.VCluster)
+	if parsed.ToHost > 0 {
+		slog.Info("toHost stays vCluster's job: keep that list in vcluster.yaml", "entries", parsed.ToHost)
+	}
+	return parsed, err
+}
+
+// Run replicates until ctx ends. A leader that loses its Lease stands for election again.
+func (r *Replicator) Run(ctx context.Context) error {
+	go r.config.follow(ctx)
+	go r.virtual.follow(ctx)
+	if !r.options.LeaderElect {
+		return r.write(ctx)
+	}
+	lock := leaderLock(r.host, r.options.VCluster)
+	for ctx.Err() == nil {
+		if err := leadOnce(ctx, lock, r.write); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write runs one controller for each version of the virtual kubeconfig. A new one may lead to
+// another cluster's data, so nothing that was cached is carried over.
+func (r *Replicator) write(ctx context.Context) error {
+	leading.Set(1)
+	defer leading.Set(0)
+	for ctx.Err() == nil {
+		virtual, replaced := r.virtual.current()
+		connected, disconnect := context.WithCancel(ctx)
+		go func() {
+			defer disconnect()
+			select {
+			case <-replaced:
+			case <-connected.Done():
+			}
+		}()
+		newController(r.options, r.host, virtual).run(connected, r.config)
+		disconnect()
+	}
+	return nil
+}
