@@ -1,4 +1,4 @@
-# Each of the three parts is turned on by itself. docs/chart.md describes every key.
+# Each of the three parts is turned on by itself. docs/reference/chart.md describes every key.
 
 # A DNS server on the host that resolves the aliases of every vCluster.
 # Install it in a namespace that holds no vCluster.

@@ -1,12 +1,12 @@
 # Setting BENCHFLAGS leaves docs/ alone. BENCHFLAGS=-h lists the flags.
-BENCHFLAGS ?= -doc docs/performance.md
+BENCHFLAGS ?= -doc docs/reference/performance.md
 
 .PHONY: bench bench-dns bench-endpoint-sync
 bench: ## Run both benchmarks below, in about 20 minutes; Linux only
 	$(MAKE) --no-print-directory bench-dns
 	$(MAKE) --no-print-directory bench-endpoint-sync
 
-bench-dns: bin/bench/coredns ## Measure the plugin beside stock CoreDNS, and update docs/performance.md
+bench-dns: bin/bench/coredns ## Measure the plugin beside stock CoreDNS, and update docs/reference/performance.md
 	go run -trimpath ./hack/bench $(BENCHFLAGS)
 
 bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings

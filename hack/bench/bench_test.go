@@ -146,7 +146,7 @@ func TestStatistics(t *testing.T) {
 }
 
 func TestPublishingKeepsTheRestOfThePage(t *testing.T) {
-	before, after, err := readPage("../../docs/performance.md")
+	before, after, err := readPage("../../docs/reference/performance.md")
 	lab.Check(t, err)
 	path := filepath.Join(t.TempDir(), "page.md")
 	r := &results{setting: "this machine", sizes: []*atSize{{size: smallSize}}}

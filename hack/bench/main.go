@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command bench measures vclusterdns beside stock CoreDNS and a plugin that does nothing, against a
-// real API server. docs/performance.md gives the method. It fails on a wrong answer, not on a
+// real API server. docs/reference/performance.md gives the method. It fails on a wrong answer, not on a
 // missed target.
 package main
 

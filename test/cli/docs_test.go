@@ -13,7 +13,13 @@ import (
 
 func manual(t *testing.T) string {
 	t.Helper()
-	return readFile(t, inRepository(t, "docs/cli.md")) + readFile(t, inRepository(t, "docs/troubleshooting.md"))
+	return strings.Join([]string{
+		readFile(t, inRepository(t, "docs/reference/values.md")),
+		readFile(t, inRepository(t, "docs/reference/cli.md")),
+		readFile(t, inRepository(t, "docs/guides/troubleshoot.md")),
+		readFile(t, inRepository(t, "docs/guides/ingress-to-an-alias.md")),
+		readFile(t, inRepository(t, "docs/guides/replicate-a-host-service.md")),
+	}, "")
 }
 
 func fenced(t *testing.T, language string) []string {

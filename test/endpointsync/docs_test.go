@@ -20,7 +20,7 @@ var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 
 func manual(tb testing.TB) string {
 	tb.Helper()
-	text, err := os.ReadFile("../../docs/endpoint-sync.md")
+	text, err := os.ReadFile("../../docs/reference/endpoint-sync.md")
 	lab.Check(tb, err)
 	return string(text)
 }

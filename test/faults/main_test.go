@@ -1,4 +1,4 @@
-// Package faults breaks things around the built CoreDNS while questions flow. docs/promises.md
+// Package faults breaks things around the built CoreDNS while questions flow. docs/reference/limits.md
 // lists what it holds. The tests share one API server and take it down, so they run one by one.
 package faults
 

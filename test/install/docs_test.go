@@ -28,7 +28,7 @@ func example(t *testing.T, page, start string) string {
 }
 
 func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
-	for _, page := range []string{"install.md", "chart.md", "images.md"} {
+	for _, page := range []string{"guides/install.md", "guides/resolve-on-the-host.md", "guides/protect-twins.md", "reference/chart.md", "reference/images.md"} {
 		for _, block := range fencedBlock.FindAllStringSubmatch(readFile(t, root, "docs", page), -1) {
 			language, text := block[1], block[2]
 			if language != "yaml" {
@@ -59,7 +59,7 @@ func TestEveryValueIsDocumented(t *testing.T) {
 	type schema struct{ Properties map[string]json.RawMessage }
 	var chart struct{ Properties map[string]schema }
 	lab.Check(t, json.Unmarshal([]byte(readFile(t, root, "chart", "values.schema.json")), &chart))
-	page := readFile(t, root, "docs", "chart.md")
+	page := readFile(t, root, "docs", "reference/chart.md")
 	for part, keys := range chart.Properties {
 		for key := range keys.Properties {
 			if !strings.Contains(page, "`"+part+"."+key) && !strings.Contains(page, "`"+key+"`") {

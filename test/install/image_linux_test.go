@@ -79,7 +79,7 @@ func TestImageIsADropInForVClustersPod(t *testing.T) {
 }
 
 func TestImageServesPort53AsAHostsCoreDNS(t *testing.T) {
-	corefile := hostCorefile("health\nready\n"+example(t, "install.md", "vclusterdns cluster.local"), "")
+	corefile := hostCorefile("health\nready\n"+example(t, "guides/resolve-on-the-host.md", "vclusterdns cluster.local"), "")
 	t.Run("with NET_BIND_SERVICE", func(t *testing.T) {
 		n := newPodNetwork(t, env.Host)
 		running := runPod(t, n, env.Host, coreDNSPod(t, env.Host, 53, corefile))

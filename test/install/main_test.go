@@ -1,5 +1,5 @@
 // Package install tests what a user installs: the chart with Helm, the images, and `go install`.
-// Its clusters are those of the examples in docs/install.md.
+// Its clusters are those of the examples in docs/guides/install.md.
 package install
 
 import (
@@ -50,7 +50,7 @@ const virtualObjects = `
 {apiVersion: v1, kind: Service, metadata: {name: custom}, spec: {type: ExternalName, externalName: web.shop.svc.dev.internal}}
 `
 
-// The alias that docs/install.md verifies with, and its answers.
+// The alias that docs/guides/install.md verifies with, and its answers.
 const (
 	checkInside       = "check.default.svc.cluster.local"
 	checkInsideAnswer = "NOERROR kube-dns.kube-system.svc.cluster.local. 10.96.168.247"

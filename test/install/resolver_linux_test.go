@@ -33,7 +33,7 @@ func startResolver(t *testing.T, values ...string) (resolver, hostDNS *runningPo
 }
 
 func TestResolverOfTheInstallGuide(t *testing.T) {
-	resolver, hostDNS, notes := startResolver(t, example(t, "install.md", "resolver:"))
+	resolver, hostDNS, notes := startResolver(t, example(t, "guides/resolve-on-the-host.md", "resolver:"))
 	answers := map[string]string{
 		checkOnHost:                      checkOnHostAnswer,
 		"cache.team-a.svc.cluster.local": "NOERROR 10.96.2.2",
@@ -52,11 +52,11 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 		t.Error("the resolver lacks a permission")
 	}
 
-	if diff := cmp.Diff(strings.Fields(example(t, "install.md", "team-a.svc.cluster.local:53")), strings.Fields(serverBlock.FindString(notes))); diff != "" {
+	if diff := cmp.Diff(strings.Fields(example(t, "guides/resolve-on-the-host.md", "team-a.svc.cluster.local:53")), strings.Fields(serverBlock.FindString(notes))); diff != "" {
 		t.Errorf("the server block (-guide +notes):\n%s", diff)
 	}
 	var guide, printed corev1.PodSpec
-	lab.Check(t, yaml.UnmarshalStrict([]byte(example(t, "install.md", "dnsPolicy:")), &guide))
+	lab.Check(t, yaml.UnmarshalStrict([]byte(example(t, "guides/resolve-on-the-host.md", "dnsPolicy:")), &guide))
 	lab.Check(t, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(podSettings.FindString(notes), "POD_NS", "ingress-nginx")), &printed))
 	if diff := cmp.Diff(guide, printed); diff != "" {
 		t.Errorf("the pod settings (-guide +notes):\n%s", diff)
@@ -64,7 +64,7 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 }
 
 func TestResolverWithEveryRule(t *testing.T) {
-	resolver, hostDNS, _ := startResolver(t, example(t, "chart.md", "resolver:"), "resolver: {virtualDomains: [dev.internal, cluster.local], ttl: 17, upstream: [127.0.0.1]}")
+	resolver, hostDNS, _ := startResolver(t, example(t, "reference/chart.md", "resolver:"), "resolver: {virtualDomains: [dev.internal, cluster.local], ttl: 17, upstream: [127.0.0.1]}")
 	const web = "NOERROR web-x-shop-x-dev.team-a.svc.cluster.local. 10.96.1.1"
 	answers := map[string]string{
 		checkOnHost:                                       checkOnHostAnswer,

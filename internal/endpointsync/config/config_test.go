@@ -107,7 +107,7 @@ func TestOnlyAnExplicitEmptyListMeansNoReplicas(t *testing.T) {
 }
 
 func TestTheManualsConfigsParse(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/endpoint-sync.md")
+	page, err := os.ReadFile("../../../docs/reference/endpoint-sync.md")
 	if err != nil {
 		t.Fatal(err)
 	}
