@@ -38,7 +38,7 @@ func (w *corefileWriter) checkPlugins(block *corefile.Statement) error {
 	for _, plugin := range block.Body {
 		switch {
 		case plugin.Name() == "import" || slices.Contains(ImagePlugins(), plugin.Name()):
-		case w.anyBlockHas(ourPlugin):
+		case w.anyBlockHas(pluginName):
 			w.result.warnf("%s uses the plugin %q, which only a CoreDNS build of your own can have", keyCorefile, plugin.Name())
 		default:
 			return fmt.Errorf("line %d: the vclusterdns image has no plugin %q and would not start; remove it or, for a CoreDNS build of your own, add the vclusterdns block by hand first",
@@ -52,10 +52,10 @@ func (w *corefileWriter) checkPlugins(block *corefile.Statement) error {
 // ours before it as an overlay.
 func (w *corefileWriter) adopt(block *corefile.Statement) error {
 	stock := block.Find(stockPlugin)
-	if stock == nil || block.Find(ourPlugin) != nil {
+	if stock == nil || block.Find(pluginName) != nil {
 		return nil
 	}
-	head := slices.Concat([]string{ourPlugin}, stock.Args())
+	head := slices.Concat([]string{pluginName}, stock.Args())
 	overlay := []string{strings.Join(head, " ") + " {", "\tinside " + w.options.VCluster.String()}
 	needsStock := pluginsThatNeedStock(block)
 	for _, option := range stock.Body {

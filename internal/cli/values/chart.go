@@ -23,23 +23,23 @@ const (
 // ChartValues adds the mappings of a vcluster.yaml to values for our chart, which may be empty.
 // It never removes a mapping there: endpoint-sync would delete that replica.
 func ChartValues(vclusterYAML, chartValues File, vc vcluster.ID) (Result, error) {
-	source, err := yamledit.Parse(vclusterYAML.Name, vclusterYAML.Data)
+	vclusterDoc, err := yamledit.Parse(vclusterYAML.Name, vclusterYAML.Data)
 	if err != nil {
 		return Result{}, err
 	}
-	target, err := yamledit.Parse(chartValues.Name, chartValues.Data)
+	chartDoc, err := yamledit.Parse(chartValues.Name, chartValues.Data)
 	if err != nil {
 		return Result{}, err
 	}
-	wanted, err := readMappings(source, keyFromHost, vc)
+	wanted, err := readMappings(vclusterDoc, keyFromHost, vc)
 	if err != nil {
 		return Result{}, err
 	}
-	held, err := readMappings(target, keySyncList, vc)
+	existing, err := readMappings(chartDoc, keySyncList, vc)
 	if err != nil {
 		return Result{}, err
 	}
-	r := &reader{doc: target, written: map[string]*yaml.Node{}}
+	r := &reader{doc: chartDoc, written: map[string]*yaml.Node{}}
 	if other := r.text(keySyncVCluster, ""); other != "" && other != vc.String() {
 		r.refuse(keySyncVCluster, "is %s, not %s; use a values file for each vCluster", other, vc)
 	}
@@ -54,30 +54,30 @@ func ChartValues(vclusterYAML, chartValues File, vc vcluster.ID) (Result, error)
 	var result Result
 	if len(wanted) == 0 {
 		result.notef("%s has no %s, so %s is left as it is", vclusterYAML.Name, keyFromHost, chartValues.Name)
-		result.take(chartValues, target)
+		result.setDocument(chartValues, chartDoc)
 		return result, nil
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq"}
-	for _, entry := range held {
+	for _, entry := range existing {
 		list.Content = append(list.Content, entry.node)
 	}
 	for _, entry := range wanted {
-		switch at := slices.IndexFunc(held, func(other mapping) bool { return other.To == entry.To }); {
-		case at < 0:
+		switch found := slices.IndexFunc(existing, func(other mapping) bool { return other.To == entry.To }); {
+		case found < 0:
 			list.Content = append(list.Content, entry.node)
-		case held[at].From != entry.From:
-			return Result{}, target.Errorf(held[at].node, "%s is a copy of %s here, but of %s in %s:%d; make them agree",
-				entry.To, held[at].From, entry.From, vclusterYAML.Name, entry.node.Line)
+		case existing[found].From != entry.From:
+			return Result{}, chartDoc.Errorf(existing[found].node, "%s is a copy of %s here, but of %s in %s:%d; make them agree",
+				entry.To, existing[found].From, entry.From, vclusterYAML.Name, entry.node.Line)
 		}
 	}
 	err = errors.Join(
-		target.Set(keySyncEnabled, yamledit.Bool(true)),
-		target.Set(keySyncVCluster, yamledit.String(vc.String())),
-		target.Set(keySyncList, list))
+		chartDoc.Set(keySyncEnabled, yamledit.Bool(true)),
+		chartDoc.Set(keySyncVCluster, yamledit.String(vc.String())),
+		chartDoc.Set(keySyncList, list))
 	if !hasImage {
 		result.notef("set %s in %s, or with --set, before you install the chart", keySyncImage, chartValues.Name)
 	}
-	result.take(chartValues, target)
+	result.setDocument(chartValues, chartDoc)
 	return result, err
 }
 
@@ -96,8 +96,8 @@ func readMappings(doc *yamledit.Document, key string, vc vcluster.ID) ([]mapping
 		if err != nil {
 			return nil, doc.Errorf(node, "%s[%d]: %w", key, i, err)
 		}
-		if at := slices.IndexFunc(mappings, func(other mapping) bool { return other.To == parsed.To }); at >= 0 {
-			return nil, doc.Errorf(node, "%s[%d]: %s is already the target at line %d; a target has one source", key, i, parsed.To, mappings[at].node.Line)
+		if found := slices.IndexFunc(mappings, func(other mapping) bool { return other.To == parsed.To }); found >= 0 {
+			return nil, doc.Errorf(node, "%s[%d]: %s is already the target at line %d; a target has one source", key, i, parsed.To, mappings[found].node.Line)
 		}
 		mappings = append(mappings, mapping{parsed, node})
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	ourPlugin   = config.Name
+	pluginName  = config.Name
 	stockPlugin = "kubernetes"
 
 	// lameduck covers the time that a stopping pod takes to leave the kube-dns Service.
@@ -82,11 +82,11 @@ func (w *corefileWriter) run(text string) (_ string, err error) {
 	if w.file, err = corefile.Parse(text); err != nil {
 		return "", err
 	}
-	if !w.anyBlockHas(stockPlugin) && !w.anyBlockHas(ourPlugin) {
+	if !w.anyBlockHas(stockPlugin) && !w.anyBlockHas(pluginName) {
 		return "", errors.New("no server block has the kubernetes plugin, so there is no place for vclusterdns; add one, or remove the key")
 	}
 	for _, pass := range []func(block *corefile.Statement) error{
-		w.dropEmbedded, w.checkPlugins, w.adopt, w.addLameduck, ours(w.followSettings), ours(w.setOptions), ours(w.addRules), ours(w.validate),
+		w.dropEmbedded, w.checkPlugins, w.adopt, w.addLameduck, inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules), inPluginBlocks(w.validate),
 	} {
 		for _, block := range w.file.Blocks {
 			if err := pass(block); err != nil {
@@ -103,10 +103,10 @@ func (w *corefileWriter) run(text string) (_ string, err error) {
 	return text, nil
 }
 
-// ours limits a pass to the server blocks that have our plugin.
-func ours(pass func(block, plugin *corefile.Statement) error) func(*corefile.Statement) error {
+// inPluginBlocks limits a pass to the server blocks that have our plugin.
+func inPluginBlocks(pass func(block, plugin *corefile.Statement) error) func(*corefile.Statement) error {
 	return func(block *corefile.Statement) error {
-		if plugin := block.Find(ourPlugin); plugin != nil {
+		if plugin := block.Find(pluginName); plugin != nil {
 			return pass(block, plugin)
 		}
 		return nil
@@ -121,7 +121,7 @@ func (w *corefileWriter) addLameduck(block *corefile.Statement) error {
 	switch health := block.Find("health"); {
 	case health != nil && health.Find("lameduck") == nil:
 		w.file.Append(health, lameduck)
-	case block.Find(ourPlugin) != nil && !w.anyBlockHas("health"):
+	case block.Find(pluginName) != nil && !w.anyBlockHas("health"):
 		w.result.warnf("%s has no health plugin, so it gets no lameduck; the pod's liveness probe needs one too", keyCorefile)
 	}
 	return nil
@@ -179,12 +179,12 @@ func (w *corefileWriter) setOption(plugin *corefile.Statement, words ...string) 
 
 func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
 	known := map[string][]string{} // by source
-	source := func(words []string) string { return canonicalDomain(strings.Join(words[:min(3, len(words))], " ")) }
+	ruleSource := func(words []string) string { return canonicalDomain(strings.Join(words[:min(3, len(words))], " ")) }
 	for _, option := range plugin.Body {
-		known[source(option.Words)] = option.Words
+		known[ruleSource(option.Words)] = option.Words
 	}
 	for _, rule := range w.rules {
-		switch earlier := known[source(rule.words)]; {
+		switch earlier := known[ruleSource(rule.words)]; {
 		case slices.Equal(earlier, rule.words):
 			continue
 		case earlier != nil:
@@ -195,7 +195,7 @@ func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
 		if err := w.validateRule(rule); err != nil {
 			return w.errorAt(rule.line, "%s cannot become a map rule: %w", rule.origin, err)
 		}
-		known[source(rule.words)] = rule.words
+		known[ruleSource(rule.words)] = rule.words
 		w.file.Append(plugin, append(slices.Clone(rule.comments), strings.Join(rule.words, " "))...)
 		if rule.words[1] == "hostname" && !servesRoot(block) {
 			w.result.warnf("%s is now in the server block %q, which sees only names in its own zones", rule.origin, strings.Join(block.Words, " "))

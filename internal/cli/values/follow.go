@@ -38,7 +38,7 @@ func (w *corefileWriter) followDomain(plugin *corefile.Statement) {
 	switch {
 	case len(plugin.Args()) == 0 || slices.ContainsFunc(plugin.Args(), func(zone string) bool { return canonicalDomain(zone) == w.clusterDomain }):
 	case w.follows:
-		w.file.Reword(plugin, slices.Concat([]string{ourPlugin, w.clusterDomain}, plugin.Args())...)
+		w.file.Reword(plugin, slices.Concat([]string{pluginName, w.clusterDomain}, plugin.Args())...)
 	default:
 		w.disagrees(keyClusterDomain, "add "+w.clusterDomain+" to the zones there")
 	}

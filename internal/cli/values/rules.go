@@ -80,9 +80,9 @@ func readChoice(doc *yamledit.Document, mapping *yaml.Node, origin string, kinds
 	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
-		at := slices.Index(keys, key.Value)
+		kindIndex := slices.Index(keys, key.Value)
 		switch {
-		case at < 0:
+		case kindIndex < 0:
 			return nil, doc.Errorf(key, "%s has the unknown key %q; it %s", origin, key.Value, wants)
 		case value.Kind == yaml.ScalarNode && (value.Value == "" || value.ShortTag() == "!!null"):
 			continue // vCluster's own tools write the unused keys as ""
@@ -91,7 +91,7 @@ func readChoice(doc *yamledit.Document, mapping *yaml.Node, origin string, kinds
 		case words != nil:
 			return nil, doc.Errorf(key, "%s %s", origin, wants)
 		}
-		words = []string{kinds[at].word, value.Value}
+		words = []string{kinds[kindIndex].word, value.Value}
 	}
 	if words == nil {
 		return nil, doc.Errorf(mapping, "%s %s", origin, wants)

@@ -61,7 +61,7 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-func (r *Result) take(file File, doc *yamledit.Document) {
+func (r *Result) setDocument(file File, doc *yamledit.Document) {
 	r.Data, r.Changed = doc.Bytes(), doc.Changed()
 	if doc.Reformatted() {
 		r.notef("%s could not be edited line by line, so it is laid out anew as YAML, with its comments and order", file.Name)
@@ -109,7 +109,7 @@ func Rewrite(file File, options Options) (Result, error) {
 	if err := errors.Join(edits...); err != nil {
 		return Result{}, err
 	}
-	result.take(file, doc)
+	result.setDocument(file, doc)
 	return result, nil
 }
 

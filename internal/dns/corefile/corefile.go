@@ -29,8 +29,8 @@ type Statement struct {
 	// Line and End are the first and last line, counted from 1.
 	Line, End int
 
-	braced  bool
-	crowded bool // it shares a line with another statement, or has its braces on one line
+	braced     bool
+	sharesLine bool // it shares a line with another statement, or has its braces on one line
 }
 
 // Name is the first word.
@@ -73,7 +73,7 @@ func Parse(text string) (*File, error) {
 // parseBody reads statements up to a closing brace. usedLine is the line of the token before.
 func parseBody(tokens []token, usedLine int) (body []*Statement, rest []token, err error) {
 	for len(tokens) > 0 && tokens[0].text != "}" {
-		s := &Statement{Line: tokens[0].line, End: tokens[0].line, crowded: tokens[0].line == usedLine}
+		s := &Statement{Line: tokens[0].line, End: tokens[0].line, sharesLine: tokens[0].line == usedLine}
 		for len(tokens) > 0 && tokens[0].text != "{" && tokens[0].text != "}" {
 			// A comma continues a server block's addresses on the next line.
 			if tokens[0].line != s.End && !strings.HasSuffix(s.Words[len(s.Words)-1], ",") {
@@ -93,11 +93,11 @@ func parseBody(tokens []token, usedLine int) (body []*Statement, rest []token, e
 				return nil, nil, fmt.Errorf("line %d: this { is never closed", opened)
 			}
 			s.braced, s.End, tokens = true, tokens[0].line, tokens[1:]
-			s.crowded = s.crowded || opened == s.End || slices.ContainsFunc(s.Body, func(child *Statement) bool {
+			s.sharesLine = s.sharesLine || opened == s.End || slices.ContainsFunc(s.Body, func(child *Statement) bool {
 				return child.Line == opened || child.End == s.End
 			})
 		}
-		s.crowded = s.crowded || len(tokens) > 0 && tokens[0].line == s.End
+		s.sharesLine = s.sharesLine || len(tokens) > 0 && tokens[0].line == s.End
 		body, usedLine = append(body, s), s.End
 	}
 	return body, tokens, nil
@@ -115,7 +115,7 @@ func (f *File) Text(s *Statement) []string {
 // Replace puts lines in a statement's place; with none, it removes the statement. Here and in
 // the other edits, a leading tab in a new line stands for one level of the file's indentation.
 func (f *File) Replace(s *Statement, lines ...string) {
-	f.claim(s)
+	f.checkEditable(s)
 	for n := s.Line; n <= s.End; n++ {
 		f.replaced[n] = nil
 	}
@@ -128,7 +128,7 @@ func (f *File) Replace(s *Statement, lines ...string) {
 
 // Reword replaces the words of a statement's first line, and keeps its body and its comment.
 func (f *File) Reword(s *Statement, words ...string) {
-	f.claim(s)
+	f.checkEditable(s)
 	line := f.lines[s.Line-1]
 	comment := trailingComment(line)
 	head := f.indent(s) + strings.Join(words, " ")
@@ -140,14 +140,14 @@ func (f *File) Reword(s *Statement, words ...string) {
 
 // InsertBefore puts lines above a statement.
 func (f *File) InsertBefore(s *Statement, lines ...string) {
-	f.claim(s)
+	f.checkEditable(s)
 	f.before[s.Line] = append(f.before[s.Line], f.indented(f.indent(s), lines)...)
 }
 
 // Append adds lines at the end of a statement's body, and gives it braces if it has none.
 // A statement without braces takes one edit only.
 func (f *File) Append(s *Statement, lines ...string) {
-	f.claim(s)
+	f.checkEditable(s)
 	if s.braced {
 		indent := f.indent(s) + f.step()
 		if len(s.Body) > 0 {
@@ -183,8 +183,8 @@ func (f *File) Edited() (string, error) {
 	return strings.Join(out, "\n"), f.err
 }
 
-func (f *File) claim(s *Statement) {
-	if s.crowded && f.err == nil {
+func (f *File) checkEditable(s *Statement) {
+	if s.sharesLine && f.err == nil {
 		f.err = fmt.Errorf("line %d: cannot edit %q as it is laid out; give each directive, option and closing brace a line of its own", s.Line, s.Name())
 	}
 }

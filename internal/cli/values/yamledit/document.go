@@ -69,7 +69,7 @@ func parse(text string) (*yaml.Node, error) {
 			return nil, fmt.Errorf("line %d: wants keys and values at the top level", next.Content[0].Line)
 		}
 		// Only decoding finds repeated keys and runaway aliases.
-		if _, err := meaning(next); err != nil {
+		if _, err := canonical(next); err != nil {
 			return nil, err
 		}
 		tree = next
@@ -110,8 +110,8 @@ func (d *Document) root() *yaml.Node {
 }
 
 // Errorf returns an error that starts with the file and the node's line.
-func (d *Document) Errorf(at *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %w", d.name, at.Line, fmt.Errorf(format, args...))
+func (d *Document) Errorf(node *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", d.name, node.Line, fmt.Errorf(format, args...))
 }
 
 // Get returns a copy of the value at path with aliases and merge keys resolved, or nil if it is
@@ -143,7 +143,7 @@ func (d *Document) edit(path string, value *yaml.Node) error {
 	keys := strings.Split(path, ".")
 	wanted := expand(d.root())
 	put(wanted, keys, value)
-	if same(wanted, d.root()) {
+	if equal(wanted, d.root()) {
 		return nil
 	}
 	if text, ok := d.splice(keys, value); !ok || !d.accept(text, wanted) {
@@ -159,15 +159,15 @@ func (d *Document) edit(path string, value *yaml.Node) error {
 // accept makes text the file if it has the wanted meaning.
 func (d *Document) accept(text string, wanted *yaml.Node) bool {
 	tree, err := parse(text)
-	if err != nil || tree == nil || !same(tree, wanted) {
+	if err != nil || tree == nil || !equal(tree, wanted) {
 		return false
 	}
 	d.text, d.tree = text, tree
 	return true
 }
 
-// meaning is a node's data in a form that ignores layout, order and comments.
-func meaning(node *yaml.Node) ([]byte, error) {
+// canonical is a node's data in a form that ignores layout, order and comments.
+func canonical(node *yaml.Node) ([]byte, error) {
 	var data any
 	if err := node.Decode(&data); err != nil {
 		return nil, err
@@ -175,8 +175,8 @@ func meaning(node *yaml.Node) ([]byte, error) {
 	return fmt.Appendf(nil, "%#v", data), nil
 }
 
-func same(a, b *yaml.Node) bool {
-	left, errLeft := meaning(a)
-	right, errRight := meaning(b)
+func equal(a, b *yaml.Node) bool {
+	left, errLeft := canonical(a)
+	right, errRight := canonical(b)
 	return errLeft == nil && errRight == nil && bytes.Equal(left, right)
 }

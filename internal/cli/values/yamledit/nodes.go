@@ -67,11 +67,11 @@ func index(mapping *yaml.Node, key string) int {
 
 // merged returns the mappings that "<<" brings into a mapping, the strongest first.
 func merged(mapping *yaml.Node) []*yaml.Node {
-	at := index(mapping, "<<")
-	if at < 0 || !isMergeKey(mapping.Content[at]) {
+	keyIndex := index(mapping, "<<")
+	if keyIndex < 0 || !isMergeKey(mapping.Content[keyIndex]) {
 		return nil
 	}
-	source := unalias(mapping.Content[at+1])
+	source := unalias(mapping.Content[keyIndex+1])
 	if source.Kind == yaml.SequenceNode {
 		return source.Content
 	}
@@ -79,8 +79,8 @@ func merged(mapping *yaml.Node) []*yaml.Node {
 }
 
 func lookup(mapping *yaml.Node, key string) *yaml.Node {
-	if at := index(mapping, key); at >= 0 {
-		return unalias(mapping.Content[at+1])
+	if keyIndex := index(mapping, key); keyIndex >= 0 {
+		return unalias(mapping.Content[keyIndex+1])
 	}
 	return inherited(mapping, key)
 }
@@ -127,15 +127,15 @@ func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
 	if inherited(mapping, key) != nil {
 		mapping.Content = expand(mapping).Content
 	}
-	at := index(mapping, key)
-	if at < 0 {
+	keyIndex := index(mapping, key)
+	if keyIndex < 0 {
 		if value == nil {
 			return
 		}
-		at = len(mapping.Content)
+		keyIndex = len(mapping.Content)
 		mapping.Content = append(mapping.Content, String(key), newMapping())
 	}
-	old := mapping.Content[at+1]
+	old := mapping.Content[keyIndex+1]
 	if old.Kind == yaml.AliasNode {
 		comment := old.LineComment
 		old = expand(old)
@@ -159,13 +159,13 @@ func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
 		}
 	}
 	if next == nil {
-		mapping.Content = slices.Delete(mapping.Content, at, at+2)
+		mapping.Content = slices.Delete(mapping.Content, keyIndex, keyIndex+2)
 		return
 	}
 	// A Corefile is readable only as a literal block, which a flow mapping cannot hold.
 	mapping.Style &^= yaml.FlowStyle
-	mapping.Content[at+1] = next
-	keepLineComment(mapping.Content[at], old, next)
+	mapping.Content[keyIndex+1] = next
+	keepLineComment(mapping.Content[keyIndex], old, next)
 }
 
 // keepLineComment puts the comment at the end of a key's line where the encoder looks for it.

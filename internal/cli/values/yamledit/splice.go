@@ -27,26 +27,26 @@ func (d *Document) splice(keys []string, value *yaml.Node) (string, bool) {
 	}
 
 	var emptied []*yaml.Node // the keys above that hold nothing else
-	at := index(mapping, keys[0])
-	for at >= 0 && len(keys) > 1 && isBlockMapping(mapping.Content[at+1]) {
-		key := mapping.Content[at]
-		mapping, keys = mapping.Content[at+1], keys[1:]
+	keyIndex := index(mapping, keys[0])
+	for keyIndex >= 0 && len(keys) > 1 && isBlockMapping(mapping.Content[keyIndex+1]) {
+		key := mapping.Content[keyIndex]
+		mapping, keys = mapping.Content[keyIndex+1], keys[1:]
 		if emptied = append(emptied, key); len(mapping.Content) > 2 {
 			emptied = nil
 		}
-		at = index(mapping, keys[0])
+		keyIndex = index(mapping, keys[0])
 	}
 
 	column := mapping.Content[0].Column - 1
 	entry := newMapping()
 	var from, to int
-	if at >= 0 {
-		key := mapping.Content[at]
-		from, to = key.Line-1, entryEnd(lines, key, mapping.Content[at+1])
+	if keyIndex >= 0 {
+		key := mapping.Content[keyIndex]
+		from, to = key.Line-1, entryEnd(lines, key, mapping.Content[keyIndex+1])
 		if to < 0 {
 			return "", false
 		}
-		entry.Content = slices.Clone(mapping.Content[at : at+2])
+		entry.Content = slices.Clone(mapping.Content[keyIndex : keyIndex+2])
 	} else {
 		from = mappingEnd(lines, mapping.Content[len(mapping.Content)-2].Line, column)
 		to = from
