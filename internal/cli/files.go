@@ -7,31 +7,28 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 )
 
+const maxFileSize = 4 << 20
+
 func readFile(path string) ([]byte, error) {
-	data, err := config.Read(path)
+	file, err := os.Open(path) //nolint:gosec // The user names the file.
 	if err != nil {
 		return nil, err
 	}
-	return data, checkSize(path, data)
+	defer file.Close() //nolint:errcheck // It is only read.
+	return readLimited(path, file)
 }
 
 func readLimited(name string, r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, config.MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", name, err)
 	}
-	return data, checkSize(name, data)
-}
-
-func checkSize(name string, data []byte) error {
-	if len(data) > config.MaxSize {
-		return fmt.Errorf("%s is larger than 4 MiB; is it the right file?", name)
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than 4 MiB; is it the right file?", name)
 	}
-	return nil
+	return data, nil
 }
 
 // writeFile replaces a file in one step, so that a full disk cannot leave half of it. An existing

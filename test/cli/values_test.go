@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/values"
+	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -162,7 +162,7 @@ func TestValuesKnowsThePluginsOfTheImage(t *testing.T) {
 		built = append(built, strings.TrimPrefix(name, "dns."))
 	}
 	slices.Sort(built)
-	if diff := cmp.Diff(built, values.ImagePlugins()); diff != "" {
+	if diff := cmp.Diff(built, corefile.Plugins()); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -11,13 +11,8 @@ import (
 )
 
 const (
-	pluginName  = config.Name
-	stockPlugin = "kubernetes"
-
-	// lameduck covers the time that a stopping pod takes to leave the kube-dns Service.
-	lameduck = "lameduck 5s"
-
-	findHostDNS = "`kubectl -n kube-system get service kube-dns` on the host shows it"
+	embeddedKubeconfig = "/data/vcluster/admin.conf"
+	findHostDNS        = "`kubectl -n kube-system get service kube-dns` on the host shows it"
 )
 
 // startingCorefile answers as vCluster's default one does. The passes below make it ours.
@@ -82,47 +77,39 @@ func (w *corefileWriter) run(text string) (_ string, err error) {
 	if w.file, err = corefile.Parse(text); err != nil {
 		return "", err
 	}
-	if !w.anyBlockHas(stockPlugin) && !w.anyBlockHas(pluginName) {
-		return "", errors.New("no server block has the kubernetes plugin, so there is no place for vclusterdns; add one, or remove the key")
+	if err := w.file.Apply(w.dropEmbedded); err != nil {
+		return "", err
 	}
-	for _, pass := range []func(block *corefile.Statement) error{
-		w.dropEmbedded, w.checkPlugins, w.adopt, w.addLameduck, inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules), inPluginBlocks(w.validate),
-	} {
-		for _, block := range w.file.Blocks {
-			if err := pass(block); err != nil {
-				return "", err
-			}
-		}
-		if text, err = w.file.Edited(); err != nil {
-			return "", err
-		}
-		if w.file, err = corefile.Parse(text); err != nil {
-			return "", err
-		}
+	warnings, err := w.file.Convert("inside " + w.options.VCluster.String())
+	if err != nil {
+		return "", err
 	}
-	return text, nil
+	for _, warning := range warnings {
+		w.result.warnf("%s %s", keyCorefile, warning)
+	}
+	err = w.file.Apply(inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules), inPluginBlocks(w.validate))
+	return w.file.String(), err
 }
 
 // inPluginBlocks limits a pass to the server blocks that have our plugin.
 func inPluginBlocks(pass func(block, plugin *corefile.Statement) error) func(*corefile.Statement) error {
 	return func(block *corefile.Statement) error {
-		if plugin := block.Find(pluginName); plugin != nil {
+		if plugin := block.Find(config.Name); plugin != nil {
 			return pass(block, plugin)
 		}
 		return nil
 	}
 }
 
-func (w *corefileWriter) anyBlockHas(words ...string) bool {
-	return slices.ContainsFunc(w.file.Blocks, func(block *corefile.Statement) bool { return block.Find(words...) != nil })
-}
-
-func (w *corefileWriter) addLameduck(block *corefile.Statement) error {
-	switch health := block.Find("health"); {
-	case health != nil && health.Find("lameduck") == nil:
-		w.file.Append(health, lameduck)
-	case block.Find(pluginName) != nil && !w.anyBlockHas("health"):
-		w.result.warnf("%s has no health plugin, so it gets no lameduck; the pod's liveness probe needs one too", keyCorefile)
+// dropEmbedded removes what only vCluster's embedded CoreDNS has: it would keep the pod from starting.
+func (w *corefileWriter) dropEmbedded(block *corefile.Statement) error {
+	if plugin := block.Find("vcluster"); plugin != nil {
+		w.file.Replace(plugin)
+		w.result.notef("%s loses the plugin `vcluster`, which served resolveDNS for the embedded CoreDNS", keyCorefile)
+	}
+	if stock := block.Find(corefile.Stock); stock != nil && stock.Find("kubeconfig", embeddedKubeconfig) != nil {
+		w.file.Replace(stock.Find("kubeconfig", embeddedKubeconfig))
+		w.result.notef("%s loses `kubeconfig %s`, a file that only the embedded CoreDNS has", keyCorefile, embeddedKubeconfig)
 	}
 	return nil
 }
@@ -212,4 +199,21 @@ func servesRoot(block *corefile.Statement) bool {
 		zone, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSuffix(key, ","), "dns://"), ":")
 		return zone == "." || zone == ""
 	})
+}
+
+// validate runs the plugin's own parser, so that a Corefile that would not start is never printed.
+func (w *corefileWriter) validate(block, plugin *corefile.Statement) error {
+	_, err := w.file.Options("Corefile", block, plugin)
+	return err
+}
+
+// validateRule checks one rule by itself, so that the error can name its entry in resolveDNS.
+func (w *corefileWriter) validateRule(r rule) error {
+	text := ". {\nvclusterdns " + w.clusterDomain + " " + defaultDomain + " {\ninside " + w.options.VCluster.String() +
+		"\nhost_dns 192.0.2.1\n" + strings.Join(r.words, " ") + "\n}\n}"
+	_, err := config.ParseCorefile("", []byte(text))
+	if withoutPosition := errors.Unwrap(err); withoutPosition != nil {
+		return withoutPosition
+	}
+	return err
 }

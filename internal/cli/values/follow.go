@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 )
 
@@ -38,7 +39,7 @@ func (w *corefileWriter) followDomain(plugin *corefile.Statement) {
 	switch {
 	case len(plugin.Args()) == 0 || slices.ContainsFunc(plugin.Args(), func(zone string) bool { return canonicalDomain(zone) == w.clusterDomain }):
 	case w.follows:
-		w.file.Reword(plugin, slices.Concat([]string{pluginName, w.clusterDomain}, plugin.Args())...)
+		w.file.Reword(plugin, slices.Concat([]string{config.Name, w.clusterDomain}, plugin.Args())...)
 	default:
 		w.disagrees(keyClusterDomain, "add "+w.clusterDomain+" to the zones there")
 	}

@@ -1,9 +1,10 @@
-// Package corefile edits the text of a Corefile line by line, so that the rest stays as its
+// Package corefile converts a Corefile to our plugin line by line, so that the rest stays as its
 // author wrote it. CoreDNS's own parser cannot serve: it drops comments and order, expands
 // environment variables, and opens the files that `import` names.
 package corefile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +12,7 @@ import (
 	"github.com/coredns/caddy/caddyfile"
 )
 
-// File is a Corefile. Edits are collected, and applied by Edited.
+// File is a Corefile. Edits are collected during a pass of Apply.
 type File struct {
 	// Blocks are the server blocks, snippets and top-level imports.
 	Blocks []*Statement
@@ -103,14 +104,12 @@ func parseBody(tokens []token, usedLine int) (body []*Statement, rest []token, e
 	return body, tokens, nil
 }
 
-// Text returns a statement's lines as they were written, without its own indentation.
-func (f *File) Text(s *Statement) []string {
-	var lines []string
-	for _, line := range f.lines[s.Line-1 : s.End] {
-		lines = append(lines, strings.TrimPrefix(line, f.indent(s)))
-	}
-	return lines
+// Has reports whether any block has this plugin.
+func (f *File) Has(plugin string) bool {
+	return slices.ContainsFunc(f.Blocks, func(block *Statement) bool { return block.Find(plugin) != nil })
 }
+
+func (f *File) String() string { return strings.Join(f.lines, "\n") }
 
 // Replace puts lines in a statement's place; with none, it removes the statement. Here and in
 // the other edits, a leading tab in a new line stands for one level of the file's indentation.
@@ -162,11 +161,26 @@ func (f *File) Append(s *Statement, lines ...string) {
 	f.replaced[s.Line] = slices.Concat([]string{head}, f.indented(f.indent(s)+f.step(), lines), []string{f.indent(s) + "}"})
 }
 
-// Edited returns the text with the edits made.
-func (f *File) Edited() (string, error) {
-	if len(f.before)+len(f.replaced) == 0 {
-		return strings.Join(f.lines, "\n"), f.err
+// Apply calls each pass on every block. A pass sees the text as the last one's edits left it.
+func (f *File) Apply(passes ...func(block *Statement) error) error {
+	for _, pass := range passes {
+		for _, block := range f.Blocks {
+			if err := cmp.Or(pass(block), f.err); err != nil {
+				return err
+			}
+		}
+		if len(f.before)+len(f.replaced) > 0 {
+			edited, err := Parse(f.edited())
+			if err != nil {
+				return err
+			}
+			*f = *edited
+		}
 	}
+	return nil
+}
+
+func (f *File) edited() string {
 	var out []string
 	for i, line := range f.lines {
 		out = append(out, f.before[i+1]...)
@@ -180,7 +194,7 @@ func (f *File) Edited() (string, error) {
 		// With a space at the end of a line, YAML could not hold the text as a literal block.
 		out[i] = strings.TrimRight(line, " \t\r")
 	}
-	return strings.Join(out, "\n"), f.err
+	return strings.Join(out, "\n")
 }
 
 func (f *File) checkEditable(s *Statement) {

@@ -14,17 +14,15 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/vclusterdns/vclusterdns/internal/yamlerr"
 )
-
-const byteOrderMark = "\ufeff"
 
 // Document is one YAML file whose top level is a mapping. Paths are keys joined by dots.
 type Document struct {
 	name        string
 	original    []byte
-	prefix      string // a byte order mark, if the file has one
 	text        string
 	tree        *yaml.Node // the document node; nil if the file holds nothing but comments
 	changed     []string
@@ -33,23 +31,15 @@ type Document struct {
 
 // Parse reads a file. The name is for error messages.
 func Parse(name string, data []byte) (*Document, error) {
-	d := &Document{name: name, original: data}
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		var err error
-		if data, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	text, marked := strings.CutPrefix(string(data), byteOrderMark)
-	if marked {
-		d.prefix = byteOrderMark
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	tree, err := parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s", name, tidy(err))
 	}
-	d.text, d.tree = text, tree
-	return d, nil
+	return &Document{name: name, original: data, text: text, tree: tree}, nil
 }
 
 func parse(text string) (*yaml.Node, error) {
@@ -90,7 +80,10 @@ func (d *Document) Bytes() []byte {
 	if len(d.changed) == 0 {
 		return d.original
 	}
-	return []byte(d.prefix + d.text)
+	if bytes.HasPrefix(d.original, []byte("\ufeff")) {
+		return []byte("\ufeff" + d.text)
+	}
+	return []byte(d.text)
 }
 
 // Changed lists the paths that were set to something new, or deleted.
