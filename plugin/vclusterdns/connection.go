@@ -8,14 +8,13 @@ import (
 	"net/url"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
-	"github.com/vclusterdns/vclusterdns/internal/version"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 )
 
-// connection is what an index is fed from.
+// connection is what an index is read from.
 type connection struct {
 	config *rest.Config
 	scope  watch.Scope
@@ -30,7 +29,6 @@ func loadConnection(options *config.Options) (connection, error) {
 	if err != nil {
 		return connection{}, err
 	}
-	restConfig.UserAgent = config.Name + "/" + version.String()
 	if restConfig.BearerTokenFile != "" {
 		restConfig.BearerToken = "" // a rotated token is the same connection
 	}
@@ -50,22 +48,12 @@ func loadConnection(options *config.Options) (connection, error) {
 }
 
 func loadConfig(options *config.Options) (*rest.Config, error) {
-	if options.Kubeconfig == "" {
-		restConfig, err := rest.InClusterConfig()
-		if err != nil {
-			return nil, options.Lines[config.Name].Errorf("outside a pod, give kubeconfig FILE [CONTEXT]: %w", err)
-		}
+	restConfig, err := kube.Load(options.Kubeconfig, kube.Target{Program: config.Name, Context: options.KubeContext})
+	switch {
+	case err == nil:
 		return restConfig, nil
+	case options.Kubeconfig == "":
+		return nil, options.Lines[config.Name].Errorf("outside a pod, give kubeconfig FILE [CONTEXT]: %w", err)
 	}
-	// The deferred loader would turn to the pod's own account, in another cluster, if the file were empty.
-	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: options.Kubeconfig}
-	file, err := rules.Load()
-	var restConfig *rest.Config
-	if err == nil {
-		restConfig, err = clientcmd.NewNonInteractiveClientConfig(*file, options.KubeContext, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
-	}
-	if err != nil {
-		return nil, options.Lines["kubeconfig"].Errorf("kubeconfig FILE [CONTEXT] cannot use %q: %w", options.Kubeconfig, err)
-	}
-	return restConfig, nil
+	return nil, options.Lines["kubeconfig"].Errorf("kubeconfig FILE [CONTEXT] cannot use %q: %w", options.Kubeconfig, err)
 }

@@ -24,7 +24,7 @@ var (
 	foreign      = describe("exposed_foreign_aliases", "Aliases whose target is a name exposed to another vCluster.")
 )
 
-func init() { prometheus.MustRegister(feedCollector{}) }
+func init() { prometheus.MustRegister(watcherCollector{}) }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(prometheus.BuildFQName(plugin.Namespace, config.Name, name), help, append([]string{"scope", "api"}, labels...), nil)
@@ -43,43 +43,43 @@ func newAnswerCounters(scope string) *answerCounters {
 	return &counters
 }
 
-// feedCollector reads the feeds at each scrape, so a feed that has stopped leaves no series behind.
-type feedCollector struct{}
+// watcherCollector reads the watchers at each scrape, so one that has stopped leaves no series behind.
+type watcherCollector struct{}
 
-func (feedCollector) Describe(out chan<- *prometheus.Desc) {
+func (watcherCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{indexObjects, synced, apiUp, lastContact, foreign} {
 		out <- desc
 	}
 }
 
-func (feedCollector) Collect(out chan<- prometheus.Metric) {
+func (watcherCollector) Collect(out chan<- prometheus.Metric) {
 	type series struct{ scope, api string }
-	groups := map[series][]*lease{}
-	for _, l := range feeds.snapshot() {
-		key := series{l.feed.connection.scope.String(), l.feed.connection.config.Host}
-		groups[key] = append(groups[key], l)
+	groups := map[series][]*block{}
+	for _, b := range watchers.users() {
+		key := series{b.connection.scope.String(), b.connection.config.Host}
+		groups[key] = append(groups[key], b)
 	}
-	for key, leases := range groups {
+	for key, blocks := range groups {
 		gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat([]string{key.scope, key.api}, labels)...)
 		}
-		feed := leases[0].feed
-		size := feed.Index().Size()
+		watcher := blocks[0].watcher
+		size := watcher.Index().Size()
 		gauge(indexObjects, float64(size.Services), "services")
 		gauge(indexObjects, float64(size.Slices), "endpointslices")
 		gauge(indexObjects, float64(size.Endpoints), "endpoints")
 		gauge(indexObjects, float64(size.Namespaces), "namespaces")
-		gauge(synced, oneIf(feed.Index().Synced()))
-		gauge(apiUp, oneIf(feed.Current()))
-		gauge(lastContact, float64(feed.LastContact()))
-		gauge(foreign, float64(countForeignAliases(leases)))
+		gauge(synced, oneIf(watcher.Index().Synced()))
+		gauge(apiUp, oneIf(watcher.Current()))
+		gauge(lastContact, float64(watcher.LastContact()))
+		gauge(foreign, float64(countForeignAliases(blocks)))
 	}
 }
 
-func countForeignAliases(leases []*lease) int {
+func countForeignAliases(blocks []*block) int {
 	aliases := map[string]bool{}
-	for _, l := range leases {
-		for alias := range l.resolver.ForeignAliases() {
+	for _, b := range blocks {
+		for alias := range b.resolver.ForeignAliases() {
 			aliases[alias.String()] = true
 		}
 	}

@@ -30,9 +30,14 @@ type block struct {
 	// options are complete only once every plugin of the block has been set up.
 	options func() *config.Options
 	// resolver is set at start-up, before any listener opens.
-	resolver *resolve.Resolver
-	// first is set in the process's first instance, which replaces none.
-	first bool
+	resolver   *resolve.Resolver
+	connection connection
+	instance   caddy.Context
+	// replaces is set if the block's instance is to take over from a running one.
+	replaces bool
+	// state and watcher belong to the registry.
+	state   state
+	watcher *sharedWatcher
 	// index is the resolver's, once start-up is over. The ready plugin may ask for it before.
 	index   atomic.Pointer[index.Index]
 	hostDNS *hostdns.Client
@@ -57,12 +62,14 @@ func setup(c *caddy.Controller) error {
 			options.ServerAddrs = serverAddrs(server.ListenHosts)
 			return options
 		}),
-		hostDNS: hostdns.New(config.Name, options.HostDNS),
-		outside: newLookupGuard(),
-		answers: newAnswerCounters(connection.scope.String()),
+		connection: connection, instance: c.Context(),
+		replaces: len(caddy.Instances()) > 1 || caddy.IsUpgrade(),
+		hostDNS:  hostdns.New(config.Name, options.HostDNS),
+		outside:  newLookupGuard(),
+		answers:  newAnswerCounters(connection.scope.String()),
 	}
 	server.AddPlugin(func(next plugin.Handler) plugin.Handler { return &handler{block: b, next: next} })
-	b.hook(c, connection)
+	b.hook(c)
 	return nil
 }
 

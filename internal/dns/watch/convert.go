@@ -15,7 +15,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// Scope says which side of the border a cluster is on, and how much of it to read.
+// Scope says whether a cluster is a vCluster or a host, and how much of it to read.
 type Scope struct {
 	// Inside is the vCluster being read. It is zero for a host cluster.
 	Inside vcluster.ID
@@ -45,17 +45,6 @@ func (s Scope) Put(c *index.Index, object runtime.Object) {
 		}
 	case *corev1.Namespace:
 		c.PutNamespace(o.Name)
-	}
-}
-
-func remove(c *index.Index, object runtime.Object) {
-	switch o := object.(type) {
-	case *corev1.Service:
-		c.DeleteService(kubename.Of(o))
-	case *discoveryv1.EndpointSlice:
-		c.DeleteSlice(kubename.Of(o))
-	case *corev1.Namespace:
-		c.DeleteNamespace(o.Name)
 	}
 }
 

@@ -168,23 +168,23 @@ func (l *logLines) all() []string {
 	return slices.Clone(l.lines)
 }
 
-func (api *fakeAPI) newFeed(t *testing.T, scope Scope) (*Feed, *logLines) {
+func (api *fakeAPI) newWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) {
 	t.Helper()
 	log := &logLines{}
-	feed, err := New(&rest.Config{Host: api.url}, scope, log)
+	watcher, err := New(&rest.Config{Host: api.url}, scope, Options{Log: log})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return feed, log
+	return watcher, log
 }
 
-func (api *fakeAPI) runFeed(t *testing.T, scope Scope) (*Feed, *logLines) {
+func (api *fakeAPI) runWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) {
 	t.Helper()
-	feed, log := api.newFeed(t, scope)
+	watcher, log := api.newWatcher(t, scope)
 	var running sync.WaitGroup
-	running.Go(func() { feed.Run(t.Context()) })
+	running.Go(func() { watcher.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	return feed, log
+	return watcher, log
 }
 
 func waitUntil(t *testing.T, what string, condition func() bool) {

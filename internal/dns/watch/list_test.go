@@ -6,11 +6,14 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 )
 
 func manyServices(count int) (objects []runtime.Object) {
@@ -20,8 +23,11 @@ func manyServices(count int) (objects []runtime.Object) {
 	return objects
 }
 
-func sourceOf(feed *Feed, resource string) *source {
-	return feed.sources[slices.IndexFunc(feed.sources, func(s *source) bool { return s.resource.Resource == resource })]
+// minPageSize is the size of a list's first page.
+const minPageSize = 200
+
+func services(w *Watcher) *kube.Watch[*corev1.Service] {
+	return w.watches[0].(*kube.Watch[*corev1.Service])
 }
 
 func TestAListIsStreamedOrElsePaged(t *testing.T) {
@@ -51,13 +57,13 @@ func TestAListIsStreamedOrElsePaged(t *testing.T) {
 			api := startAPI(t)
 			api.hold("services", manyServices(count)...)
 			api.handle("services", test.stream, streamed)
-			feed, _ := api.newFeed(t, inside)
-			inside.Put(feed.index, headless("gone"))
+			watcher, _ := api.newWatcher(t, inside)
+			inside.Put(watcher.index, headless("gone"))
 
-			if version, err := sourceOf(feed, "services").relist(t.Context()); err != nil || version != listVersion {
+			if version, err := services(watcher).Relist(t.Context()); err != nil || version != listVersion {
 				t.Fatalf("got version %q (%v), want %s", version, err, listVersion)
 			}
-			if got, gone := feed.index.Size().Services, feed.index.Service(ref("gone")); got != count || gone != nil {
+			if got, gone := watcher.index.Size().Services, watcher.index.Service(ref("gone")); got != count || gone != nil {
 				t.Errorf("got %d Services, want %d; the deleted one is %v", got, count, gone)
 			}
 			if got := len(api.requests(paged, "services")); got != test.pages {
@@ -78,8 +84,8 @@ func TestALongListGetsLargerPages(t *testing.T) {
 			}
 			write(w, list)
 		}, paged)
-		feed, _ := api.newFeed(t, inside)
-		if _, err := sourceOf(feed, "services").relist(t.Context()); err != nil {
+		watcher, _ := api.newWatcher(t, inside)
+		if _, err := services(watcher).Relist(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		var limits []string
@@ -103,12 +109,12 @@ func TestAListThatFailsTakesNothingAway(t *testing.T) {
 		}
 		writePage(w, r, "services", objects)
 	}, paged)
-	feed, _ := api.newFeed(t, inside)
-	c := feed.index
+	watcher, _ := api.newWatcher(t, inside)
+	c := watcher.index
 	inside.Put(c, alias("link", "old"))
 	inside.Put(c, headless("old"))
 
-	if _, err := sourceOf(feed, "services").relist(t.Context()); err == nil {
+	if _, err := services(watcher).Relist(t.Context()); err == nil {
 		t.Error("half a list passed for a whole one")
 	}
 	if link, old := c.Service(ref("link")), c.Service(ref("old")); link.Target != "old." || old == nil {
@@ -117,44 +123,44 @@ func TestAListThatFailsTakesNothingAway(t *testing.T) {
 }
 
 func TestAnAliasNeverDanglesDuringAList(t *testing.T) {
-	feed, _ := startAPI(t).newFeed(t, inside)
-	c := feed.index
+	watcher, _ := startAPI(t).newWatcher(t, inside)
+	c := watcher.index
 	inside.Put(c, alias("link", "old"))
 	inside.Put(c, headless("old"))
 	inside.Put(c, headless("turned"))
 
-	listing := sourceOf(feed, "services").beginListing()
-	listing.add(alias("link", "z"))
-	listing.add(alias("turned", "z"))
+	listing := services(watcher).Store.BeginList()
+	listing.Add(alias("link", "z"))
+	listing.Add(alias("turned", "z"))
 	if c.Service(ref("link")).Target != "old." || c.Service(ref("turned")).IsAlias() {
 		t.Error("an alias leads to z before z is known")
 	}
-	listing.add(headless("z"))
+	listing.Add(headless("z"))
 	if c.Service(ref("z")) == nil {
 		t.Error("a new Service is held back")
 	}
-	listing.finish()
+	listing.Finish(listVersion)
 	if c.Service(ref("link")).Target != "z." || c.Service(ref("turned")).Target != "z." || c.Service(ref("old")) != nil {
 		t.Error("the index does not agree with the list")
 	}
 }
 
 func TestAnEndpointThatMovedIsNeverMissingDuringAList(t *testing.T) {
-	feed, _ := startAPI(t).newFeed(t, inside)
-	c := feed.index
+	watcher, _ := startAPI(t).newWatcher(t, inside)
+	c := watcher.index
 	inside.Put(c, slice("emptied", "10.0.0.1"))
 	inside.Put(c, slice("shrunk", "10.0.0.2", "10.0.0.3"))
 
-	listing := sourceOf(feed, "endpointslices").beginListing()
-	for _, next := range []runtime.Object{slice("emptied"), slice("shrunk", "10.0.0.3"), slice("z", "10.0.0.1", "10.0.0.2")} {
-		listing.add(next)
+	listing := sliceStore{Watcher: watcher}.BeginList()
+	for _, next := range []*discoveryv1.EndpointSlice{slice("emptied"), slice("shrunk", "10.0.0.3"), slice("z", "10.0.0.1", "10.0.0.2")} {
+		listing.Add(next)
 		for _, addr := range []string{"10.0.0.1", "10.0.0.2", "10.0.0.3"} {
 			if !slices.Contains(endpoints(c), index.Endpoint{Addr: ip(addr)}) {
 				t.Errorf("%s is missing", addr)
 			}
 		}
 	}
-	listing.finish()
+	listing.Finish(listVersion)
 	if got := c.Size(); got.Slices != 2 || got.Endpoints != 3 {
 		t.Errorf("got %+v, want 2 slices with 3 endpoints", got)
 	}

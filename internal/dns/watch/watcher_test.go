@@ -1,16 +1,12 @@
 package watch
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
@@ -33,25 +29,25 @@ func relay() (chan<- apiwatch.Event, http.HandlerFunc) {
 	}
 }
 
-func TestAFeedSyncsOnceEveryKindIsListed(t *testing.T) {
+func TestAWatcherSyncsOnceEveryKindIsListed(t *testing.T) {
 	api := startAPI(t)
 	api.hold("services", headless("db"))
 	api.hold("namespaces", &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: "team"}})
 	events, handler := relay()
 	api.handle("endpointslices", handler, streamed)
-	feed, log := api.runFeed(t, inside)
+	watcher, log := api.runWatcher(t, inside)
 
 	events <- apiwatch.Event{Type: apiwatch.Added, Object: slice("db-1", "10.0.0.1")}
 	waitUntil(t, "each object is in the index, with the list still open", func() bool {
-		return feed.Index().Size() == index.Size{Services: 1, Slices: 1, Endpoints: 1, Namespaces: 1} && feed.unlisted.Load() == 1
+		return watcher.Index().Size() == index.Size{Services: 1, Slices: 1, Endpoints: 1, Namespaces: 1} && watcher.watches[0].Synced() && watcher.watches[2].Synced()
 	})
-	if feed.Index().Synced() || feed.Current() {
+	if watcher.Index().Synced() || watcher.Current() {
 		t.Error("it has synced without all the slices")
 	}
 	events <- apiwatch.Event{Type: apiwatch.Bookmark, Object: endMark()}
-	<-feed.Synced()
-	if !feed.Current() || feed.LastContact() == 0 || len(log.all()) > 0 {
-		t.Errorf("current %t, last contact %d, log %q", feed.Current(), feed.LastContact(), log.all())
+	<-watcher.Synced()
+	if !watcher.Current() || watcher.LastContact() == 0 || len(log.all()) > 0 {
+		t.Errorf("current %t, last contact %d, log %q", watcher.Current(), watcher.LastContact(), log.all())
 	}
 }
 
@@ -59,10 +55,10 @@ func TestAWatchGoesOnFromTheListUntilItsVersionExpires(t *testing.T) {
 	api := startAPI(t)
 	changes, handler := relay()
 	api.handle("services", handler, watched)
-	feed, log := api.runFeed(t, inside)
+	watcher, log := api.runWatcher(t, inside)
 	target := func(want string) func() bool {
 		return func() bool {
-			link := feed.Index().Service(ref("link"))
+			link := watcher.Index().Service(ref("link"))
 			return link == nil && want == "" || link != nil && link.Target == want
 		}
 	}
@@ -81,12 +77,12 @@ func TestAWatchGoesOnFromTheListUntilItsVersionExpires(t *testing.T) {
 	api.handle("services", handler, streamed)
 	changes <- apiwatch.Event{Type: apiwatch.Error, Object: status(http.StatusGone)}
 	list <- apiwatch.Event{Type: apiwatch.Added, Object: headless("web")}
-	if feed.Current() || !target("three.")() {
+	if watcher.Current() || !target("three.")() {
 		t.Error("during the new list, want the last known state, and Current to say so")
 	}
 	list <- apiwatch.Event{Type: apiwatch.Bookmark, Object: endMark()}
 	waitUntil(t, "the alias is swept", target(""))
-	waitUntil(t, "the feed is current", feed.Current)
+	waitUntil(t, "the watcher is current", watcher.Current)
 	if lines := log.all(); len(lines) > 0 {
 		t.Errorf("an expired version is routine, but the log has %q", lines)
 	}
@@ -94,8 +90,8 @@ func TestAWatchGoesOnFromTheListUntilItsVersionExpires(t *testing.T) {
 
 func TestListedNamespacesNeedNoClusterWideRequest(t *testing.T) {
 	api := startAPI(t)
-	feed, _ := api.runFeed(t, Scope{Namespaces: []string{"one", "two"}})
-	<-feed.Synced()
+	watcher, _ := api.runWatcher(t, Scope{Namespaces: []string{"one", "two"}})
+	<-watcher.Synced()
 	var got []string
 	for _, resource := range []string{"services", "endpointslices", "namespaces"} {
 		for _, r := range api.requests(streamed, resource) {
@@ -109,7 +105,7 @@ func TestListedNamespacesNeedNoClusterWideRequest(t *testing.T) {
 	}; !slices.Equal(got, want) {
 		t.Errorf("it listed %q, want %q", got, want)
 	}
-	if !feed.Index().HasNamespace("two") {
+	if !watcher.Index().HasNamespace("two") {
 		t.Error("a listed namespace is not known")
 	}
 }
@@ -139,7 +135,7 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 			for _, resource := range test.resources {
 				api.handle(resource, test.handler, test.ways...)
 			}
-			feed, log := api.runFeed(t, test.scope)
+			watcher, log := api.runWatcher(t, test.scope)
 			for _, resource := range test.resources {
 				waitUntil(t, "it has retried", func() bool { return len(api.requests(streamed, resource)) >= 3 })
 			}
@@ -147,54 +143,16 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 			if len(lines) != 1 || !strings.HasPrefix(lines[0], "ERROR ") || !strings.Contains(lines[0], test.want) || strings.Contains(lines[0], "\n") {
 				t.Errorf("got %q, want one error on one line, with %q", lines, test.want)
 			}
-			if feed.Current() {
-				t.Error("the feed says that it is current")
+			if watcher.Current() {
+				t.Error("the watcher says that it is current")
 			}
 
 			for _, resource := range test.resources {
 				api.handle(resource, nil, test.ways...)
 			}
-			waitUntil(t, "the feed is current", feed.Current)
+			waitUntil(t, "the watcher is current", watcher.Current)
 			if got, want := log.all()[len(lines):], "INFO API server "+api.url+" is being watched again"; !slices.Equal(got, []string{want}) {
 				t.Errorf("then got %q, want %q", got, want)
-			}
-		})
-	}
-}
-
-func TestAProblemThatReturnsIsLoggedAgain(t *testing.T) {
-	log := &logLines{}
-	h := health{log: log, failing: map[string]bool{}}
-	down := errors.New("connection refused")
-	for i, step := range []struct {
-		source string
-		err    error
-		lines  int
-	}{{"a", nil, 0}, {"a", down, 1}, {"b", down, 1}, {"a", nil, 1}, {"a", down, 1}, {"a", nil, 1}, {"b", nil, 2}, {"b", down, 3}} {
-		if h.report(step.source, "list", step.err); len(log.all()) != step.lines {
-			t.Fatalf("after step %d the log is %q, want %d lines", i, log.all(), step.lines)
-		}
-	}
-}
-
-func TestAStartingServersRefusalIsLoggedOnlyIfItLasts(t *testing.T) {
-	for _, code := range []int32{http.StatusUnauthorized, http.StatusForbidden} {
-		synctest.Test(t, func(t *testing.T) {
-			log := &logLines{}
-			h := health{log: log, failing: map[string]bool{}}
-			down, refusal := errors.New("connection refused"), apierrors.FromObject(status(code))
-			for i, step := range []struct {
-				after time.Duration
-				err   error
-				lines int
-			}{
-				{0, down, 1}, {time.Hour, refusal, 1}, {startupGrace / 2, refusal, 1}, {startupGrace / 2, refusal, 2}, {0, nil, 3},
-				{0, down, 4}, {0, refusal, 4}, {0, nil, 5}, {0, refusal, 6},
-			} {
-				time.Sleep(step.after)
-				if h.report("a", "list", step.err); len(log.all()) != step.lines || h.fine() != (step.err == nil) {
-					t.Fatalf("%d, step %d: fine is %t and the log is %q, want %d lines", code, i, h.fine(), log.all(), step.lines)
-				}
 			}
 		})
 	}

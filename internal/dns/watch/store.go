@@ -1,0 +1,115 @@
+package watch
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+)
+
+// A list does not come in the order of writes: an alias can come before its new target, and the
+// slice that an endpoint left before the one it joined. So in these stores what adds goes into the
+// index at once, and what could take an answer away waits for the end of the list.
+
+type serviceStore struct {
+	*Watcher
+	namespace string
+}
+
+func (s serviceStore) Put(o *corev1.Service)    { s.scope.Put(s.index, o) }
+func (s serviceStore) Delete(o *corev1.Service) { s.index.DeleteService(kubename.Of(o)) }
+
+func (s serviceStore) BeginList() kube.List[*corev1.Service] {
+	relist := s.index.BeginRelist(s.namespace)
+	var retargeted []*index.Service
+	return list[*corev1.Service]{
+		add: func(o *corev1.Service) {
+			if service := s.scope.service(o); retargets(s.index, service) {
+				retargeted = append(retargeted, service)
+			} else {
+				s.index.PutService(service)
+			}
+		},
+		finish: func() {
+			for _, alias := range retargeted {
+				s.index.PutService(alias)
+			}
+			relist.SweepServices()
+		},
+	}
+}
+
+type sliceStore struct {
+	*Watcher
+	namespace string
+}
+
+func (s sliceStore) Put(o *discoveryv1.EndpointSlice)    { s.scope.Put(s.index, o) }
+func (s sliceStore) Delete(o *discoveryv1.EndpointSlice) { s.index.DeleteSlice(kubename.Of(o)) }
+
+func (s sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
+	relist := s.index.BeginRelist(s.namespace)
+	var shrunk []*index.Slice
+	return list[*discoveryv1.EndpointSlice]{
+		add: func(o *discoveryv1.EndpointSlice) {
+			switch slice := s.scope.slice(o); {
+			case slice == nil: // left to the sweep
+			case losesEndpoints(s.index, slice):
+				shrunk = append(shrunk, slice)
+			default:
+				s.index.PutSlice(slice)
+			}
+		},
+		finish: func() {
+			for _, slice := range shrunk {
+				s.index.PutSlice(slice)
+			}
+			relist.SweepSlices()
+		},
+	}
+}
+
+type namespaceStore struct{ *Watcher }
+
+func (s namespaceStore) Put(o *corev1.Namespace)    { s.index.PutNamespace(o.Name) }
+func (s namespaceStore) Delete(o *corev1.Namespace) { s.index.DeleteNamespace(o.Name) }
+
+func (s namespaceStore) BeginList() kube.List[*corev1.Namespace] {
+	return list[*corev1.Namespace]{add: s.Put, finish: s.index.BeginRelist("").SweepNamespaces}
+}
+
+type list[T kube.Object] struct {
+	add    func(T)
+	finish func()
+}
+
+func (l list[T]) Add(object T)  { l.add(object) }
+func (l list[T]) Finish(string) { l.finish() }
+
+func retargets(c *index.Index, next *index.Service) bool {
+	old := c.Service(next.Ref)
+	return old != nil && next.IsAlias() && (old.Target != next.Target || old.Absolute != next.Absolute)
+}
+
+func losesEndpoints(c *index.Index, next *index.Slice) bool {
+	known := c.Slices(next.Service)
+	i := slices.IndexFunc(known, func(s *index.Slice) bool { return s.Name == next.Name })
+	if i < 0 {
+		return false
+	}
+	old := known[i]
+	kept := make(map[index.Endpoint]bool, next.Len())
+	for i := range next.Len() {
+		kept[next.At(i)] = true
+	}
+	for i := range old.Len() {
+		if !kept[old.At(i)] {
+			return true
+		}
+	}
+	return false
+}

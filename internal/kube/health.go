@@ -1,0 +1,157 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	// startupGrace is how long after an outage a refusal is put down to the API server's start: it
+	// serves before it has read the accounts and their roles, and refuses everyone until then.
+	startupGrace = 10 * time.Second
+	// probeInterval is how long the API server may be quiet before it is asked for a sign of life,
+	// and how long it then has to give one.
+	probeInterval = 5 * time.Second
+)
+
+// Health tracks what is wrong with the requests to one API server, so that a problem is told once,
+// however often it is retried and however many watches have it. Its hooks must not call it.
+type Health struct {
+	// Server begins a problem's text, as in "the host API server".
+	Server string
+	// Failed is told of a problem that begins, such as "the host API server is unreachable".
+	Failed func(problem string, err error)
+	// Recovered is told when the last problem ends.
+	Recovered func()
+
+	contact atomic.Int64
+
+	mu      sync.Mutex
+	failing map[string]bool // by subject
+	told    []string        // since the last time that all was well
+	down    bool            // since the last refusal
+	quietTo time.Time       // refusals are not told before this
+}
+
+// LastContact is when the API server last answered, in Unix seconds. Zero is never.
+func (h *Health) LastContact() int64 { return h.contact.Load() }
+
+func (h *Health) touch() { h.contact.Store(time.Now().Unix()) }
+
+// Up reports whether the API server has answered, and nothing is failing.
+func (h *Health) Up() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.failing) == 0 && h.LastContact() != 0
+}
+
+// Transport is a wrapper for rest.Config.Wrap. It counts any request that gets no reply, or whose
+// credentials are refused, as a problem.
+func (h *Health) Transport(next http.RoundTripper) http.RoundTripper {
+	return observedTransport{h, next}
+}
+
+type observedTransport struct {
+	health *Health
+	next   http.RoundTripper
+}
+
+func (t observedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	outcome := err
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		outcome = apierrors.NewUnauthorized(response.Status)
+	}
+	t.health.report(request.Context(), "send", "requests", outcome)
+	return response, err
+}
+
+// Probe asks a quiet API server for a sign of life, until ctx ends. A frozen one leaves its
+// watches open and silent.
+func (h *Health) Probe(ctx context.Context, client rest.Interface) {
+	for tick := time.Tick(probeInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		var err error
+		if time.Since(time.Unix(h.LastContact(), 0)) >= probeInterval {
+			if err = client.Get().AbsPath("/version").Timeout(probeInterval).MaxRetries(0).Do(ctx).Error(); answered(err) {
+				h.touch()
+				err = nil
+			}
+		}
+		h.record(ctx, "get", "the version", err)
+	}
+}
+
+// report takes the outcome of a request.
+func (h *Health) report(ctx context.Context, verb, subject string, err error) {
+	if err == nil {
+		h.touch()
+	}
+	h.record(ctx, verb, subject, err)
+}
+
+func (h *Health) record(ctx context.Context, verb, subject string, err error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		delete(h.failing, subject)
+		if len(h.failing) == 0 && len(h.told) > 0 {
+			h.told, h.down, h.quietTo = nil, false, time.Time{}
+			h.Recovered()
+		}
+		return
+	}
+	if h.failing == nil {
+		h.failing = map[string]bool{}
+	}
+	h.failing[subject] = true
+	if problem := h.describe(verb, subject, err); !h.mayBeStarting(err) && !slices.Contains(h.told, problem) {
+		h.told = append(h.told, problem)
+		h.Failed(problem, err)
+	}
+}
+
+func (h *Health) mayBeStarting(err error) bool {
+	if !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
+		h.down = h.down || !answered(err)
+		return false
+	}
+	if h.down {
+		h.down, h.quietTo = false, time.Now().Add(startupGrace)
+	}
+	return time.Now().Before(h.quietTo)
+}
+
+func (h *Health) describe(verb, subject string, err error) string {
+	switch {
+	case apierrors.IsForbidden(err):
+		return fmt.Sprintf("missing permission to %s %s", verb, subject)
+	case apierrors.IsUnauthorized(err):
+		return h.Server + " refuses the credentials"
+	case answered(err):
+		return h.Server + " fails requests"
+	}
+	return h.Server + " is unreachable"
+}
+
+// answered reports whether the API server replied, if only with a refusal.
+func answered(err error) bool {
+	var status apierrors.APIStatus
+	return err == nil || errors.As(err, &status)
+}
