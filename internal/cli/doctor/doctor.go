@@ -1,4 +1,4 @@
-// Package doctor finds what keeps names from working across a vCluster's border, and what an
+// Package doctor finds what keeps names from working inside a vCluster and on its host, and what an
 // install would break. It only reads.
 package doctor
 

@@ -22,7 +22,7 @@ type destination struct {
 	ports     []discoveryv1.EndpointPort
 	pod       *corev1.Pod
 	namespace *corev1.Namespace
-	// future marks a pod that does not run yet. Its address is its Service's, and its own address
+	// future is set for a pod that does not run yet. Its address is its Service's, and its own address
 	// and ports are unknown, so any rule that may turn out to fit it counts.
 	future bool
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
-// Side is a side of the border.
+// Side says where a name is asked: inside a vCluster, or on its host.
 type Side string
 
 // The sides.

@@ -81,14 +81,14 @@ func Explain(s *snapshot.Snapshot, q Question) Report {
 		r.Chains = append(r.Chains, t.Trace(Inside, name, q.qtype))
 	}
 	asWritten := t.Trace(Host, name, q.qtype)
-	beneath, virtual, ok := t.virtualService(name)
+	prefix, virtual, ok := t.virtualService(name)
 	if !ok {
 		r.Chains = append(r.Chains, asWritten)
 		return r
 	}
 
-	r.VirtualName = strings.TrimSuffix(beneath+t.virtualSettings().Name(virtual), ".")
-	hostName := beneath + s.Host.Settings.Name(s.VCluster.HostService(virtual))
+	r.VirtualName = strings.TrimSuffix(prefix+t.virtualSettings().Name(virtual), ".")
+	hostName := prefix + s.Host.Settings.Name(s.VCluster.HostService(virtual))
 	if why := t.whyNoHostName(virtual); why != "" {
 		r.Notes = append(r.Notes, fmt.Sprintf("%s has no host name: %s.", virtual, why))
 	} else {
@@ -158,40 +158,40 @@ func (t *Tracer) exists(name string) bool {
 	if known(Host, name) || t.Inside != nil && known(Inside, name) {
 		return true
 	}
-	beneath, virtual, ok := t.virtualService(name)
-	return ok && t.whyNoHostName(virtual) == "" && known(Host, beneath+t.Host.Settings.Name(t.VCluster.HostService(virtual)))
+	prefix, virtual, ok := t.virtualService(name)
+	return ok && t.whyNoHostName(virtual) == "" && known(Host, prefix+t.Host.Settings.Name(t.VCluster.HostService(virtual)))
 }
 
 // virtualService returns the virtual Service that a name is of, whether as a virtual name or as
 // a host name, and the labels before it. The Service need not exist.
-func (t *Tracer) virtualService(name string) (beneath string, virtual kubename.Ref, ok bool) {
-	beneath, virtual, ok = splitServiceName(name, t.virtualSettings().Config.Zones)
+func (t *Tracer) virtualService(name string) (prefix string, virtual kubename.Ref, ok bool) {
+	prefix, virtual, ok = splitServiceName(name, t.virtualSettings().Config.Zones)
 	if ok && (t.Inside != nil && t.Inside.Index.Service(virtual) != nil || t.Host.Index.Twin(vcluster.Origin{VCluster: t.VCluster, Virtual: virtual}) != nil) {
-		return beneath, virtual, true
+		return prefix, virtual, true
 	}
-	hostBeneath, host, isHostName := splitServiceName(name, []string{t.Host.Settings.Domain()})
+	hostPrefix, host, isHostName := splitServiceName(name, []string{t.Host.Settings.Domain()})
 	if !isHostName {
-		return beneath, virtual, ok
+		return prefix, virtual, ok
 	}
 	// A hashed name cannot be translated back, so it is looked up.
 	switch service := t.Host.Index.Service(host); {
 	case host == kubename.Ref(t.VCluster):
-		return hostBeneath, vcluster.APIService(), true
+		return hostPrefix, vcluster.APIService(), true
 	case service != nil && service.Origin != nil && service.Origin.VCluster == t.VCluster:
-		return hostBeneath, service.Origin.Virtual, true
+		return hostPrefix, service.Origin.Virtual, true
 	case service != nil:
-		return beneath, virtual, ok && virtual == vcluster.APIService()
+		return prefix, virtual, ok && virtual == vcluster.APIService()
 	case host.Namespace != t.VCluster.Namespace:
-		return beneath, virtual, ok
+		return prefix, virtual, ok
 	case t.Inside != nil && t.Inside.Index.ByHostLabel(host.Name) != nil:
-		return hostBeneath, t.Inside.Index.ByHostLabel(host.Name).Ref, true
+		return hostPrefix, t.Inside.Index.ByHostLabel(host.Name).Ref, true
 	default:
 		return "", kubename.Ref{}, false
 	}
 }
 
-// splitServiceName reads [BENEATH.]SERVICE.NAMESPACE.svc.DOMAIN. BENEATH keeps its final dot.
-func splitServiceName(name string, domains []string) (beneath string, service kubename.Ref, ok bool) {
+// splitServiceName reads [PREFIX.]SERVICE.NAMESPACE.svc.DOMAIN. PREFIX keeps its final dot.
+func splitServiceName(name string, domains []string) (prefix string, service kubename.Ref, ok bool) {
 	for _, domain := range domains {
 		before, found := strings.CutSuffix(name, ".svc."+domain)
 		if labels := strings.Split(before, "."); found && len(labels) >= 2 {

@@ -26,7 +26,7 @@ import (
 
 var errPermission = errors.New("missing permission")
 
-// Cluster is one side of the border.
+// Cluster is the host, or a vCluster.
 type Cluster struct {
 	Client kubernetes.Interface
 	Index  *index.Index
