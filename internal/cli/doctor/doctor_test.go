@@ -1,0 +1,126 @@
+package doctor_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vclusterdns/vclusterdns/internal/cli/doctor"
+	st "github.com/vclusterdns/vclusterdns/internal/cli/snapshot/snapshottest"
+)
+
+// A diagnosis is a pair of clusters, and all that doctor finds in it: "CHECK OBJECT", each with a
+// text that the finding holds.
+type diagnosis struct {
+	name     string
+	clusters st.Clusters
+	want     findings
+}
+
+type (
+	findings map[string]string
+	specs    = map[string]string
+)
+
+func (want findings) check(t *testing.T, got []doctor.Finding, report fmt.Stringer) {
+	t.Helper()
+	var seen []string
+	for _, f := range got {
+		key := strings.TrimSpace(string(f.Check) + " " + strings.Trim(f.Object.Namespace+"/"+f.Object.Name, "/"))
+		if text, ok := want[key]; !ok || !strings.Contains(fmt.Sprintf("%+v", f), text) {
+			t.Fatalf("unexpected finding %q; want %q, got:\n%s", key, want, report)
+		}
+		seen = append(seen, key)
+	}
+	if slices.Sort(seen); len(slices.Compact(seen)) != len(want) {
+		t.Fatalf("want %q, got:\n%s", want, report)
+	}
+}
+
+func diagnose(t *testing.T, tests []diagnosis) {
+	t.Helper()
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			report := doctor.Examine(t.Context(), test.clusters.Take(t), doctor.Servers{})
+			test.want.check(t, report.Findings, report)
+		})
+	}
+}
+
+const (
+	web  = "clusterIP: 10.96.1.1, selector: {app: web}, ports: [{name: http, port: 80}]"
+	ours = "labels: {vcluster.loft.sh/controlled-by: vclusterdns}"
+)
+
+func onHost(options ...string) string {
+	return st.Corefile("vclusterdns cluster.local", append([]string{"host"}, options...)...)
+}
+
+func policy(ref, podSelector, egress string) string {
+	return st.Object("networking.k8s.io/v1", "NetworkPolicy", ref, "", "spec: {policyTypes: [Egress], podSelector: {"+podSelector+"}, egress: ["+egress+"]}")
+}
+
+func TestAliases(t *testing.T) {
+	billing := st.Service("prod/billing", "", "clusterIP: 10.96.2.1")
+	toBilling := specs{"shop/pay": st.AliasTo("billing.prod.svc.cluster.local")}
+	diagnose(t, []diagnosis{
+		{"healthy", st.Clusters{Synced: specs{"shop/web": web, "shop/front": st.AliasTo("web.shop"), "shop/mail": st.AliasTo("mail.example.org")}}, nil},
+		{"to nothing", st.Clusters{Synced: specs{"shop/front": st.AliasTo("gone.shop.svc")}},
+			findings{"dangling-alias shop/front": "gone.shop.svc.cluster.local does not exist"}},
+		{"to an address", st.Clusters{Synced: specs{"shop/front": st.AliasTo("192.0.2.7")}}, findings{"dangling-alias shop/front": "EndpointSlice"}},
+		{"to a headless Service without pods", st.Clusters{Synced: specs{"shop/db": "clusterIP: None", "shop/front": st.AliasTo("db.shop")}},
+			findings{"dangling-alias shop/front": "has no ready endpoints"}},
+		{"to itself", st.Clusters{Synced: specs{"shop/ring": st.AliasTo("ring.shop.svc")}}, findings{"looping-alias shop/ring": "comes back to"}},
+		{"to a host Service", st.Clusters{Synced: toBilling, Host: []string{billing}},
+			findings{"dangling-alias shop/pay": "replicate it", "needs-allow-host team/pay-x-shop-x-dev": "`allow_host team/dev prod`"}},
+		{"to a host Service that is allowed and mapped", st.Clusters{Synced: toBilling, Host: []string{billing, onHost("allow_host team/dev prod")},
+			Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/dev", "host_dns 10.96.0.10", "map service prod/billing host-service prod/billing")}}, nil},
+		{"of another vCluster to an exposed name", st.Clusters{Synced: specs{"shop/web": web},
+			Host: []string{onHost("expose team/dev shop"), st.Twin("prod/other", "shop/front", st.AliasTo("web.shop.svc.cluster.local"))}},
+			findings{"alias-to-exposed-name prod/front-x-shop-x-other": "team/web-x-shop-x-dev"}},
+	})
+}
+
+func TestServices(t *testing.T) {
+	quota := func(used string) string {
+		return st.Object("v1", "ResourceQuota", "team/limits", "", "status: {hard: {count/services: 2}, used: {count/services: "+used+"}}")
+	}
+	diagnose(t, []diagnosis{
+		{"no twin", st.Clusters{Inside: []string{st.Service("shop/web", "", web)}}, findings{"missing-twin shop/web": "the syncer's log"}},
+		{"a host Service has the twin's name", st.Clusters{Inside: []string{st.Service("shop/web", "", web)}, Host: []string{st.Service("team/web-x-shop-x-dev", "", "")}},
+			findings{"missing-twin shop/web": "but not its twin's labels"}},
+		{"only the twin has endpoints", st.Clusters{Synced: specs{"shop/web": web}, Host: []string{st.Slice("team/web-x-shop-x-dev", "10.244.0.1", true)}},
+			findings{"lost-endpoints shop/web": "rescueEndpoints"}},
+		{"kube-dns has no ready endpoint", st.Clusters{Inside: []string{st.Slice("kube-system/kube-dns", "10.244.0.1", false)}},
+			findings{"kube-dns-not-ready kube-system/kube-dns": "no pod in the vCluster resolves any name"}},
+		{"room in the quota", st.Clusters{Host: []string{quota("1")}}, nil},
+		{"a full quota", st.Clusters{Host: []string{quota("2")}}, findings{"quota-used-up team/limits": "(2 of 2)"}},
+		{"quotas may not be read", st.Clusters{Forbidden: []string{"resourcequotas"}},
+			findings{"not-checked team": "missing permission to list resourcequotas", "not-checked": "missing permission to list resourcequotas"}},
+	})
+}
+
+func TestReplicas(t *testing.T) {
+	replica := func(metadata string) []string {
+		return []string{st.Service("shop/db", metadata, "clusterIP: None"), st.Slice("shop/db", "10.1.2.3", true)}
+	}
+	diagnose(t, []diagnosis{
+		{"healthy", st.Clusters{Inside: replica(ours)}, nil},
+		{"empty", st.Clusters{Inside: replica(ours)[:1]}, findings{"replica-without-endpoints shop/db": "endpoint-sync's log"}},
+		{"degraded", st.Clusters{Inside: replica(ours + ", annotations: {vclusterdns/degraded: Refused}")}, findings{"replica-degraded shop/db": "Refused"}},
+		{"vCluster's own", st.Clusters{Inside: replica("labels: {vcluster.loft.sh/controlled-by: vcluster}")}, findings{"replica-not-taken-over shop/db": "--chart-values"}},
+		{"behind a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/shut", "", "{to: [{podSelector: {}}]}")}},
+			findings{"replica-blocked shop/db": `"10.1.2.3/32"`}},
+		{"let through by a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/open", "", "{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}")}}, nil},
+	})
+}
+
+func TestCorefiles(t *testing.T) {
+	diagnose(t, []diagnosis{
+		{"installed on both sides", st.Clusters{Host: []string{onHost()}, Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/dev")}}, nil},
+		{"for another vCluster", st.Clusters{Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/other")}},
+			findings{"wrong-vcluster": "--vcluster team/dev"}},
+		{"for other namespaces", st.Clusters{Host: []string{st.Corefile("vclusterdns cluster.local", "host prod")}}, findings{"namespace-not-watched": "Add team"}},
+	})
+}
