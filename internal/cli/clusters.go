@@ -9,13 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
-	"github.com/vclusterdns/vclusterdns/internal/version"
 )
 
 const clustersHelp = `After 'vcluster connect' no flag is needed: the context that it made names the
@@ -53,14 +51,8 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	complete(cmd, "vcluster", cobra.NoFileCompletions)
 }
 
-func loadKubeconfig(path string) (*clientcmdapi.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = path, nil
-	return rules.Load()
-}
-
 func contextNames(path string) []string {
-	config, err := loadKubeconfig(path)
+	config, err := kube.ReadKubeconfig(path)
 	if err != nil {
 		return nil
 	}
@@ -86,13 +78,13 @@ func (f *clusterFlags) source(cmd *cobra.Command) (source snapshot.Source, err e
 	if source.HostCorefile, err = readCorefile(f.hostCorefile); err != nil {
 		return source, err
 	}
-	hostConfig, err := loadKubeconfig(f.kubeconfig)
+	hostConfig, err := kube.ReadKubeconfig(f.kubeconfig)
 	if err != nil {
 		return source, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	virtualConfig, virtualContext := hostConfig, f.virtualContext
 	if f.virtualKubeconfig != "" {
-		if virtualConfig, err = loadKubeconfig(f.virtualKubeconfig); err != nil {
+		if virtualConfig, err = kube.ReadKubeconfig(f.virtualKubeconfig); err != nil {
 			return source, fmt.Errorf("--virtual-kubeconfig: %w", err)
 		}
 		virtualContext = cmp.Or(virtualContext, virtualConfig.CurrentContext)
@@ -128,22 +120,21 @@ func (f *clusterFlags) source(cmd *cobra.Command) (source snapshot.Source, err e
 	return source, nil
 }
 
-func (f *clusterFlags) client(kubeconfig *clientcmdapi.Config, context, server string) (kubernetes.Interface, error) {
-	// Without this check, client-go may settle for http://localhost:8080.
+func (f *clusterFlags) client(kubeconfig *kube.Kubeconfig, context, server string) (kubernetes.Interface, error) {
 	if context == "" {
 		return nil, errors.New("found no kubeconfig with a current context")
 	}
 	if kubeconfig.Contexts[context] == nil {
 		return nil, fmt.Errorf("the kubeconfig has no context %q", context)
 	}
-	overrides := &clientcmd.ConfigOverrides{ClusterInfo: clientcmdapi.Cluster{Server: server}, Timeout: f.timeout}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, context, overrides, nil).ClientConfig()
+	config, err := kubeconfig.RESTConfig(kube.Target{Program: "vclusterdns", Context: context, Server: server})
 	if err != nil {
 		return nil, err
 	}
 	config.QPS = -1 // requests are made one at a time
-	config.UserAgent = "vclusterdns/" + version.String()
-	config.WarningHandler = rest.NoWarnings{}
+	if config.Timeout, err = clientcmd.ParseTimeout(f.timeout); err != nil {
+		return nil, err
+	}
 	return kubernetes.NewForConfig(config)
 }
 

@@ -170,10 +170,10 @@ func (e *exam) checkSettings() {
 			fmt.Sprintf("%s does not watch the namespace %s, so this vCluster's aliases do not resolve on the host.", host.From, e.VCluster.Namespace),
 			fmt.Sprintf("Add %s to the `host` line there, or to resolver.namespaces in the chart.", e.VCluster.Namespace))
 	}
-	if settings.Unread != nil && !settings.Installed {
+	if settings.Unread != nil {
 		e.notChecked(inside("Corefile", kubename.Ref{}), settings.Unread)
 	}
-	if host := e.Host.Settings; host.Unread != nil && !host.Installed {
+	if host := e.Host.Settings; host.Unread != nil {
 		e.notChecked(onHost("Corefile", kubename.Ref{}), host.Unread)
 	}
 }
