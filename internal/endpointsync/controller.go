@@ -18,21 +18,21 @@ import (
 
 const (
 	workers = 16
-	// viewPatience bounds the wait for the view to show our own writes.
-	viewPatience = 10 * time.Second
+	// expectationsTimeout bounds the wait for the cache to show our own writes.
+	expectationsTimeout = 10 * time.Second
 	// hostDomain is where a host alias's target is taken for a host Service.
 	hostDomain = "cluster.local"
 )
 
 // controller works off a queue of Service names in the vCluster.
 type controller struct {
-	options Options
-	client  *client // of the vCluster
-	host    *hostView
-	virtual *virtualView
-	queue   workqueue.TypedRateLimitingInterface[kubename.Ref]
-	ledger  *ledger
-	wanted  atomic.Pointer[wanted]
+	options  Options
+	client   *client // of the vCluster
+	host     *hostCache
+	virtual  *virtualCache
+	queue    workqueue.TypedRateLimitingInterface[kubename.Ref]
+	statuses *statuses
+	wanted   atomic.Pointer[wanted]
 }
 
 // wanted is one version of the config.
@@ -43,11 +43,11 @@ type wanted struct {
 
 func newController(options Options, host, virtual *client) *controller {
 	c := &controller{
-		options: options, client: virtual, ledger: newLedger(),
+		options: options, client: virtual, statuses: newStatuses(),
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[kubename.Ref](20*time.Millisecond, 15*time.Second)),
 	}
-	c.host = &hostView{client: host, changed: c.hostChanged, stateChanged: c.namespaceChanged}
-	c.virtual = newVirtualView(virtual, c.virtualChanged)
+	c.host = &hostCache{client: host, changed: c.hostChanged, stateChanged: c.namespaceChanged}
+	c.virtual = newVirtualCache(virtual, c.virtualChanged)
 	c.wanted.Store(&wanted{})
 	return c
 }
@@ -96,7 +96,7 @@ func (c *controller) configure(ctx context.Context, next config.Config) {
 	}
 	c.host.watch(ctx, namespaces)
 	for _, m := range next.Mappings {
-		c.ledger.expect(m.To)
+		c.statuses.expect(m.To)
 		c.queue.Add(m.To)
 	}
 	for name := range before.byTarget {
@@ -131,7 +131,7 @@ func (c *controller) namespaceChanged(namespace string) {
 		}
 	}
 	if c.options.RescueEndpoints && namespace == c.options.VCluster.Namespace {
-		for _, service := range c.virtual.services.All() {
+		for _, service := range c.virtual.services.List() {
 			c.queue.Add(kubename.Of(service))
 		}
 	}
@@ -159,19 +159,19 @@ func (c *controller) work(ctx context.Context) {
 
 // sync makes one name right. It is safe to repeat, and to break off anywhere.
 func (c *controller) sync(ctx context.Context, name kubename.Ref) {
-	before := c.ledger.get(name)
-	if wait := viewPatience - time.Since(before.written); wait > 0 && !c.virtual.shows(before.unseen) {
+	before := c.statuses.get(name)
+	if wait := expectationsTimeout - time.Since(before.written); wait > 0 && !c.virtual.hasSeen(before.expectations) {
 		c.queue.AddAfter(name, wait) // the watch brings it back sooner
 		return
 	}
-	w := &writer{client: c.client, view: c.virtual, have: c.virtual.objects(name)}
+	w := &writer{client: c.client, cached: c.virtual, have: c.virtual.objects(name)}
 	after := before
 	var err error
 	after.state, after.problem, err = c.replicate(ctx, name, w)
 	if err == nil {
-		after.starvedSince, err = c.rescue(ctx, name, w, before.starvedSince)
+		after.lackingSince, err = c.rescue(ctx, name, w, before.lackingSince)
 	}
-	after.unseen, after.written, after.rescued = w.done, time.Now(), plan.Rescued(w.have)
+	after.expectations, after.written, after.rescued = w.done, time.Now(), plan.Rescued(w.have)
 
 	switch {
 	case ctx.Err() != nil:
@@ -183,7 +183,7 @@ func (c *controller) sync(ctx context.Context, name kubename.Ref) {
 		c.queue.AddRateLimited(name)
 	default:
 		failures.Inc()
-		after.problem = plan.Note{Reason: plan.WriteFailed, Message: err.Error()}
+		after.problem = plan.Event{Reason: plan.WriteFailed, Message: err.Error()}
 		if after.state != "" {
 			after.state = blocked
 		}
@@ -192,40 +192,40 @@ func (c *controller) sync(ctx context.Context, name kubename.Ref) {
 	if after.state == blocked && after.problem != before.problem { // the Service may not say so itself
 		c.client.recordEvent(ctx, w.have.Service, after.problem, false)
 	}
-	c.ledger.put(name, after)
+	c.statuses.put(name, after)
 }
 
-func (c *controller) replicate(ctx context.Context, name kubename.Ref, w *writer) (state, plan.Note, error) {
+func (c *controller) replicate(ctx context.Context, name kubename.Ref, w *writer) (state, plan.Event, error) {
 	now := c.wanted.Load()
 	mapping, mapped := now.byTarget[name]
 	if !mapped {
-		return "", plan.Note{}, prune(ctx, name, w)
+		return "", plan.Event{}, prune(ctx, name, w)
 	}
 	source := c.host.read(mapping.From, func(service *corev1.Service) bool { return plan.CopiesBackends(mapping, service) })
 	if source.forbidden != "" {
-		p := plan.Hold(w.have, "endpoint-sync needs permission to list and watch "+source.forbidden)
-		return blocked, p.Problem, w.carryOut(ctx, p)
+		p := plan.Unreadable(w.have, "endpoint-sync needs permission to list and watch "+source.forbidden)
+		return blocked, p.Problem, w.execute(ctx, p)
 	}
 	if !source.known {
-		return pending, plan.Note{}, nil
+		return pending, plan.Event{}, nil
 	}
 	input := plan.Input{
 		Mapping: mapping, Source: source.Objects, Have: w.have, Names: now.names,
 		Holder: c.virtual.holder(name, plan.Addresses(source.Service)),
 	}
 	p := plan.Replica(input)
-	err := w.carryOut(ctx, p)
+	err := w.execute(ctx, p)
 	if no, ok := errors.AsType[refusal](err); ok {
 		input.Have, input.Refusal = w.have, no.Error()
 		p = plan.Replica(input)
-		err = w.carryOut(ctx, p)
+		err = w.execute(ctx, p)
 	}
 	return stateOf(p.Problem), p.Problem, err
 }
 
 func prune(ctx context.Context, name kubename.Ref, w *writer) error {
 	existed := w.have.Service != nil
-	err := w.carryOut(ctx, plan.Prune(w.have))
+	err := w.execute(ctx, plan.Prune(w.have))
 	if err == nil && existed && w.have.Service == nil {
 		slog.Info("removed a replica that no mapping asks for", "service", name)
 	}

@@ -17,7 +17,7 @@ import (
 // recordEvent puts a note where `kubectl describe` shows it. The Event is named after its content,
 // so that, unlike client-go's recorder, a restart does not repeat it. If it exists, it is counted
 // again only if the thing has happened anew.
-func (c *client) recordEvent(ctx context.Context, service *corev1.Service, note plan.Note, anew bool) {
+func (c *client) recordEvent(ctx context.Context, service *corev1.Service, note plan.Event, anew bool) {
 	if service == nil {
 		return
 	}
@@ -40,7 +40,7 @@ func (c *client) recordEvent(ctx context.Context, service *corev1.Service, note 
 	}
 }
 
-func newEvent(service *corev1.Service, note plan.Note) *corev1.Event {
+func newEvent(service *corev1.Service, note plan.Event) *corev1.Event {
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

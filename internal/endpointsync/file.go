@@ -26,7 +26,7 @@ type file[T any] struct {
 	replaced chan struct{}
 }
 
-func openFile[T any](kind, path string, parse func([]byte) (T, error)) (*file[T], error) {
+func loadFile[T any](kind, path string, parse func([]byte) (T, error)) (*file[T], error) {
 	f := &file[T]{kind: kind, path: path, parse: parse, replaced: make(chan struct{})}
 	data, err := f.read()
 	if err == nil {
@@ -47,7 +47,7 @@ func (f *file[T]) current() (T, <-chan struct{}) {
 	return f.value, f.replaced
 }
 
-func (f *file[T]) follow(ctx context.Context) {
+func (f *file[T]) watch(ctx context.Context) {
 	for ticks := time.Tick(pollInterval); ; {
 		select {
 		case <-ctx.Done():

@@ -15,7 +15,7 @@ func TestAnEditCountsOnceItIsGoodAndHasStoodStill(t *testing.T) {
 		}
 	}
 	save("first")
-	f, err := openFile("config", path, func(data []byte) (string, error) {
+	f, err := loadFile("config", path, func(data []byte) (string, error) {
 		if string(data) == "bad" {
 			return "", errors.New("bad")
 		}

@@ -9,15 +9,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/tools/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vclusterdns/vclusterdns/internal/endpointsync/mirror"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// hostView mirrors host namespaces one by one, so that each needs only a Role and fails alone.
-type hostView struct {
+// hostCache caches host namespaces one by one, so that each needs only a Role and fails alone.
+type hostCache struct {
 	client *client
 	// changed is told of a Service that changed, or, with a nil object, of one whose slices did.
 	changed func(kubename.Ref, *corev1.Service)
@@ -30,13 +30,13 @@ type hostView struct {
 }
 
 type hostNamespace struct {
-	services *mirror.Mirror[*corev1.Service]
-	slices   *mirror.Mirror[*discoveryv1.EndpointSlice]
+	services *cache.Informer[*corev1.Service]
+	slices   *cache.Informer[*discoveryv1.EndpointSlice]
 	stop     context.CancelFunc
 }
 
-// watch makes these the namespaces that are mirrored, until ctx ends.
-func (h *hostView) watch(ctx context.Context, names []string) {
+// watch makes these the namespaces that are cached, until ctx ends.
+func (h *hostCache) watch(ctx context.Context, names []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	next := map[string]*hostNamespace{}
@@ -56,21 +56,21 @@ func (h *hostView) watch(ctx context.Context, names []string) {
 	h.namespaces = next
 }
 
-func (h *hostView) start(ctx context.Context, name string) *hostNamespace {
+func (h *hostCache) start(ctx context.Context, name string) *hostNamespace {
 	ctx, stop := context.WithCancel(ctx)
 	stateChanged := func() { h.stateChanged(name) }
 	namespace := &hostNamespace{
 		stop: stop,
-		services: mirror.New(mirror.Options[*corev1.Service]{
-			Name:   "services in the host namespace " + name,
-			Source: cache.NewListWatchFromClient(h.client.core.RESTClient(), "services", name, fields.Everything()),
-			Slim:   plan.SlimSource, Index: plan.Addresses, StateChanged: stateChanged,
+		services: cache.NewInformer(cache.Options[*corev1.Service]{
+			Name:      "services in the host namespace " + name,
+			Source:    toolscache.NewListWatchFromClient(h.client.core.RESTClient(), "services", name, fields.Everything()),
+			Transform: plan.TransformSource, Index: plan.Addresses, StateChanged: stateChanged,
 			Changed: func(service *corev1.Service) { h.changed(kubename.Of(service), service) },
 		}),
-		slices: mirror.New(mirror.Options[*discoveryv1.EndpointSlice]{
-			Name:   "endpointslices.discovery.k8s.io in the host namespace " + name,
-			Source: cache.NewListWatchFromClient(h.client.discovery.RESTClient(), "endpointslices", name, fields.Everything()),
-			Slim:   plan.SlimSourceSlice, StateChanged: stateChanged,
+		slices: cache.NewInformer(cache.Options[*discoveryv1.EndpointSlice]{
+			Name:      "endpointslices.discovery.k8s.io in the host namespace " + name,
+			Source:    toolscache.NewListWatchFromClient(h.client.discovery.RESTClient(), "endpointslices", name, fields.Everything()),
+			Transform: plan.TransformSourceSlice, StateChanged: stateChanged,
 			Index: func(slice *discoveryv1.EndpointSlice) []string {
 				return []string{slice.Labels[discoveryv1.LabelServiceName]}
 			},
@@ -84,8 +84,8 @@ func (h *hostView) start(ctx context.Context, name string) *hostNamespace {
 	return namespace
 }
 
-// reading is what is known of a host Service.
-type reading struct {
+// lookup is what is known of a host Service.
+type lookup struct {
 	plan.Objects
 	// known is false while a Service's absence would prove nothing.
 	known bool
@@ -93,38 +93,38 @@ type reading struct {
 	forbidden string
 }
 
-func (h *hostView) read(ref kubename.Ref, needsSlices func(*corev1.Service) bool) reading {
+func (h *hostCache) read(ref kubename.Ref, needsSlices func(*corev1.Service) bool) lookup {
 	h.mu.RLock()
 	namespace := h.namespaces[ref.Namespace]
 	h.mu.RUnlock()
 	switch {
 	case namespace == nil:
-		return reading{}
+		return lookup{}
 	case namespace.services.Forbidden():
-		return reading{forbidden: namespace.services.Name()}
-	case !namespace.services.Synced():
-		return reading{}
+		return lookup{forbidden: namespace.services.Name()}
+	case !namespace.services.HasSynced():
+		return lookup{}
 	}
 	service := namespace.services.Get(ref)
 	switch {
 	case !needsSlices(service):
-		return reading{known: true, Objects: plan.Objects{Service: service}}
+		return lookup{known: true, Objects: plan.Objects{Service: service}}
 	case namespace.slices.Forbidden():
-		return reading{forbidden: namespace.slices.Name()}
-	case !namespace.slices.Synced():
-		return reading{}
+		return lookup{forbidden: namespace.slices.Name()}
+	case !namespace.slices.HasSynced():
+		return lookup{}
 	}
-	return reading{known: true, Objects: plan.Objects{Service: service, Slices: namespace.slices.Find(ref.Name)}}
+	return lookup{known: true, Objects: plan.Objects{Service: service, Slices: namespace.slices.ByIndex(ref.Name)}}
 }
 
-// servicesAt returns the mirrored Services that have a ClusterIP.
-func (h *hostView) servicesAt(address string) []*corev1.Service {
+// servicesAt returns the cached Services that have a ClusterIP.
+func (h *hostCache) servicesAt(address string) []*corev1.Service {
 	h.mu.RLock()
 	namespaces := slices.Collect(maps.Values(h.namespaces))
 	h.mu.RUnlock()
 	var found []*corev1.Service
 	for _, namespace := range namespaces {
-		found = append(found, namespace.services.Find(address)...)
+		found = append(found, namespace.services.ByIndex(address)...)
 	}
 	return found
 }

@@ -20,7 +20,7 @@ const releaseAttempts = 5
 
 // Release hands every replica back to vCluster. It may be repeated after a failure.
 func Release(ctx context.Context, options Options) error {
-	kubeconfig, err := options.openVirtual()
+	kubeconfig, err := options.loadVirtual()
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func Release(ctx context.Context, options Options) error {
 	if !options.LeaderElect {
 		return releaseAll(ctx, virtual)
 	}
-	host, err := options.openHost()
+	host, err := options.loadHost()
 	if err != nil {
 		return err
 	}
@@ -40,23 +40,23 @@ func releaseAll(ctx context.Context, virtual *client) error {
 	defer watching.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	view := newVirtualView(virtual, func(kubename.Ref, []string) {})
-	watching.Go(func() { view.run(ctx) })
+	cached := newVirtualCache(virtual, func(kubename.Ref, []string) {})
+	watching.Go(func() { cached.run(ctx) })
 	listing, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := await(listing, view.synced); err != nil {
+	if err := await(listing, cached.synced); err != nil {
 		return fmt.Errorf("nothing was released, because the vCluster could not be listed: %w", err)
 	}
 
 	var group errgroup.Group
 	group.SetLimit(workers)
 	var released, failed atomic.Int64
-	for name := range view.names() {
-		if len(plan.Release(view.objects(name)).Steps) == 0 {
+	for name := range cached.names() {
+		if len(plan.Release(cached.objects(name)).Steps) == 0 {
 			continue
 		}
 		group.Go(func() error {
-			err := release(ctx, virtual, view, name)
+			err := release(ctx, virtual, cached, name)
 			if err != nil {
 				failed.Add(1)
 				slog.Error("not released", "service", name, "error", err)
@@ -74,27 +74,27 @@ func releaseAll(ctx context.Context, virtual *client) error {
 	return nil
 }
 
-func release(ctx context.Context, virtual *client, view *virtualView, name kubename.Ref) error {
+func release(ctx context.Context, virtual *client, cached *virtualCache, name kubename.Ref) error {
 	for attempt := 1; ; attempt++ {
-		w := &writer{client: virtual, view: view, have: view.objects(name)}
-		err := w.carryOut(ctx, plan.Release(w.have))
+		w := &writer{client: virtual, cached: cached, have: cached.objects(name)}
+		err := w.execute(ctx, plan.Release(w.have))
 		if !errors.Is(err, errStale) || attempt == releaseAttempts {
 			return err
 		}
-		time.Sleep(time.Duration(attempt) * 100 * time.Millisecond) // for the view to catch up
+		time.Sleep(time.Duration(attempt) * 100 * time.Millisecond) // for the cache to catch up
 	}
 }
 
 // names returns every Service name that has an object.
-func (v *virtualView) names() sets.Set[kubename.Ref] {
+func (v *virtualCache) names() sets.Set[kubename.Ref] {
 	names := sets.New[kubename.Ref]()
-	for _, service := range v.services.All() {
+	for _, service := range v.services.List() {
 		names.Insert(kubename.Of(service))
 	}
-	for _, endpoints := range v.endpoints.All() {
+	for _, endpoints := range v.endpoints.List() {
 		names.Insert(kubename.Of(endpoints))
 	}
-	for _, slice := range v.slices.All() {
+	for _, slice := range v.slices.List() {
 		names.Insert(plan.ServiceOf(slice))
 	}
 	return names

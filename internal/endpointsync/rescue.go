@@ -27,8 +27,8 @@ func (c *controller) originOf(twin *corev1.Service) (kubename.Ref, bool) {
 // rescue publishes or withdraws a twin's endpoints. It takes and returns the time since which
 // the Service has lacked them, or zero.
 func (c *controller) rescue(ctx context.Context, name kubename.Ref, w *writer, since time.Time) (time.Time, error) {
-	var twin reading
-	if c.options.RescueEndpoints && plan.Starved(w.have) {
+	var twin lookup
+	if c.options.RescueEndpoints && plan.LacksEndpoints(w.have) {
 		twin = c.host.read(c.options.VCluster.HostService(name), func(service *corev1.Service) bool {
 			origin, ok := c.originOf(service)
 			return ok && origin == name
@@ -47,5 +47,5 @@ func (c *controller) rescue(ctx context.Context, name kubename.Ref, w *writer, s
 		c.queue.AddAfter(name, wait)
 		return since, nil
 	}
-	return since, w.carryOut(ctx, plan.Rescue(w.have, twin.Slices))
+	return since, w.execute(ctx, plan.Rescue(w.have, twin.Slices))
 }

@@ -34,25 +34,25 @@ type Replicator struct {
 func New(options Options) (*Replicator, error) {
 	r := &Replicator{options: options}
 	var err error
-	if r.config, err = openFile("config", options.ConfigFile, r.parseConfig); err != nil {
+	if r.config, err = loadFile("config", options.ConfigFile, r.parseConfig); err != nil {
 		return nil, err
 	}
-	if r.virtual, err = options.openVirtual(); err != nil {
+	if r.virtual, err = options.loadVirtual(); err != nil {
 		return nil, err
 	}
-	if r.host, err = options.openHost(); err != nil {
+	if r.host, err = options.loadHost(); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
-func (o Options) openVirtual() (*file[*client], error) {
-	return openFile("kubeconfig", o.VirtualKubeconfig, func([]byte) (*client, error) {
+func (o Options) loadVirtual() (*file[*client], error) {
+	return loadFile("kubeconfig", o.VirtualKubeconfig, func([]byte) (*client, error) {
 		return loadClient("virtual", o.VirtualKubeconfig, o.VirtualServer)
 	})
 }
 
-func (o Options) openHost() (*client, error) {
+func (o Options) loadHost() (*client, error) {
 	host, err := hostClient(o.HostKubeconfig)
 	if err != nil && o.HostKubeconfig != "" {
 		return nil, fmt.Errorf("kubeconfig %s: %w", o.HostKubeconfig, err)
@@ -70,8 +70,8 @@ func (r *Replicator) parseConfig(data []byte) (config.Config, error) {
 
 // Run replicates until ctx ends. A leader that loses its Lease stands for election again.
 func (r *Replicator) Run(ctx context.Context) error {
-	go r.config.follow(ctx)
-	go r.virtual.follow(ctx)
+	go r.config.watch(ctx)
+	go r.virtual.watch(ctx)
 	if !r.options.LeaderElect {
 		return r.write(ctx)
 	}

@@ -10,46 +10,46 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vclusterdns/vclusterdns/internal/endpointsync/mirror"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// virtualView mirrors the whole vCluster: anything may be in a replica's way, or hold its address.
-type virtualView struct {
-	services  *mirror.Mirror[*corev1.Service]
-	endpoints *mirror.Mirror[*corev1.Endpoints]
-	slices    *mirror.Mirror[*discoveryv1.EndpointSlice]
+// virtualCache caches the whole vCluster: anything may be in a replica's way, or hold its address.
+type virtualCache struct {
+	services  *cache.Informer[*corev1.Service]
+	endpoints *cache.Informer[*corev1.Endpoints]
+	slices    *cache.Informer[*discoveryv1.EndpointSlice]
 }
 
-// newVirtualView tells changed of each name whose objects change, with the ClusterIPs of a Service.
-func newVirtualView(c *client, changed func(name kubename.Ref, addresses []string)) *virtualView {
-	everywhere := func(getter cache.Getter, resource string) *cache.ListWatch {
-		return cache.NewListWatchFromClient(getter, resource, metav1.NamespaceAll, fields.Everything())
+// newVirtualCache tells changed of each name whose objects change, with the ClusterIPs of a Service.
+func newVirtualCache(c *client, changed func(name kubename.Ref, addresses []string)) *virtualCache {
+	everywhere := func(getter toolscache.Getter, resource string) *toolscache.ListWatch {
+		return toolscache.NewListWatchFromClient(getter, resource, metav1.NamespaceAll, fields.Everything())
 	}
-	return &virtualView{
-		services: mirror.New(mirror.Options[*corev1.Service]{
+	return &virtualCache{
+		services: cache.NewInformer(cache.Options[*corev1.Service]{
 			Name: "services in the vCluster", Source: everywhere(c.core.RESTClient(), "services"),
-			Slim: plan.SlimService, Index: plan.Addresses,
+			Transform: plan.TransformService, Index: plan.Addresses,
 			Changed: func(service *corev1.Service) { changed(kubename.Of(service), plan.Addresses(service)) },
 		}),
-		endpoints: mirror.New(mirror.Options[*corev1.Endpoints]{
+		endpoints: cache.NewInformer(cache.Options[*corev1.Endpoints]{
 			Name: "endpoints in the vCluster", Source: everywhere(c.core.RESTClient(), "endpoints"),
-			Slim:    plan.SlimEndpoints,
-			Changed: func(endpoints *corev1.Endpoints) { changed(kubename.Of(endpoints), nil) },
+			Transform: plan.TransformEndpoints,
+			Changed:   func(endpoints *corev1.Endpoints) { changed(kubename.Of(endpoints), nil) },
 		}),
-		slices: mirror.New(mirror.Options[*discoveryv1.EndpointSlice]{
+		slices: cache.NewInformer(cache.Options[*discoveryv1.EndpointSlice]{
 			Name: "endpointslices in the vCluster", Source: everywhere(c.discovery.RESTClient(), "endpointslices"),
-			Slim:    plan.SlimSlice,
-			Index:   func(slice *discoveryv1.EndpointSlice) []string { return []string{plan.ServiceOf(slice).String()} },
-			Changed: func(slice *discoveryv1.EndpointSlice) { changed(plan.ServiceOf(slice), nil) },
+			Transform: plan.TransformSlice,
+			Index:     func(slice *discoveryv1.EndpointSlice) []string { return []string{plan.ServiceOf(slice).String()} },
+			Changed:   func(slice *discoveryv1.EndpointSlice) { changed(plan.ServiceOf(slice), nil) },
 		}),
 	}
 }
 
-func (v *virtualView) run(ctx context.Context) {
+func (v *virtualCache) run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { v.services.Run(ctx) })
 	running.Go(func() { v.endpoints.Run(ctx) })
@@ -57,18 +57,18 @@ func (v *virtualView) run(ctx context.Context) {
 	running.Wait()
 }
 
-func (v *virtualView) synced() bool {
-	return v.services.Synced() && v.endpoints.Synced() && v.slices.Synced()
+func (v *virtualCache) synced() bool {
+	return v.services.HasSynced() && v.endpoints.HasSynced() && v.slices.HasSynced()
 }
 
-func (v *virtualView) objects(name kubename.Ref) plan.Objects {
-	return plan.Objects{Service: v.services.Get(name), Endpoints: v.endpoints.Get(name), Slices: v.slices.Find(name.String())}
+func (v *virtualCache) objects(name kubename.Ref) plan.Objects {
+	return plan.Objects{Service: v.services.Get(name), Endpoints: v.endpoints.Get(name), Slices: v.slices.ByIndex(name.String())}
 }
 
 // holder returns a Service of another name that has one of the addresses, or nil.
-func (v *virtualView) holder(name kubename.Ref, addresses []string) *corev1.Service {
+func (v *virtualCache) holder(name kubename.Ref, addresses []string) *corev1.Service {
 	for _, address := range addresses {
-		for _, service := range v.services.Find(address) {
+		for _, service := range v.services.ByIndex(address) {
 			if kubename.Of(service) != name {
 				return service
 			}
@@ -77,17 +77,17 @@ func (v *virtualView) holder(name kubename.Ref, addresses []string) *corev1.Serv
 	return nil
 }
 
-// shows reports whether the view has caught up with these writes.
-func (v *virtualView) shows(done []write) bool {
+// hasSeen reports whether the cache has caught up with these writes.
+func (v *virtualCache) hasSeen(done []write) bool {
 	for _, w := range done {
 		var shown bool
 		switch w.object.(type) {
 		case *corev1.Service:
-			shown = shows(v.services, w)
+			shown = hasSeen(v.services, w)
 		case *corev1.Endpoints:
-			shown = shows(v.endpoints, w)
+			shown = hasSeen(v.endpoints, w)
 		case *discoveryv1.EndpointSlice:
-			shown = shows(v.slices, w)
+			shown = hasSeen(v.slices, w)
 		}
 		if !shown {
 			return false
@@ -96,9 +96,9 @@ func (v *virtualView) shows(done []write) bool {
 	return true
 }
 
-func shows[T mirror.Object](m *mirror.Mirror[T], w write) bool {
+func hasSeen[T cache.Object](m *cache.Informer[T], w write) bool {
 	if !w.deleted {
-		return m.Reached(w.object.GetResourceVersion())
+		return m.HasSeen(w.object.GetResourceVersion())
 	}
 	var none T
 	now := m.Get(kubename.Of(w.object))

@@ -42,13 +42,13 @@ type write struct {
 // vCluster would make a twin.
 type writer struct {
 	client *client
-	view   *virtualView
+	cached *virtualCache
 	// have is kept up to date with the writes, for the next plan.
 	have plan.Objects
 	done []write
 }
 
-func (w *writer) carryOut(ctx context.Context, p plan.Plan) error {
+func (w *writer) execute(ctx context.Context, p plan.Plan) error {
 	for _, step := range p.Steps {
 		if err := w.step(ctx, step); err != nil {
 			return fmt.Errorf("%s: %w", step, err)
@@ -57,8 +57,8 @@ func (w *writer) carryOut(ctx context.Context, p plan.Plan) error {
 	if len(p.Steps) == 0 {
 		return nil
 	}
-	for _, note := range p.News {
-		if note != p.Problem { // the ledger logs that
+	for _, note := range p.Events {
+		if note != p.Problem { // that is logged with the status
 			slog.Info(note.Message, "service", kubename.Of(w.have.Service), "reason", note.Reason)
 		}
 		w.client.recordEvent(ctx, w.have.Service, note, true)
@@ -70,14 +70,14 @@ func (w *writer) step(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err := w.send(ctx, step)
-	if step.Claims && apierrors.IsInvalid(err) && strings.Contains(err.Error(), "already allocated") {
+	if step.RequestsAddress && apierrors.IsInvalid(err) && strings.Contains(err.Error(), "already allocated") {
 		time.Sleep(addressLag)
 		err = w.send(ctx, step)
 	}
 	switch {
 	case apierrors.IsConflict(err), step.Verb == plan.Reset && apierrors.IsNotFound(err):
 		return errStale
-	case step.Claims && refused(err):
+	case step.RequestsAddress && refused(err):
 		return refusal{err}
 	}
 	return err
@@ -101,8 +101,8 @@ func (w *writer) send(ctx context.Context, step plan.Step) error {
 	case *discoveryv1.EndpointSlice:
 		return w.applySlice(ctx, object)
 	case *corev1.Endpoints:
-		if step.Verb == plan.AwaitMirror {
-			return await(ctx, func() bool { return plan.Mirrored(object, w.view.objects(kubename.Of(object)).Slices) })
+		if step.Verb == plan.WaitForMirroring {
+			return await(ctx, func() bool { return plan.Mirrored(object, w.cached.objects(kubename.Of(object)).Slices) })
 		}
 		return w.applyEndpoints(ctx, object)
 	}
@@ -110,7 +110,7 @@ func (w *writer) send(ctx context.Context, step plan.Step) error {
 }
 
 func (w *writer) createService(ctx context.Context, want *corev1.Service) error {
-	// An apply cannot be limited to creating, and the view may not yet show someone's new Service.
+	// An apply cannot be limited to creating, and the cache may not yet show someone's new Service.
 	if _, err := w.client.core.Services(want.Namespace).Get(ctx, want.Name, metav1.GetOptions{}); err == nil {
 		return errStale
 	} else if !apierrors.IsNotFound(err) {
@@ -152,7 +152,7 @@ func (w *writer) patchService(ctx context.Context, verb plan.Verb, want *corev1.
 	if err != nil {
 		return err
 	}
-	plan.SlimService(service)
+	plan.TransformService(service)
 	w.have.Service, w.done = service, append(w.done, write{object: service})
 	return nil
 }
@@ -167,7 +167,7 @@ func (w *writer) applySlice(ctx context.Context, want *discoveryv1.EndpointSlice
 	if err != nil {
 		return err
 	}
-	plan.SlimSlice(slice)
+	plan.TransformSlice(slice)
 	w.forgetSlice(slice.Name)
 	w.have.Slices, w.done = append(w.have.Slices, slice), append(w.done, write{object: slice})
 	return nil
@@ -187,7 +187,7 @@ func (w *writer) applyEndpoints(ctx context.Context, want *corev1.Endpoints) err
 	if err != nil {
 		return err
 	}
-	plan.SlimEndpoints(endpoints)
+	plan.TransformEndpoints(endpoints)
 	w.have.Endpoints, w.done = endpoints, append(w.done, write{object: endpoints})
 	return nil
 }

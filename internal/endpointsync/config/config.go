@@ -1,4 +1,4 @@
-// Package config reads endpoint-sync's list of mappings and names the marks on what it writes.
+// Package config reads endpoint-sync's list of mappings and names the labels and annotations of what it writes.
 // It links no Kubernetes client, so that the CLI can share it.
 package config
 

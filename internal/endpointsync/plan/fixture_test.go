@@ -100,7 +100,7 @@ func after(have Objects, steps []Step) Objects {
 			} else if !applied(service) {
 				service.ManagedFields = append(service.ManagedFields, ourApply)
 			}
-			SlimService(service)
+			TransformService(service)
 			if have.Service = service; step.Verb == Delete {
 				have.Service = nil
 			}
@@ -109,7 +109,7 @@ func after(have Objects, steps []Step) Objects {
 			if step.Verb == Apply {
 				slice := object.DeepCopy()
 				slice.OwnerReferences = []metav1.OwnerReference{{UID: have.Service.UID}}
-				SlimSlice(slice)
+				TransformSlice(slice)
 				have.Slices = append(have.Slices, slice)
 			}
 		case *corev1.Endpoints:
@@ -117,7 +117,7 @@ func after(have Objects, steps []Step) Objects {
 			case Apply:
 				have.Endpoints = object.DeepCopy()
 				have.Endpoints.ManagedFields = []metav1.ManagedFieldsEntry{ourApply}
-				SlimEndpoints(have.Endpoints)
+				TransformEndpoints(have.Endpoints)
 			case Delete:
 				have.Endpoints = nil
 			}

@@ -30,16 +30,16 @@ const (
 	Reset Verb = "reset"
 	// Delete removes an object.
 	Delete Verb = "delete"
-	// AwaitMirror waits until Kubernetes has made slices from an Endpoints object.
-	AwaitMirror Verb = "await the mirror of"
+	// WaitForMirroring waits until Kubernetes has made slices from an Endpoints object.
+	WaitForMirroring Verb = "await the mirror of"
 )
 
 // Step is one request. Object is a *Service, an *EndpointSlice or an *Endpoints.
 type Step struct {
 	Verb   Verb
 	Object metav1.Object
-	// Claims is set if the step asks for an address or a type that the vCluster may refuse.
-	Claims bool
+	// RequestsAddress is set if the step asks for an address or a type that the vCluster may refuse.
+	RequestsAddress bool
 }
 
 func (s Step) String() string {
@@ -76,20 +76,20 @@ const (
 	RescueEnded Reason = "RescueEnded"
 )
 
-// Note is something that users should know about a Service.
-type Note struct {
+// Event is something that users should know about a Service.
+type Event struct {
 	Reason  Reason
 	Message string
 }
 
-func notef(reason Reason, format string, args ...any) Note {
-	return Note{Reason: reason, Message: fmt.Sprintf(format, args...)}
+func eventf(reason Reason, format string, args ...any) Event {
+	return Event{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func (n Note) String() string { return string(n.Reason) + ": " + n.Message }
+func (n Event) String() string { return string(n.Reason) + ": " + n.Message }
 
 // Warning reports whether the note is bad news.
-func (n Note) Warning() bool {
+func (n Event) Warning() bool {
 	return n.Reason != TakenOver && n.Reason != Recovered && n.Reason != RescueEnded
 }
 
@@ -98,8 +98,8 @@ type Plan struct {
 	// Steps are in an order that is safe to break off anywhere.
 	Steps []Step
 	// Problem, unless it is zero, says why the name will not be what its mapping asks for.
-	Problem Note
-	// News becomes true with the steps, and is about a Service that exists after them. A plan
+	Problem Event
+	// Events becomes true with the steps, and is about a Service that exists after them. A plan
 	// without steps has none, so a restart repeats no Event.
-	News []Note
+	Events []Event
 }

@@ -108,8 +108,8 @@ func TestEveryChangeMayBeBrokenOffAnywhere(t *testing.T) {
 					t.Fatalf("%s: the name is empty", where)
 				}
 				resumed := after(halfway, plan(halfway).Steps)
-				if again := plan(resumed); len(again.Steps)+len(again.News) > 0 {
-					t.Fatalf("%s: it does not settle: %q, %v", where, brief(again.Steps), again.News)
+				if again := plan(resumed); len(again.Steps)+len(again.Events) > 0 {
+					t.Fatalf("%s: it does not settle: %q, %v", where, brief(again.Steps), again.Events)
 				}
 			}
 		}
@@ -146,9 +146,9 @@ func TestARefusedAddressIsAskedForAgainOnlyWhenTheCauseChanges(t *testing.T) {
 	expectPlan(t, Replica(in), "apply "+between+"; apply ClusterIP 10.96.0.1", "")
 }
 
-func TestHoldChangesOnlyTheAnnotation(t *testing.T) {
+func TestAnUnreadableSourceChangesOnlyTheAnnotation(t *testing.T) {
 	have := settled(config.LoadBalancer, source(balanced))
-	held := Hold(have, "forbidden")
+	held := Unreadable(have, "forbidden")
 	expectPlan(t, held, "apply LoadBalancer 10.96.0.1", SourceUnreadable)
 	want := maps.Clone(have.Service.Annotations)
 	want[config.AnnotationDegraded] = "SourceUnreadable: forbidden"
@@ -156,7 +156,7 @@ func TestHoldChangesOnlyTheAnnotation(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, have := range []Objects{after(have, held.Steps), vClustersReplica(), {}} {
-		expectPlan(t, Hold(have, "forbidden"), "", SourceUnreadable)
+		expectPlan(t, Unreadable(have, "forbidden"), "", SourceUnreadable)
 	}
 }
 
@@ -215,7 +215,7 @@ func TestRescue(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			plan := Rescue(test.have, test.twin)
 			expectPlan(t, plan, test.steps, "")
-			if got := append(plan.News, Note{})[0].Reason; got != test.news {
+			if got := append(plan.Events, Event{})[0].Reason; got != test.news {
 				t.Errorf("the news is %q, want %q", got, test.news)
 			}
 		})

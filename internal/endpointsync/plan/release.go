@@ -33,7 +33,7 @@ func Release(have Objects) Plan {
 		steps = append(steps, Step{Verb: Apply, Object: endpoints})
 	}
 	if len(ours) > 0 {
-		steps = append(steps, Step{Verb: AwaitMirror, Object: endpoints})
+		steps = append(steps, Step{Verb: WaitForMirroring, Object: endpoints})
 	}
 	return Plan{Steps: slices.Concat(steps, removal, deleteSlices(have.Slices, selectedSlice))}
 }

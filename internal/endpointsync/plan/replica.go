@@ -22,7 +22,7 @@ type Input struct {
 	Names        Names
 	// Holder is another virtual Service that has one of the source's ClusterIPs, if there is one.
 	Holder *corev1.Service
-	// Refusal is the vCluster's reply to a step that Claims, if it has just refused one.
+	// Refusal is the vCluster's reply to a step that RequestsAddress, if it has just refused one.
 	Refusal string
 }
 
@@ -30,33 +30,33 @@ type Input struct {
 type replica struct {
 	service *corev1.Service
 	slices  []*discoveryv1.EndpointSlice
-	problem Note
+	problem Event
 }
 
 // Replica plans one mapping.
 func Replica(in Input) Plan {
 	have := in.Have
 	if have.Service != nil && !isReplica(have.Service) {
-		return Plan{Steps: leftovers(have), Problem: notef(NameTaken,
+		return Plan{Steps: leftovers(have), Problem: eventf(NameTaken,
 			"%s is not a replica, so it is left alone and the host's %s is not replicated to it", in.Mapping.To, in.Mapping.From)}
 	}
 	want := in.want()
 	if have.Service == nil && (want.problem.Reason == SourceMissing || want.problem.Reason == TargetNotReplicated) {
 		return Plan{Steps: leftovers(have), Problem: want.problem}
 	}
-	return Plan{Steps: converge(want, have), Problem: want.problem, News: news(want, have.Service)}
+	return Plan{Steps: converge(want, have), Problem: want.problem, Events: events(want, have.Service)}
 }
 
-// Hold plans a mapping whose source cannot be read: a replica says why, and otherwise stays as it is.
-func Hold(have Objects, why string) Plan {
-	problem := Note{Reason: SourceUnreadable, Message: why}
+// Unreadable plans a mapping whose source cannot be read: a replica says why, and otherwise stays as it is.
+func Unreadable(have Objects, why string) Plan {
+	problem := Event{Reason: SourceUnreadable, Message: why}
 	if !ourService(have.Service) || have.Service.Annotations[config.AnnotationDegraded] == problem.String() {
 		return Plan{Problem: problem}
 	}
 	service := newService(kubename.Of(have.Service), config.ControlledBy, withFamilies(significant(have.Service.Spec)))
-	maps.Copy(service.Annotations, marks(have.Service))
+	maps.Copy(service.Annotations, ownAnnotations(have.Service))
 	service.Annotations[config.AnnotationDegraded] = problem.String()
-	return Plan{Steps: []Step{{Verb: Apply, Object: service}}, Problem: problem, News: []Note{problem}}
+	return Plan{Steps: []Step{{Verb: Apply, Object: service}}, Problem: problem, Events: []Event{problem}}
 }
 
 // Prune plans a name that no mapping has.
@@ -93,20 +93,20 @@ func converge(want replica, have Objects) []Step {
 	return slices.Concat(fill, service, drain, endpoints, stale)
 }
 
-func news(want replica, have *corev1.Service) []Note {
-	var notes []Note
+func events(want replica, have *corev1.Service) []Event {
+	var notes []Event
 	var before string
 	source := want.service.Annotations[config.AnnotationSource]
 	if have != nil {
 		before = have.Annotations[config.AnnotationDegraded]
 		if controlledBy(have) == vcluster.ControlledByVCluster {
-			notes = append(notes, notef(TakenOver, "endpoint-sync now replicates the host's %s in vCluster's place", source))
+			notes = append(notes, eventf(TakenOver, "endpoint-sync now replicates the host's %s in vCluster's place", source))
 		}
 	}
 	switch after := want.service.Annotations[config.AnnotationDegraded]; after {
 	case before:
 	case "":
-		notes = append(notes, notef(Recovered, "the replica follows the host's %s as its mapping asks", source))
+		notes = append(notes, eventf(Recovered, "the replica follows the host's %s as its mapping asks", source))
 	default:
 		notes = append(notes, want.problem)
 	}
@@ -117,14 +117,14 @@ func (in Input) want() replica {
 	var want replica
 	switch source := in.Source.Service; {
 	case source == nil:
-		want = in.withoutSource(notef(SourceMissing, "the host has no Service %s", in.Mapping.From))
+		want = in.withoutSource(eventf(SourceMissing, "the host has no Service %s", in.Mapping.From))
 	case source.Spec.Type == corev1.ServiceTypeExternalName:
 		want = in.alias()
 	default:
 		want = in.withEndpoints()
 	}
 	want.service.Annotations[config.AnnotationSource] = in.Mapping.From.String()
-	if want.problem != (Note{}) {
+	if want.problem != (Event{}) {
 		want.service.Annotations[config.AnnotationDegraded] = want.problem.String()
 	}
 	return want
@@ -135,7 +135,7 @@ func (in Input) service(spec corev1.ServiceSpec) *corev1.Service {
 }
 
 // withoutSource gives up the address and the endpoints, which the host may hand to someone else.
-func (in Input) withoutSource(problem Note) replica {
+func (in Input) withoutSource(problem Event) replica {
 	return replica{service: in.service(headless(portsOf(in.Have.Service))), problem: problem}
 }
 
@@ -143,12 +143,12 @@ func (in Input) alias() replica {
 	source, m := in.Source.Service, in.Mapping
 	target, ok := in.Names.inside(source.Spec.ExternalName, m.To.Namespace)
 	if !ok {
-		return in.withoutSource(notef(TargetNotReplicated,
+		return in.withoutSource(eventf(TargetNotReplicated,
 			"the host's %s is an alias of %s, a host Service that no mapping replicates", m.From, source.Spec.ExternalName))
 	}
 	want := replica{service: in.service(corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target, Ports: portsOf(source)})}
 	if m.Type != config.Headless || m.Endpoints != config.Service {
-		want.problem = notef(TypeUnavailable, "the host's %s is an alias, so the replica is one too, whatever the mapping's type and endpoints", m.From)
+		want.problem = eventf(TypeUnavailable, "the host's %s is an alias, so the replica is one too, whatever the mapping's type and endpoints", m.From)
 	}
 	return want
 }
@@ -174,33 +174,33 @@ func (in Input) withEndpoints() replica {
 	switch {
 	case m.Type == config.Headless:
 	case len(addresses) == 0:
-		want.problem = notef(TypeUnavailable, "type %s needs a source with an address, but the host's %s is headless", m.Type, m.From)
+		want.problem = eventf(TypeUnavailable, "type %s needs a source with an address, but the host's %s is headless", m.Type, m.From)
 	case m.Type == config.LoadBalancer && !balanced:
-		want.problem = notef(TypeUnavailable, "type LoadBalancer needs a source of that type, but the host's %s is a %s", m.From, source.Spec.Type)
+		want.problem = eventf(TypeUnavailable, "type LoadBalancer needs a source of that type, but the host's %s is a %s", m.From, source.Spec.Type)
 	default:
-		want.problem = in.claim(want.service)
+		want.problem = in.requestAddress(want.service)
 	}
 	return want
 }
 
-// claim gives a headless service the source's addresses, or says why not. Each attempt interrupts
+// requestAddress gives a headless service the source's addresses, or says why not. Each attempt interrupts
 // the name, so one that was refused is recorded and not repeated.
-func (in Input) claim(service *corev1.Service) Note {
+func (in Input) requestAddress(service *corev1.Service) Event {
 	source := in.Source.Service
 	addresses := Addresses(source)
 	request := string(in.Mapping.Type) + " " + strings.Join(addresses, ",")
 	switch have := in.Have.Service; {
 	case in.Holder != nil:
-		return notef(AddressRefused, "the replica is headless, because the vCluster's %s has an address of %s", kubename.Of(in.Holder), request)
+		return eventf(AddressRefused, "the replica is headless, because the vCluster's %s has an address of %s", kubename.Of(in.Holder), request)
 	case in.Refusal != "":
 		service.Annotations[config.AnnotationRefused] = request
-		return notef(AddressRefused, "the replica is headless, because the vCluster refused %s: %s", request, in.Refusal)
+		return eventf(AddressRefused, "the replica is headless, because the vCluster refused %s: %s", request, in.Refusal)
 	case have != nil && have.Annotations[config.AnnotationRefused] == request:
 		service.Annotations[config.AnnotationRefused] = request
-		if message, ok := strings.CutPrefix(have.Annotations[config.AnnotationDegraded], Note{Reason: AddressRefused}.String()); ok {
-			return Note{Reason: AddressRefused, Message: message}
+		if message, ok := strings.CutPrefix(have.Annotations[config.AnnotationDegraded], Event{Reason: AddressRefused}.String()); ok {
+			return Event{Reason: AddressRefused, Message: message}
 		}
-		return notef(AddressRefused, "the replica is headless, because the vCluster refused %s", request)
+		return eventf(AddressRefused, "the replica is headless, because the vCluster refused %s", request)
 	}
 	service.Spec.ClusterIP, service.Spec.ClusterIPs = addresses[0], addresses
 	service.Spec = withFamilies(service.Spec)
@@ -208,7 +208,7 @@ func (in Input) claim(service *corev1.Service) Note {
 		service.Spec.Type, service.Spec.AllocateLoadBalancerNodePorts = corev1.ServiceTypeLoadBalancer, new(false)
 		service.Status.LoadBalancer = source.Status.LoadBalancer
 	}
-	return Note{}
+	return Event{}
 }
 
 func outsideAddresses(source *corev1.Service) string {

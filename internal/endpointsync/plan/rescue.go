@@ -11,8 +11,8 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// Starved reports whether a virtual Service has a selector and a twin, but no ready endpoint of its own.
-func Starved(have Objects) bool {
+// LacksEndpoints reports whether a virtual Service has a selector and a twin, but no ready endpoint of its own.
+func LacksEndpoints(have Objects) bool {
 	service := have.Service
 	if service == nil || len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName ||
 		!vcluster.Synced(service.Labels, service.Annotations) {
@@ -27,7 +27,7 @@ func Rescued(have Objects) bool { return slices.ContainsFunc(have.Slices, rescue
 // Rescue plans publishing a twin's endpoints, if it has ready ones. Without, it withdraws them.
 func Rescue(have Objects, twin []*discoveryv1.EndpointSlice) Plan {
 	var want []*discoveryv1.EndpointSlice
-	if Starved(have) && slices.ContainsFunc(twin, HasReady) {
+	if LacksEndpoints(have) && slices.ContainsFunc(twin, HasReady) {
 		want = copySlices(kubename.Of(have.Service), rescueInfix, config.RescueSliceManager, twin)
 	}
 	fill, drain := sliceSteps(want, have, rescueSlice)
@@ -35,9 +35,9 @@ func Rescue(have Objects, twin []*discoveryv1.EndpointSlice) Plan {
 	switch {
 	case len(p.Steps) == 0 || have.Service == nil:
 	case !Rescued(have):
-		p.News = []Note{notef(EndpointsRescued, "the Service has no ready endpoint in the vCluster, so those of its twin on the host are published")}
+		p.Events = []Event{eventf(EndpointsRescued, "the Service has no ready endpoint in the vCluster, so those of its twin on the host are published")}
 	case len(want) == 0:
-		p.News = []Note{notef(RescueEnded, "the endpoints of the twin on the host are withdrawn")}
+		p.Events = []Event{eventf(RescueEnded, "the endpoints of the twin on the host are withdrawn")}
 	}
 	return p
 }

@@ -23,7 +23,7 @@ func Annotations() []string {
 	return []string{config.AnnotationSource, config.AnnotationLoadBalancer, config.AnnotationDegraded, config.AnnotationRefused}
 }
 
-func marks(service *corev1.Service) map[string]string {
+func ownAnnotations(service *corev1.Service) map[string]string {
 	found := map[string]string{}
 	for _, key := range Annotations() {
 		if value, ok := service.Annotations[key]; ok {
@@ -134,12 +134,12 @@ func serviceSteps(want, have *corev1.Service) []Step {
 }
 
 func specSteps(want, have *corev1.Service) []Step {
-	claims := len(Addresses(want)) > 0
+	requestsAddress := len(Addresses(want)) > 0
 	if have == nil {
-		return []Step{{Verb: Apply, Object: want, Claims: claims}}
+		return []Step{{Verb: Apply, Object: want, RequestsAddress: requestsAddress}}
 	}
-	claims = claims && (want.Spec.Type != have.Spec.Type || !slices.Equal(Addresses(want), Addresses(have)))
-	current := sameSpec(want.Spec, have.Spec) && maps.Equal(want.Annotations, marks(have))
+	requestsAddress = requestsAddress && (want.Spec.Type != have.Spec.Type || !slices.Equal(Addresses(want), Addresses(have)))
+	current := sameSpec(want.Spec, have.Spec) && maps.Equal(want.Annotations, ownAnnotations(have))
 	if current && controlledBy(want) == controlledBy(have) && applied(have) {
 		return nil
 	}
@@ -150,14 +150,14 @@ func specSteps(want, have *corev1.Service) []Step {
 			steps[0].Verb = Reset
 		}
 	}
-	if shared(have) && (!sameSpec(want.Spec, have.Spec) || dropsMark(want, have)) {
-		steps = append(steps, Step{Verb: Reset, Object: want, Claims: claims})
-		claims = false
+	if shared(have) && (!sameSpec(want.Spec, have.Spec) || dropsAnnotation(want, have)) {
+		steps = append(steps, Step{Verb: Reset, Object: want, RequestsAddress: requestsAddress})
+		requestsAddress = false
 	}
-	return append(steps, Step{Verb: Apply, Object: want, Claims: claims})
+	return append(steps, Step{Verb: Apply, Object: want, RequestsAddress: requestsAddress})
 }
 
-func dropsMark(want, have *corev1.Service) bool {
+func dropsAnnotation(want, have *corev1.Service) bool {
 	return slices.ContainsFunc(Annotations(), func(key string) bool {
 		_, had := have.Annotations[key]
 		return had && want.Annotations[key] == ""
@@ -168,7 +168,7 @@ func aliasBetween(have *corev1.Service) *corev1.Service {
 	alias := newService(kubename.Of(have), config.ControlledBy, corev1.ServiceSpec{
 		Type: corev1.ServiceTypeExternalName, ExternalName: betweenAddresses, Ports: portsOf(have),
 	})
-	maps.Copy(alias.Annotations, marks(have))
-	alias.Annotations[config.AnnotationDegraded] = notef(AddressChanging, "the replica is an alias for a moment, since a ClusterIP cannot be edited").String()
+	maps.Copy(alias.Annotations, ownAnnotations(have))
+	alias.Annotations[config.AnnotationDegraded] = eventf(AddressChanging, "the replica is an alias for a moment, since a ClusterIP cannot be edited").String()
 	return alias
 }

@@ -1,4 +1,4 @@
-package mirror
+package cache
 
 import (
 	"errors"
@@ -18,29 +18,29 @@ func service(name, version string) *corev1.Service {
 	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name, ResourceVersion: version}}
 }
 
-func TestARelistTellsOfWhatVanishedUnseen(t *testing.T) {
+func TestARelistTellsOfWhatVanishedMeanwhile(t *testing.T) {
 	var told []string
-	m := New(Options[*corev1.Service]{Slim: func(*corev1.Service) {}, Changed: func(s *corev1.Service) { told = append(told, s.Name) }})
-	if m.Synced() {
+	m := NewInformer(Options[*corev1.Service]{Transform: func(*corev1.Service) {}, Changed: func(s *corev1.Service) { told = append(told, s.Name) }})
+	if m.HasSynced() {
 		t.Error("synced before a list")
 	}
 	s := store[*corev1.Service]{m}
 	err := s.Replace([]any{service("gone", "1")}, "9")
-	if !m.Synced() || !m.Reached("9") || m.Reached("10") {
+	if !m.HasSynced() || !m.HasSeen("9") || m.HasSeen("10") {
 		t.Error("it is not at version 9")
 	}
 	told = nil
 	if err := errors.Join(err, s.Replace([]any{service("new", "10")}, "11")); err != nil {
 		t.Fatal(err)
 	}
-	if !slices.Equal(told, []string{"gone", "new"}) || m.Get(kubename.Ref{Namespace: "a", Name: "gone"}) != nil || !m.Reached("10") {
-		t.Errorf("told of %v, and holds %v", told, m.All())
+	if !slices.Equal(told, []string{"gone", "new"}) || m.Get(kubename.Ref{Namespace: "a", Name: "gone"}) != nil || !m.HasSeen("10") {
+		t.Errorf("told of %v, and holds %v", told, m.List())
 	}
 }
 
 func TestOnlyALastingDenialCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := New(Options[*corev1.Service]{})
+		m := NewInformer(Options[*corev1.Service]{})
 		denied, down := apierrors.NewForbidden(corev1.Resource("services"), "", errors.New("no")), errors.New("connection refused")
 		for i, step := range []struct {
 			err       error

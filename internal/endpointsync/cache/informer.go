@@ -1,6 +1,6 @@
-// Package mirror keeps slim, indexed copies of a cluster's objects. Unlike a shared informer, a
-// mirror says when it is forbidden to read, and whether it has caught up with a write.
-package mirror
+// Package cache keeps slim, indexed copies of a cluster's objects. Unlike a shared informer, an
+// Informer says when it is forbidden to read, and whether it has caught up with a write.
+package cache
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
@@ -31,25 +31,25 @@ type Object interface {
 	metav1.Object
 }
 
-// Options says what to mirror, and whom to tell.
+// Options says what to watch, and whom to tell.
 type Options[T Object] struct {
 	// Name is for log lines, such as "services in the host namespace prod".
 	Name   string
-	Source cache.ListerWatcherWithContext
-	// Slim drops what is not needed from an object as it arrives.
-	Slim func(T)
-	// Index gives the keys under which Find finds an object. It may be nil.
+	Source toolscache.ListerWatcherWithContext
+	// Transform drops what is not needed from an object as it arrives.
+	Transform func(T)
+	// Index gives the keys under which ByIndex finds an object. It may be nil.
 	Index func(T) []string
-	// Changed gets both the old and the new state of an object, once the mirror has the new one.
+	// Changed gets both the old and the new state of an object, once the informer has the new one.
 	Changed func(T)
-	// StateChanged is called when Synced or Forbidden may have changed. It may be nil.
+	// StateChanged is called when HasSynced or Forbidden may have changed. It may be nil.
 	StateChanged func()
 }
 
-// Mirror is a copy of one resource. The objects that it returns must not be changed.
-type Mirror[T Object] struct {
+// Informer is a copy of one resource. The objects that it returns must not be changed.
+type Informer[T Object] struct {
 	options Options[T]
-	objects cache.Indexer
+	objects toolscache.Indexer
 
 	mu          sync.Mutex
 	version     string // empty until the first list
@@ -60,31 +60,31 @@ type Mirror[T Object] struct {
 
 const indexName = "index"
 
-// New returns a mirror that is empty until it runs.
-func New[T Object](options Options[T]) *Mirror[T] {
-	indexers := cache.Indexers{}
+// NewInformer returns an informer that is empty until it runs.
+func NewInformer[T Object](options Options[T]) *Informer[T] {
+	indexers := toolscache.Indexers{}
 	if options.Index != nil {
 		indexers[indexName] = func(object any) ([]string, error) { return options.Index(object.(T)), nil }
 	}
 	if options.StateChanged == nil {
 		options.StateChanged = func() {}
 	}
-	return &Mirror[T]{options: options, objects: cache.NewIndexer(cache.MetaNamespaceKeyFunc, indexers)}
+	return &Informer[T]{options: options, objects: toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexers)}
 }
 
-// Run lists and watches until ctx ends. An outage leaves the mirror as it was.
-func (m *Mirror[T]) Run(ctx context.Context) {
+// Run lists and watches until ctx ends. An outage leaves the informer as it was.
+func (m *Informer[T]) Run(ctx context.Context) {
 	var example T
 	quiet := logr.Discard() // it would log every retry
-	source := &cache.ListWatch{ListWithContextFunc: m.list, WatchFuncWithContext: m.watch}
-	cache.NewReflectorWithOptions(source, example, store[T]{m}, cache.ReflectorOptions{
+	source := &toolscache.ListWatch{ListWithContextFunc: m.list, WatchFuncWithContext: m.watch}
+	toolscache.NewReflectorWithOptions(source, example, store[T]{m}, toolscache.ReflectorOptions{
 		Name: m.options.Name, TypeDescription: m.options.Name, Logger: &quiet,
 		// The default waits up to a minute, which is a long time to point at an old address.
 		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 4 * time.Second},
 	}).RunWithContext(logr.NewContext(ctx, quiet))
 }
 
-func (m *Mirror[T]) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+func (m *Informer[T]) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	if options.ResourceVersion == "0" {
 		options.ResourceVersion = "" // a stale list would make a new source look deleted
 	}
@@ -95,7 +95,7 @@ func (m *Mirror[T]) list(ctx context.Context, options metav1.ListOptions) (runti
 	return list, err
 }
 
-func (m *Mirror[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (m *Informer[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	events, err := m.options.Source.WatchWithContext(ctx, options)
 	// A server that cannot stream a list refuses to, and is then asked for a plain one.
 	if err == nil || options.SendInitialEvents == nil {
@@ -104,7 +104,7 @@ func (m *Mirror[T]) watch(ctx context.Context, options metav1.ListOptions) (watc
 	return events, err
 }
 
-func (m *Mirror[T]) report(ctx context.Context, err error) {
+func (m *Informer[T]) report(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -135,24 +135,24 @@ func (m *Mirror[T]) report(ctx context.Context, err error) {
 }
 
 // Name is Options.Name.
-func (m *Mirror[T]) Name() string { return m.options.Name }
+func (m *Informer[T]) Name() string { return m.options.Name }
 
-// Synced reports whether the mirror has had a whole list.
-func (m *Mirror[T]) Synced() bool {
+// HasSynced reports whether the informer has had a whole list.
+func (m *Informer[T]) HasSynced() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.version != ""
 }
 
 // Forbidden reports whether the API server keeps refusing to list or to watch.
-func (m *Mirror[T]) Forbidden() bool {
+func (m *Informer[T]) Forbidden() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.forbidden
 }
 
-// Reached reports whether the mirror has seen the write that gave an object this resource version.
-func (m *Mirror[T]) Reached(version string) bool {
+// HasSeen reports whether the informer has seen the write that gave an object this resource version.
+func (m *Informer[T]) HasSeen(version string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	order, err := resourceversion.CompareResourceVersion(m.version, version)
@@ -160,20 +160,20 @@ func (m *Mirror[T]) Reached(version string) bool {
 }
 
 // Get returns an object, or nil.
-func (m *Mirror[T]) Get(ref kubename.Ref) T {
+func (m *Informer[T]) Get(ref kubename.Ref) T {
 	found, _, _ := m.objects.GetByKey(ref.String())
 	object, _ := found.(T)
 	return object
 }
 
-// Find returns the objects for which Options.Index gives key, in no order.
-func (m *Mirror[T]) Find(key string) []T {
+// ByIndex returns the objects for which Options.Index gives key, in no order.
+func (m *Informer[T]) ByIndex(key string) []T {
 	found, _ := m.objects.ByIndex(indexName, key)
 	return typed[T](found)
 }
 
-// All returns every object, in no order.
-func (m *Mirror[T]) All() []T { return typed[T](m.objects.List()) }
+// List returns every object, in no order.
+func (m *Informer[T]) List() []T { return typed[T](m.objects.List()) }
 
 func typed[T Object](objects []any) []T {
 	all := make([]T, len(objects))

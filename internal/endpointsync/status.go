@@ -19,7 +19,7 @@ const (
 	pending  state = "pending"
 )
 
-func stateOf(problem plan.Note) state {
+func stateOf(problem plan.Event) state {
 	switch problem.Reason {
 	case "":
 		return ready
@@ -29,27 +29,27 @@ func stateOf(problem plan.Note) state {
 	return degraded
 }
 
-// record is what is remembered of a name between two attempts. Losing it loses nothing.
-type record struct {
+// status is what is remembered of a name between two attempts. Losing it loses nothing.
+type status struct {
 	state   state
-	problem plan.Note
-	// unseen are writes that the view may not show yet, the last of them made at written.
-	unseen  []write
-	written time.Time
-	// starvedSince is when the Service began to lack endpoints that its twin has.
-	starvedSince time.Time
+	problem plan.Event
+	// expectations are writes that the cache may not show yet, the last of them made at written.
+	expectations []write
+	written      time.Time
+	// lackingSince is when the Service began to lack endpoints that its twin has.
+	lackingSince time.Time
 	rescued      bool
 }
 
-// ledger holds the records, and keeps the metrics and the log in step with them.
-type ledger struct {
-	mu      sync.Mutex
-	records map[kubename.Ref]record
+// statuses holds the status of each name, and keeps the metrics and the log in step with them.
+type statuses struct {
+	mu     sync.Mutex
+	byName map[kubename.Ref]status
 }
 
-func newLedger() *ledger {
+func newStatuses() *statuses {
 	resetCounts()
-	return &ledger{records: map[kubename.Ref]record{}}
+	return &statuses{byName: map[kubename.Ref]status{}}
 }
 
 func resetCounts() {
@@ -59,30 +59,30 @@ func resetCounts() {
 	rescuedServices.Set(0)
 }
 
-func (l *ledger) get(name kubename.Ref) record {
+func (l *statuses) get(name kubename.Ref) status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.records[name]
+	return l.byName[name]
 }
 
 // expect counts a new mapping as pending.
-func (l *ledger) expect(name kubename.Ref) {
+func (l *statuses) expect(name kubename.Ref) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if r := l.records[name]; r.state == "" {
+	if r := l.byName[name]; r.state == "" {
 		r.state = pending
 		l.replace(name, r)
 	}
 }
 
-func (l *ledger) put(name kubename.Ref, r record) {
+func (l *statuses) put(name kubename.Ref, r status) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.replace(name, r)
 }
 
-func (l *ledger) replace(name kubename.Ref, r record) {
-	old := l.records[name]
+func (l *statuses) replace(name kubename.Ref, r status) {
+	old := l.byName[name]
 	if old.state != r.state {
 		old.state.count(-1)
 		r.state.count(1)
@@ -92,12 +92,12 @@ func (l *ledger) replace(name kubename.Ref, r record) {
 	} else if old.rescued && !r.rescued {
 		rescuedServices.Dec()
 	}
-	if r.problem != old.problem && r.problem != (plan.Note{}) {
+	if r.problem != old.problem && r.problem != (plan.Event{}) {
 		slog.Warn(r.problem.Message, "service", name, "reason", r.problem.Reason)
 	}
-	l.records[name] = r
-	if r.state == "" && r.problem == (plan.Note{}) && len(r.unseen) == 0 && r.starvedSince.IsZero() && !r.rescued {
-		delete(l.records, name)
+	l.byName[name] = r
+	if r.state == "" && r.problem == (plan.Event{}) && len(r.expectations) == 0 && r.lackingSince.IsZero() && !r.rescued {
+		delete(l.byName, name)
 	}
 }
 

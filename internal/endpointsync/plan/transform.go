@@ -12,31 +12,31 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// The Slim functions cut an object down, in place, to what a plan reads. Each may be repeated.
+// The Transform functions cut an object down, in place, to what a plan reads. Each may be repeated.
 
-// SlimSource slims a host Service.
-func SlimSource(service *corev1.Service) {
+// TransformSource slims a host Service.
+func TransformSource(service *corev1.Service) {
 	slimMeta(&service.ObjectMeta)
 	service.ManagedFields, service.OwnerReferences, service.Spec.Selector = nil, nil, nil
 }
 
-// SlimSourceSlice slims a host slice.
-func SlimSourceSlice(slice *discoveryv1.EndpointSlice) {
+// TransformSourceSlice slims a host slice.
+func TransformSourceSlice(slice *discoveryv1.EndpointSlice) {
 	slimMeta(&slice.ObjectMeta)
 	slice.ManagedFields, slice.OwnerReferences = nil, nil
 	slice.Endpoints = portable(slice.Endpoints)
 }
 
-// SlimService slims a virtual Service.
-func SlimService(service *corev1.Service) {
+// TransformService slims a virtual Service.
+func TransformService(service *corev1.Service) {
 	slimMeta(&service.ObjectMeta)
 	if !isReplica(service) {
 		service.ManagedFields, service.Spec.Ports = nil, nil
 	}
 }
 
-// SlimSlice slims a virtual slice. Of someone else's it matters only whether it has a ready endpoint.
-func SlimSlice(slice *discoveryv1.EndpointSlice) {
+// TransformSlice slims a virtual slice. Of someone else's it matters only whether it has a ready endpoint.
+func TransformSlice(slice *discoveryv1.EndpointSlice) {
 	slimMeta(&slice.ObjectMeta)
 	slice.ManagedFields = nil
 	if OurSlice(slice) {
@@ -49,8 +49,8 @@ func SlimSlice(slice *discoveryv1.EndpointSlice) {
 	}
 }
 
-// SlimEndpoints slims a virtual Endpoints object.
-func SlimEndpoints(endpoints *corev1.Endpoints) {
+// TransformEndpoints slims a virtual Endpoints object.
+func TransformEndpoints(endpoints *corev1.Endpoints) {
 	slimMeta(&endpoints.ObjectMeta)
 	if controlledBy(endpoints) == "" {
 		endpoints.ManagedFields, endpoints.Subsets = nil, nil

@@ -1,14 +1,14 @@
-package mirror
+package cache
 
-import "k8s.io/client-go/tools/cache"
+import toolscache "k8s.io/client-go/tools/cache"
 
-// store is the side of a mirror that its Reflector writes to.
-type store[T Object] struct{ *Mirror[T] }
+// store is the side of an informer that its Reflector writes to.
+type store[T Object] struct{ *Informer[T] }
 
 // Transformer slims a streamed list as it arrives, so that it is never held whole.
-func (s store[T]) Transformer() cache.TransformFunc {
+func (s store[T]) Transformer() toolscache.TransformFunc {
 	return func(object any) (any, error) {
-		s.options.Slim(object.(T))
+		s.options.Transform(object.(T))
 		return object, nil
 	}
 }
@@ -19,7 +19,7 @@ func (s store[T]) Delete(object any) error { return s.change(object.(T), s.objec
 func (store[T]) Resync() error             { return nil }
 
 func (s store[T]) change(object T, write func(any) error) error {
-	s.options.Slim(object)
+	s.options.Transform(object)
 	old, existed, err := s.objects.Get(object)
 	if err != nil {
 		return err
@@ -36,9 +36,9 @@ func (s store[T]) change(object T, write func(any) error) error {
 }
 
 func (s store[T]) Replace(list []any, version string) error {
-	old, current := s.All(), typed[T](list)
+	old, current := s.List(), typed[T](list)
 	for _, object := range current {
-		s.options.Slim(object)
+		s.options.Transform(object)
 	}
 	if err := s.objects.Replace(list, version); err != nil {
 		return err

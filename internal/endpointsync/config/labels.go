@@ -2,7 +2,7 @@ package config
 
 import "github.com/vclusterdns/vclusterdns/internal/vcluster"
 
-// The marks on the objects that endpoint-sync writes. They are stored in users' clusters, so
+// The labels and annotations on the objects that endpoint-sync writes. They are stored in users' clusters, so
 // every later release has to recognise them.
 const (
 	// ControlledBy is our value of vcluster.LabelControlledBy.
