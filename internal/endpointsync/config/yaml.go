@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,10 +15,18 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/yamlerr"
 )
 
-// field is one entry of a YAML mapping. The key is kept for its line.
-type field struct {
-	key, value *yaml.Node
+// maxKeys bounds a mapping that is decoded: the library compares each key with every other.
+const maxKeys = 10000
+
+var repeatedKey = regexp.MustCompile(`line (\d+): mapping key (".*") already defined at line (\d+)`)
+
+// Error is a mistake at a known line.
+type Error struct {
+	Line    int
+	Problem string
 }
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Problem) }
 
 func errorAt(node *yaml.Node, format string, args ...any) error {
 	return &Error{Line: node.Line, Problem: fmt.Sprintf(format, args...)}
@@ -38,17 +48,15 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 }
 
 func followAlias(node *yaml.Node) *yaml.Node {
-	if node != nil && node.Kind == yaml.AliasNode {
+	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-func isNull(node *yaml.Node) bool { return node == nil || node.ShortTag() == "!!null" }
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
-func isString(node *yaml.Node) bool {
-	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!str"
-}
+func isString(node *yaml.Node) bool { return node.ShortTag() == "!!str" }
 
 func describe(node *yaml.Node) string {
 	switch {
@@ -63,83 +71,56 @@ func describe(node *yaml.Node) string {
 	}
 }
 
-func items(list *yaml.Node, what string) ([]*yaml.Node, error) {
-	if isNull(list) {
+// fields holds a mapping's values, merged ones included.
+type fields map[string]yaml.Node
+
+// get returns a null node for a key that is absent.
+func (f fields) get(key string) *yaml.Node { return followAlias(new(f[key])) }
+
+// decodeFields has the library merge and check a mapping's keys. If some are named, others are refused.
+func decodeFields(mapping *yaml.Node, what string, known ...string) (found fields, err error) {
+	switch mapping = followAlias(mapping); {
+	case isNull(mapping):
 		return nil, nil
+	case mapping.Kind != yaml.MappingNode:
+		return nil, errorAt(mapping, "%s wants keys and values, got %s", what, describe(mapping))
+	case len(mapping.Content) > 2*maxKeys:
+		return nil, errorAt(mapping, "%s has more than %d keys", what, maxKeys)
 	}
-	if list.Kind != yaml.SequenceNode {
-		return nil, errorAt(list, "%s wants a list, got %s", what, describe(list))
+	for i, node := range mapping.Content {
+		if node.Kind == yaml.AliasNode && node.Alias.Line == mapping.Line && node.Alias.Column == mapping.Column {
+			// It is merged into itself, which adds nothing, and which the library refuses
+			mapping.Content[i] = &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}
+		}
+	}
+	if err := mapping.Decode(&found); err != nil {
+		if at := repeatedKey.FindStringSubmatch(err.Error()); at != nil {
+			return nil, fmt.Errorf("line %s: %.140s is already set at line %s; keep one", at[1], at[2], at[3])
+		}
+		return nil, errorAt(mapping, "%s: %s", what, strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	for _, key := range slices.Sorted(maps.Keys(found)) {
+		if len(known) > 0 && !slices.Contains(known, key) {
+			return nil, errorAt(keyNode(mapping, key), "unknown key %.140q in %s; the keys are %s", key, what, strings.Join(known, ", "))
+		}
+	}
+	return found, nil
+}
+
+// keyNode returns a key for its line, or the mapping if the key was merged into it.
+func keyNode(mapping *yaml.Node, key string) *yaml.Node {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if pair[0].Value == key {
+			return pair[0]
+		}
+	}
+	return mapping
+}
+
+func (f fields) list(key string) ([]*yaml.Node, error) {
+	list := f.get(key)
+	if !isNull(list) && list.Kind != yaml.SequenceNode {
+		return nil, errorAt(list, "%s wants a list, got %s", key, describe(list))
 	}
 	return list.Content, nil
-}
-
-// fields returns a mapping's entries, merged ones included. An absent mapping has none.
-func fields(mapping *yaml.Node, what string) (map[string]field, error) {
-	found := map[string]field{}
-	if isNull(mapping) {
-		return found, nil
-	}
-	// Depth first, and the first value of a key stays: that is YAML's order of precedence.
-	visited := map[*yaml.Node]bool{}
-	for pending := []*yaml.Node{mapping}; len(pending) > 0; {
-		node := followAlias(pending[len(pending)-1])
-		pending = pending[:len(pending)-1]
-		if visited[node] {
-			continue
-		}
-		visited[node] = true
-		merged, err := addOwnFields(found, node, what)
-		if err != nil {
-			return nil, err
-		}
-		for _, next := range slices.Backward(merged) {
-			pending = append(pending, next)
-		}
-	}
-	return found, nil
-}
-
-// addOwnFields adds the keys that found lacks, and returns the mappings that `<<` merges in.
-func addOwnFields(found map[string]field, mapping *yaml.Node, what string) ([]*yaml.Node, error) {
-	if mapping.Kind != yaml.MappingNode {
-		return nil, errorAt(mapping, "%s wants keys and values, got %s", what, describe(mapping))
-	}
-	var merged []*yaml.Node
-	lines := map[string]int{}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, value := followAlias(pair[0]), followAlias(pair[1])
-		if line, repeated := lines[key.Value]; repeated {
-			return nil, errorAt(key, "%s is already set at line %d; keep one", describe(key), line)
-		}
-		lines[key.Value] = key.Line
-		switch {
-		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = value.Content
-		case key.ShortTag() == "!!merge":
-			merged = []*yaml.Node{value}
-		case found[key.Value].key == nil:
-			found[key.Value] = field{key: key, value: value}
-		}
-	}
-	return merged, nil
-}
-
-func knownFields(mapping *yaml.Node, what string, known ...string) (map[string]field, error) {
-	found, err := fields(mapping, what)
-	if err != nil {
-		return nil, err
-	}
-	var unknown []*yaml.Node
-	for name, f := range found {
-		if !slices.Contains(known, name) {
-			unknown = append(unknown, f.key)
-		}
-	}
-	if len(unknown) > 0 {
-		first := slices.MinFunc(unknown, func(a, b *yaml.Node) int {
-			return slices.Compare([]int{a.Line, a.Column}, []int{b.Line, b.Column})
-		})
-		return nil, errorAt(first, "unknown key %s in %s; the keys are %s", describe(first), what, strings.Join(known, ", "))
-	}
-	return found, nil
 }
