@@ -13,6 +13,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -27,7 +28,7 @@ const (
 // controller works off a queue of Service names in the vCluster.
 type controller struct {
 	options  Options
-	client   *client // of the vCluster
+	client   *kube.Client // of the vCluster
 	host     *hostCache
 	virtual  *virtualCache
 	queue    workqueue.TypedRateLimitingInterface[kubename.Ref]
@@ -41,7 +42,7 @@ type wanted struct {
 	names    plan.Names
 }
 
-func newController(options Options, host, virtual *client) *controller {
+func newController(options Options, host, virtual *kube.Client) *controller {
 	c := &controller{
 		options: options, client: virtual, statuses: newStatuses(),
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[kubename.Ref](20*time.Millisecond, 15*time.Second)),
@@ -190,7 +191,7 @@ func (c *controller) sync(ctx context.Context, name kubename.Ref) {
 		c.queue.AddRateLimited(name)
 	}
 	if after.state == blocked && after.problem != before.problem { // the Service may not say so itself
-		c.client.recordEvent(ctx, w.have.Service, after.problem, false)
+		recordEvent(ctx, c.client, w.have.Service, after.problem, false)
 	}
 	c.statuses.put(name, after)
 }

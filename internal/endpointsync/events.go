@@ -11,19 +11,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // recordEvent puts a note where `kubectl describe` shows it. The Event is named after its content,
 // so that, unlike client-go's recorder, a restart does not repeat it. If it exists, it is counted
 // again only if the thing has happened anew.
-func (c *client) recordEvent(ctx context.Context, service *corev1.Service, note plan.Event, anew bool) {
+func recordEvent(ctx context.Context, c *kube.Client, service *corev1.Service, note plan.Event, anew bool) {
 	if service == nil {
 		return
 	}
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	events := c.core.Events(service.Namespace)
+	events := c.Core.Events(service.Namespace)
 	event := newEvent(service, note)
 	existing, err := events.Get(request, event.Name, metav1.GetOptions{})
 	switch {

@@ -8,17 +8,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // hostCache caches host namespaces one by one, so that each needs only a Role and fails alone.
 type hostCache struct {
-	client *client
+	client *kube.Client
 	// changed is told of a Service that changed, or, with a nil object, of one whose slices did.
 	changed func(kubename.Ref, *corev1.Service)
 	// stateChanged is told of a namespace that was listed, forbidden or allowed again.
@@ -61,16 +60,18 @@ func (h *hostCache) start(ctx context.Context, name string) *hostNamespace {
 	stateChanged := func() { h.stateChanged(name) }
 	namespace := &hostNamespace{
 		stop: stop,
-		services: cache.NewInformer(cache.Options[*corev1.Service]{
-			Name:      "services in the host namespace " + name,
-			Source:    toolscache.NewListWatchFromClient(h.client.core.RESTClient(), "services", name, fields.Everything()),
-			Transform: plan.TransformSource, Index: plan.Addresses, StateChanged: stateChanged,
+		services: cache.NewInformer(&kube.Watch[*corev1.Service]{
+			Name: "services in the host namespace " + name, StateChanged: stateChanged,
+			Client: h.client.Core.RESTClient(), Resource: "services", Namespace: name,
+		}, cache.Handlers[*corev1.Service]{
+			Transform: plan.TransformSource, Index: plan.Addresses,
 			Changed: func(service *corev1.Service) { h.changed(kubename.Of(service), service) },
 		}),
-		slices: cache.NewInformer(cache.Options[*discoveryv1.EndpointSlice]{
-			Name:      "endpointslices.discovery.k8s.io in the host namespace " + name,
-			Source:    toolscache.NewListWatchFromClient(h.client.discovery.RESTClient(), "endpointslices", name, fields.Everything()),
-			Transform: plan.TransformSourceSlice, StateChanged: stateChanged,
+		slices: cache.NewInformer(&kube.Watch[*discoveryv1.EndpointSlice]{
+			Name: "endpointslices.discovery.k8s.io in the host namespace " + name, StateChanged: stateChanged,
+			Client: h.client.Discovery.RESTClient(), Resource: "endpointslices", Namespace: name,
+		}, cache.Handlers[*discoveryv1.EndpointSlice]{
+			Transform: plan.TransformSourceSlice,
 			Index: func(slice *discoveryv1.EndpointSlice) []string {
 				return []string{slice.Labels[discoveryv1.LabelServiceName]}
 			},
@@ -101,8 +102,8 @@ func (h *hostCache) read(ref kubename.Ref, needsSlices func(*corev1.Service) boo
 	case namespace == nil:
 		return lookup{}
 	case namespace.services.Forbidden():
-		return lookup{forbidden: namespace.services.Name()}
-	case !namespace.services.HasSynced():
+		return lookup{forbidden: namespace.services.Name}
+	case !namespace.services.Synced():
 		return lookup{}
 	}
 	service := namespace.services.Get(ref)
@@ -110,8 +111,8 @@ func (h *hostCache) read(ref kubename.Ref, needsSlices func(*corev1.Service) boo
 	case !needsSlices(service):
 		return lookup{known: true, Objects: plan.Objects{Service: service}}
 	case namespace.slices.Forbidden():
-		return lookup{forbidden: namespace.slices.Name()}
-	case !namespace.slices.HasSynced():
+		return lookup{forbidden: namespace.slices.Name}
+	case !namespace.slices.Synced():
 		return lookup{}
 	}
 	return lookup{known: true, Objects: plan.Objects{Service: service, Slices: namespace.slices.ByIndex(ref.Name)}}

@@ -8,21 +8,24 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // leaderLock returns the vCluster's Lease, to be held under a name that no other process has.
-func leaderLock(host *client, vc vcluster.ID) resourcelock.Interface {
+func leaderLock(host *kube.Client, vc vcluster.ID) (resourcelock.Interface, error) {
 	hostname, _ := os.Hostname()
+	leases, err := coordinationclient.NewForConfigAndClient(host.Config, host.HTTP)
 	return &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: vc.Namespace, Name: config.LeaseName(vc)},
-		Client:     host.leases,
+		Client:     leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
-	}
+	}, err
 }
 
 // leadOnce waits for the lock and runs work, whose context ends if the lock is lost. The lock is

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -32,10 +33,14 @@ func Release(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	return leadOnce(ctx, leaderLock(host, options.VCluster), func(ctx context.Context) error { return releaseAll(ctx, virtual) })
+	lock, err := leaderLock(host, options.VCluster)
+	if err != nil {
+		return err
+	}
+	return leadOnce(ctx, lock, func(ctx context.Context) error { return releaseAll(ctx, virtual) })
 }
 
-func releaseAll(ctx context.Context, virtual *client) error {
+func releaseAll(ctx context.Context, virtual *kube.Client) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -74,7 +79,7 @@ func releaseAll(ctx context.Context, virtual *client) error {
 	return nil
 }
 
-func release(ctx context.Context, virtual *client, cached *virtualCache, name kubename.Ref) error {
+func release(ctx context.Context, virtual *kube.Client, cached *virtualCache, name kubename.Ref) error {
 	for attempt := 1; ; attempt++ {
 		w := &writer{client: virtual, cached: cached, have: cached.objects(name)}
 		err := w.execute(ctx, plan.Release(w.have))

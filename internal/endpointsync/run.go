@@ -8,6 +8,7 @@ import (
 	"log/slog"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
@@ -25,9 +26,9 @@ type Options struct {
 // Replicator keeps one vCluster's replicas right.
 type Replicator struct {
 	options Options
-	host    *client
+	host    *kube.Client
 	config  *file[config.Config]
-	virtual *file[*client]
+	virtual *file[*kube.Client]
 }
 
 // New reads the files. It sends no request, so a cluster that is down does not stop the start.
@@ -46,14 +47,14 @@ func New(options Options) (*Replicator, error) {
 	return r, nil
 }
 
-func (o Options) loadVirtual() (*file[*client], error) {
-	return loadFile("kubeconfig", o.VirtualKubeconfig, func([]byte) (*client, error) {
-		return loadClient("virtual", o.VirtualKubeconfig, o.VirtualServer)
+func (o Options) loadVirtual() (*file[*kube.Client], error) {
+	return loadFile("kubeconfig", o.VirtualKubeconfig, func([]byte) (*kube.Client, error) {
+		return connect("virtual", o.VirtualKubeconfig, o.VirtualServer)
 	})
 }
 
-func (o Options) loadHost() (*client, error) {
-	host, err := hostClient(o.HostKubeconfig)
+func (o Options) loadHost() (*kube.Client, error) {
+	host, err := connect("host", o.HostKubeconfig, "")
 	if err != nil && o.HostKubeconfig != "" {
 		return nil, fmt.Errorf("kubeconfig %s: %w", o.HostKubeconfig, err)
 	}
@@ -75,7 +76,10 @@ func (r *Replicator) Run(ctx context.Context) error {
 	if !r.options.LeaderElect {
 		return r.write(ctx)
 	}
-	lock := leaderLock(r.host, r.options.VCluster)
+	lock, err := leaderLock(r.host, r.options.VCluster)
+	if err != nil {
+		return err
+	}
 	for ctx.Err() == nil {
 		if err := leadOnce(ctx, lock, r.write); err != nil && ctx.Err() == nil {
 			return err

@@ -7,13 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
-	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -25,23 +23,23 @@ type virtualCache struct {
 }
 
 // newVirtualCache tells changed of each name whose objects change, with the ClusterIPs of a Service.
-func newVirtualCache(c *client, changed func(name kubename.Ref, addresses []string)) *virtualCache {
-	everywhere := func(getter toolscache.Getter, resource string) *toolscache.ListWatch {
-		return toolscache.NewListWatchFromClient(getter, resource, metav1.NamespaceAll, fields.Everything())
-	}
+func newVirtualCache(c *kube.Client, changed func(name kubename.Ref, addresses []string)) *virtualCache {
 	return &virtualCache{
-		services: cache.NewInformer(cache.Options[*corev1.Service]{
-			Name: "services in the vCluster", Source: everywhere(c.core.RESTClient(), "services"),
+		services: cache.NewInformer(&kube.Watch[*corev1.Service]{
+			Name: "services in the vCluster", Client: c.Core.RESTClient(), Resource: "services",
+		}, cache.Handlers[*corev1.Service]{
 			Transform: plan.TransformService, Index: plan.Addresses,
 			Changed: func(service *corev1.Service) { changed(kubename.Of(service), plan.Addresses(service)) },
 		}),
-		endpoints: cache.NewInformer(cache.Options[*corev1.Endpoints]{
-			Name: "endpoints in the vCluster", Source: everywhere(c.core.RESTClient(), "endpoints"),
+		endpoints: cache.NewInformer(&kube.Watch[*corev1.Endpoints]{
+			Name: "endpoints in the vCluster", Client: c.Core.RESTClient(), Resource: "endpoints",
+		}, cache.Handlers[*corev1.Endpoints]{
 			Transform: plan.TransformEndpoints,
 			Changed:   func(endpoints *corev1.Endpoints) { changed(kubename.Of(endpoints), nil) },
 		}),
-		slices: cache.NewInformer(cache.Options[*discoveryv1.EndpointSlice]{
-			Name: "endpointslices in the vCluster", Source: everywhere(c.discovery.RESTClient(), "endpointslices"),
+		slices: cache.NewInformer(&kube.Watch[*discoveryv1.EndpointSlice]{
+			Name: "endpointslices in the vCluster", Client: c.Discovery.RESTClient(), Resource: "endpointslices",
+		}, cache.Handlers[*discoveryv1.EndpointSlice]{
 			Transform: plan.TransformSlice,
 			Index:     func(slice *discoveryv1.EndpointSlice) []string { return []string{plan.ServiceOf(slice).String()} },
 			Changed:   func(slice *discoveryv1.EndpointSlice) { changed(plan.ServiceOf(slice), nil) },
@@ -58,7 +56,7 @@ func (v *virtualCache) run(ctx context.Context) {
 }
 
 func (v *virtualCache) synced() bool {
-	return v.services.HasSynced() && v.endpoints.HasSynced() && v.slices.HasSynced()
+	return v.services.Synced() && v.endpoints.Synced() && v.slices.Synced()
 }
 
 func (v *virtualCache) objects(name kubename.Ref) plan.Objects {
@@ -96,7 +94,7 @@ func (v *virtualCache) hasSeen(done []write) bool {
 	return true
 }
 
-func hasSeen[T cache.Object](m *cache.Informer[T], w write) bool {
+func hasSeen[T kube.Object](m *cache.Informer[T], w write) bool {
 	if !w.deleted {
 		return m.HasSeen(w.object.GetResourceVersion())
 	}

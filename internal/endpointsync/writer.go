@@ -17,6 +17,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -41,7 +42,7 @@ type write struct {
 // writer carries out plans for one name. It never sends a POST or a PUT of a Service, for which
 // vCluster would make a twin.
 type writer struct {
-	client *client
+	client *kube.Client
 	cached *virtualCache
 	// have is kept up to date with the writes, for the next plan.
 	have plan.Objects
@@ -61,7 +62,7 @@ func (w *writer) execute(ctx context.Context, p plan.Plan) error {
 		if note != p.Problem { // that is logged with the status
 			slog.Info(note.Message, "service", kubename.Of(w.have.Service), "reason", note.Reason)
 		}
-		w.client.recordEvent(ctx, w.have.Service, note, true)
+		recordEvent(ctx, w.client, w.have.Service, note, true)
 	}
 	return nil
 }
@@ -111,7 +112,7 @@ func (w *writer) send(ctx context.Context, step plan.Step) error {
 
 func (w *writer) createService(ctx context.Context, want *corev1.Service) error {
 	// An apply cannot be limited to creating, and the cache may not yet show someone's new Service.
-	if _, err := w.client.core.Services(want.Namespace).Get(ctx, want.Name, metav1.GetOptions{}); err == nil {
+	if _, err := w.client.Core.Services(want.Namespace).Get(ctx, want.Name, metav1.GetOptions{}); err == nil {
 		return errStale
 	} else if !apierrors.IsNotFound(err) {
 		return err
@@ -122,7 +123,7 @@ func (w *writer) createService(ctx context.Context, want *corev1.Service) error 
 	}
 	writes.Inc()
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: want.Namespace}}
-	_, err = w.client.core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: config.FieldManager})
+	_, err = w.client.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: config.FieldManager})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		// Not wrapped: it must not be taken for a refusal of the Service's address.
 		return errors.New("create its namespace: " + err.Error())
@@ -148,7 +149,7 @@ func (w *writer) patchService(ctx context.Context, verb plan.Verb, want *corev1.
 		return err
 	}
 	writes.Inc()
-	service, err := w.client.core.Services(want.Namespace).Patch(ctx, want.Name, kind, patch, options, subresources...)
+	service, err := w.client.Core.Services(want.Namespace).Patch(ctx, want.Name, kind, patch, options, subresources...)
 	if err != nil {
 		return err
 	}
@@ -163,7 +164,7 @@ func (w *writer) applySlice(ctx context.Context, want *discoveryv1.EndpointSlice
 		return err
 	}
 	writes.Inc()
-	slice, err := w.client.discovery.EndpointSlices(want.Namespace).Patch(ctx, want.Name, types.ApplyPatchType, patch, applyOptions(true))
+	slice, err := w.client.Discovery.EndpointSlices(want.Namespace).Patch(ctx, want.Name, types.ApplyPatchType, patch, applyOptions(true))
 	if err != nil {
 		return err
 	}
@@ -183,7 +184,7 @@ func (w *writer) applyEndpoints(ctx context.Context, want *corev1.Endpoints) err
 		return err
 	}
 	writes.Inc()
-	endpoints, err := w.client.core.Endpoints(want.Namespace).Patch(ctx, want.Name, types.ApplyPatchType, patch, applyOptions(true))
+	endpoints, err := w.client.Core.Endpoints(want.Namespace).Patch(ctx, want.Name, types.ApplyPatchType, patch, applyOptions(true))
 	if err != nil {
 		return err
 	}
@@ -200,13 +201,13 @@ func (w *writer) delete(ctx context.Context, object metav1.Object) error {
 	switch object.(type) {
 	case *corev1.Service:
 		options.Preconditions.ResourceVersion = new(object.GetResourceVersion()) // it may just have been claimed
-		err = w.client.core.Services(namespace).Delete(ctx, name, *options)
+		err = w.client.Core.Services(namespace).Delete(ctx, name, *options)
 		w.have.Service = nil
 	case *discoveryv1.EndpointSlice:
-		err = w.client.discovery.EndpointSlices(namespace).Delete(ctx, name, *options)
+		err = w.client.Discovery.EndpointSlices(namespace).Delete(ctx, name, *options)
 		w.forgetSlice(name)
 	case *corev1.Endpoints:
-		err = w.client.core.Endpoints(namespace).Delete(ctx, name, *options)
+		err = w.client.Core.Endpoints(namespace).Delete(ctx, name, *options)
 		w.have.Endpoints = nil
 	}
 	if err != nil && !apierrors.IsNotFound(err) {

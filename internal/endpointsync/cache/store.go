@@ -1,58 +1,51 @@
 package cache
 
-import toolscache "k8s.io/client-go/tools/cache"
+import (
+	"github.com/vclusterdns/vclusterdns/internal/kube"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+)
 
-// store is the side of an informer that its Reflector writes to.
-type store[T Object] struct{ *Informer[T] }
+// store is the side of an informer that its watch writes to. The indexer fails only for an object
+// without metadata.
+type store[T kube.Object] struct{ *Informer[T] }
 
-// Transformer slims a streamed list as it arrives, so that it is never held whole.
-func (s store[T]) Transformer() toolscache.TransformFunc {
-	return func(object any) (any, error) {
-		s.options.Transform(object.(T))
-		return object, nil
-	}
-}
+func (s store[T]) Put(object T)            { s.change(object, s.objects.Update) }
+func (s store[T]) Delete(object T)         { s.change(object, s.objects.Delete) }
+func (s store[T]) BeginList() kube.List[T] { return &list[T]{store: s} }
 
-func (s store[T]) Add(object any) error    { return s.change(object.(T), s.objects.Add) }
-func (s store[T]) Update(object any) error { return s.change(object.(T), s.objects.Update) }
-func (s store[T]) Delete(object any) error { return s.change(object.(T), s.objects.Delete) }
-func (store[T]) Resync() error             { return nil }
-
-func (s store[T]) change(object T, write func(any) error) error {
-	s.options.Transform(object)
-	old, existed, err := s.objects.Get(object)
-	if err != nil {
-		return err
-	}
-	if err := write(object); err != nil {
-		return err
-	}
+func (s store[T]) change(object T, write func(any) error) {
+	s.handlers.Transform(object)
+	var none T
+	old := s.Get(kubename.Of(object))
+	_ = write(object)
 	s.advance(object.GetResourceVersion())
-	if existed {
-		s.options.Changed(old.(T))
+	if old != none {
+		s.handlers.Changed(old)
 	}
-	s.options.Changed(object)
-	return nil
-}
-
-func (s store[T]) Replace(list []any, version string) error {
-	old, current := s.List(), typed[T](list)
-	for _, object := range current {
-		s.options.Transform(object)
-	}
-	if err := s.objects.Replace(list, version); err != nil {
-		return err
-	}
-	s.advance(version)
-	for _, object := range append(old, current...) {
-		s.options.Changed(object)
-	}
-	s.options.StateChanged()
-	return nil
+	s.handlers.Changed(object)
 }
 
 func (s store[T]) advance(version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.version = version
+}
+
+type list[T kube.Object] struct {
+	store[T]
+	added []any
+}
+
+func (l *list[T]) Add(object T) {
+	l.handlers.Transform(object)
+	l.added = append(l.added, object)
+}
+
+func (l *list[T]) Finish(version string) {
+	old := l.List()
+	_ = l.objects.Replace(l.added, version)
+	l.advance(version)
+	for _, object := range append(old, typed[T](l.added)...) {
+		l.handlers.Changed(object)
+	}
 }
