@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
@@ -23,23 +21,6 @@ func manual(tb testing.TB) string {
 	text, err := os.ReadFile("../../docs/reference/endpoint-sync.md")
 	lab.Check(tb, err)
 	return string(text)
-}
-
-func parseRules(tb testing.TB, block string) []rbacv1.PolicyRule {
-	tb.Helper()
-	var role rbacv1.Role
-	lab.Check(tb, yaml.UnmarshalStrict([]byte(block), &role))
-	return role.Rules
-}
-
-// documentedRules returns the rules that follow some words in the manual. The tests grant no others.
-func documentedRules(tb testing.TB, after string) []rbacv1.PolicyRule {
-	tb.Helper()
-	_, rest, found := strings.Cut(manual(tb), after)
-	if !found {
-		tb.Fatalf("the manual does not say %q", after)
-	}
-	return parseRules(tb, yamlBlock.FindStringSubmatch(rest)[1])
 }
 
 // listed returns, sorted and once each, what a pattern's group matches in text.
@@ -56,7 +37,7 @@ func TestTheManualsExamplesParse(t *testing.T) {
 	configs := 0
 	for _, block := range yamlBlock.FindAllStringSubmatch(manual(t), -1) {
 		if strings.HasPrefix(block[1], "rules:") {
-			parseRules(t, block[1])
+			parseRole(t, block[1])
 			continue
 		}
 		configs++

@@ -189,8 +189,7 @@ func TestAnOutageOfEitherAPIServerLosesNothing(t *testing.T) {
 
 func TestRotatedCredentialsAreUsed(t *testing.T) {
 	f := newFixture(t)
-	// All that it needs in a vCluster, as the manual says.
-	grant := lab.Grant{Rules: documentedRules(t, "In the vCluster")}
+	grant := mayReplicate(t)
 	useAccount := func(name string) *lab.Account {
 		account, err := f.inside.NewAccount(t.Context(), "default", name, grant)
 		lab.Check(t, err)

@@ -1,5 +1,5 @@
 // Package endpointsync_test runs the built endpoint-sync between real API servers, under the
-// permissions that its manual lists. A process removes every replica that is not in its config,
+// permissions that the chart grants. A process removes every replica that is not in its config,
 // so the tests take turns.
 package endpointsync_test
 
@@ -34,14 +34,6 @@ func TestMain(m *testing.M) {
 	if started != nil {
 		started.Close()
 	}
-}
-
-func mayWatch(tb testing.TB, namespace string) lab.Grant {
-	return lab.Grant{Namespace: namespace, Rules: documentedRules(tb, "In each source namespace")}
-}
-
-func mayLead(tb testing.TB) lab.Grant {
-	return lab.Grant{Namespace: hostNamespace, Rules: documentedRules(tb, "In `HOST_NS` for `--leader-elect`")}
 }
 
 // fixture is one test's share of the lab: a namespace of the same name on both sides, an account

@@ -1,0 +1,58 @@
+package endpointsync_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/vclusterdns/vclusterdns/test/lab"
+)
+
+// render runs `helm template` with these values of endpointSync, in flow style.
+func render(tb testing.TB, values string) (string, error) {
+	tb.Helper()
+	file := tb.TempDir() + "/values.yaml"
+	replaceFile(tb, file, "endpointSync: {enabled: true, image: registry.example.com/endpoint-sync:v1, vcluster: "+lab.ScenarioVCluster+", "+values+"}")
+	return lab.RunCommand(tb.Context(), lab.Command{
+		Path: lab.Need(tb, "helm"), Args: []string{"template", "sync", "../../chart", "-f", file, "--kubeconfig", os.DevNull},
+	})
+}
+
+// chartGrant returns what the chart grants in a namespace, given some values. The tests grant no more.
+func chartGrant(tb testing.TB, namespace, values string) lab.Grant {
+	tb.Helper()
+	manifests, err := render(tb, values)
+	lab.Check(tb, err)
+	grant := lab.Grant{Namespace: namespace}
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
+		if strings.Contains(document, "\nkind: Role\n") {
+			if role := parseRole(tb, document); role.Namespace == namespace {
+				grant.Rules = append(grant.Rules, role.Rules...)
+			}
+		}
+	}
+	return grant
+}
+
+func parseRole(tb testing.TB, manifest string) (role rbacv1.Role) {
+	tb.Helper()
+	lab.Check(tb, yaml.UnmarshalStrict([]byte(manifest), &role))
+	return role
+}
+
+func mayWatch(tb testing.TB, namespace string) lab.Grant {
+	return chartGrant(tb, namespace, "fromHost: [{from: "+namespace+"/s, to: a/s}]")
+}
+
+func mayLead(tb testing.TB) lab.Grant { return chartGrant(tb, hostNamespace, "fromHost: []") }
+
+// mayReplicate is the least that endpoint-sync needs in a vCluster, where the chart grants nothing.
+func mayReplicate(tb testing.TB) lab.Grant {
+	tb.Helper()
+	manifest, err := os.ReadFile("testdata/virtual-role.yaml")
+	lab.Check(tb, err)
+	return lab.Grant{Rules: parseRole(tb, string(manifest)).Rules}
+}
