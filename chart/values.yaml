@@ -1,4 +1,4 @@
-# Each of the three parts is turned on by itself. docs/reference/chart.md describes every key.
+# Each part is turned on by itself. docs/reference/chart.md describes every key.
 
 # A DNS server on the host that resolves the aliases of every vCluster.
 # Install it in a namespace that holds no vCluster.
@@ -35,11 +35,13 @@ resolver:
     limits:
       memory: 256Mi
   imagePullSecrets: []
+  podLabels: {}
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
 
 # Replicates host Services into one vCluster. It runs in that vCluster's host namespace.
 endpointSync:
@@ -63,11 +65,13 @@ endpointSync:
     limits:
       memory: 256Mi
   imagePullSecrets: []
+  podLabels: {}
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
 
 # Refuses to delete a twin on the host, since vCluster would delete the virtual Service too.
 # It covers every vCluster of the host, so turn it on in one release.
@@ -85,3 +89,26 @@ networkPolicy:
   metricsFrom: []
   # Egress rules besides DNS on port 53 and API servers on ports 443, 6443 and 8443.
   extraEgress: []
+
+# A PodMonitor for the pods of each part that is on. It needs the Prometheus Operator.
+podMonitor:
+  enabled: false
+  # Labels by which your Prometheus selects PodMonitors.
+  labels: {}
+  # Also scrape the DNS pods of every vCluster of the host. Turn it on in one release.
+  vclusters: false
+
+# Alerts for every part and every vCluster of the host, so turn it on in one release.
+prometheusRule:
+  enabled: false
+  # Labels by which your Prometheus selects PrometheusRules.
+  labels: {}
+  # Where your team reads this page. Each alert links to its section.
+  runbookUrl: docs/guides/monitor.md
+
+# A ConfigMap with the Grafana dashboard.
+dashboard:
+  enabled: false
+  # Labels by which Grafana's sidecar finds it.
+  labels:
+    grafana_dashboard: "1"

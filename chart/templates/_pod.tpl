@@ -24,7 +24,17 @@ matchExpressions:
     operator: DoesNotExist
 {{- end }}
 
-{{/* The part of a pod's spec that both programs share. */}}
+{{- define "vclusterdns.podLabels" -}}
+{{- $own := include "vclusterdns.selectorLabels" . | fromYaml }}
+{{- range $key, $_ := .values.podLabels }}
+{{- if or (hasKey $own $key) (eq $key "vcluster.loft.sh/managed-by") }}
+{{- fail (printf "podLabels of the %s cannot set %s: its Deployment selects pods by that label" $.component $key) }}
+{{- end }}
+{{- end }}
+{{- merge $own (.values.podLabels | default dict) | toYaml }}
+{{- end }}
+
+{{/* The part of a pod's spec that every program shares. */}}
 {{- define "vclusterdns.podSpec" -}}
 enableServiceLinks: false
 securityContext:
@@ -34,11 +44,11 @@ securityContext:
 nodeSelector:
   {{- merge (dict) (.values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
 topologySpreadConstraints:
-  - maxSkew: 1
-    topologyKey: kubernetes.io/hostname
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      {{- include "vclusterdns.selector" . | nindent 6 }}
+  {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+  {{- range .values.topologySpreadConstraints | default (list $overNodes) }}
+  {{- $selector := .labelSelector | default (include "vclusterdns.selector" $ | fromYaml) }}
+  {{- list (set (deepCopy .) "labelSelector" $selector) | toYaml | nindent 2 }}
+  {{- end }}
 {{- range $key := list "imagePullSecrets" "priorityClassName" "tolerations" "affinity" }}
 {{- with get $.values $key }}
 {{ dict $key . | toYaml }}
