@@ -73,6 +73,32 @@ endpointSync:
   affinity: {}
   topologySpreadConstraints: []
 
+# Sends an Ingress or a Gateway route whose backend is an alias to the Service at the chain's end.
+# It covers every vCluster of the host, so turn it on in one release, in a namespace that holds no vCluster.
+routes:
+  enabled: false
+  # Required: the whole reference of the route-webhook image that you built.
+  image: ""
+  # The host cluster's domain.
+  clusterDomain: cluster.local
+  # The vClusters' own cluster domains, other than cluster.local.
+  virtualDomains: []
+  replicas: 2
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+  imagePullSecrets: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+
 # Refuses to delete a twin on the host, since vCluster would delete the virtual Service too.
 # It covers every vCluster of the host, so turn it on in one release.
 deleteProtection:
