@@ -43,18 +43,33 @@ resolver:
   affinity: {}
   topologySpreadConstraints: []
 
-# Replicates host Services into one vCluster. It runs in that vCluster's host namespace.
+# Replicates Services between the host and one vCluster. It runs in that vCluster's host namespace.
 endpointSync:
   enabled: false
   # Required: the whole reference of the endpoint-sync image that you built.
   image: ""
   # Required: HOST_NS/NAME.
   vcluster: ""
-  # Required: the list from vcluster.yaml's networking.replicateServices.fromHost.
+  # Required, unless toHost is set: the list from vcluster.yaml's networking.replicateServices.fromHost.
   # It has no default, because an empty list removes every replica.
   # fromHost:
   #   - from: databases/postgres
   #     to: shop/postgres
+  #     routable: false
+  # Virtual Services to publish in HOST_NS. Unset, they stay vCluster's job. [] removes those that we made.
+  # toHost:
+  #   - from: shop/web
+  #     to: web
+  #     type: LoadBalancer
+  #     annotations: {}
+  # The vCluster's address. Empty is https://NAME.HOST_NS.
+  virtualServer: ""
+  # The Secret in HOST_NS whose key `config` is the vCluster's kubeconfig. Empty is vc-NAME.
+  kubeconfigSecret: ""
+  # The host cluster's domain.
+  clusterDomain: cluster.local
+  # The vCluster's own cluster domain, if it has one besides cluster.local.
+  virtualDomain: ""
   # Publish a twin's endpoints inside while the vCluster's own are missing.
   rescueEndpoints: false
   replicas: 1
