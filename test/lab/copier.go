@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // step is the next write that an object needs. It is nil if there is none.
@@ -116,13 +115,16 @@ func (c *copier[T]) reconcile(ctx context.Context, ref kubename.Ref) error {
 }
 
 func (c *copier[T]) wanted(virtual T, service *corev1.Service) bool {
-	if !present(virtual) || virtual.GetDeletionTimestamp() != nil || !vcluster.Synced(virtual.GetLabels(), virtual.GetAnnotations()) {
+	if !present(virtual) || virtual.GetDeletionTimestamp() != nil || virtual.GetLabels()[labelControlledBy] != "" {
+		return false
+	}
+	if owner := virtual.GetAnnotations()[labelControlledBy]; owner != "" && owner != "service" {
 		return false
 	}
 	if c.serviceName != nil {
-		return service != nil && service.Spec.Selector == nil && kubename.Of(service) != vcluster.APIService()
+		return service != nil && service.Spec.Selector == nil && kubename.Of(service) != apiService
 	}
-	return c.virtual.name != "services" || kubename.Of(virtual) != vcluster.APIService()
+	return c.virtual.name != "services" || kubename.Of(virtual) != apiService
 }
 
 func (c *copier[T]) next(ref kubename.Ref, virtual, host T, service *corev1.Service) step {

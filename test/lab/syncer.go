@@ -2,7 +2,9 @@ package lab
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,7 +19,14 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-const annotationUID = "vcluster.loft.sh/object-uid"
+const (
+	annotationUID       = "vcluster.loft.sh/object-uid"
+	annotationName      = "vcluster.loft.sh/object-name"
+	annotationNamespace = "vcluster.loft.sh/object-namespace"
+	labelManagedBy      = "vcluster.loft.sh/managed-by"
+	labelNamespace      = "vcluster.loft.sh/namespace"
+	labelControlledBy   = "vcluster.loft.sh/controlled-by"
+)
 
 var errPaused = errors.New("the syncer is paused")
 
@@ -87,14 +96,24 @@ func (s *syncer) settle(ctx context.Context) error {
 }
 
 func (s *syncer) hostRef(virtual kubename.Ref) kubename.Ref {
-	return kubename.Ref{Namespace: s.id.Namespace, Name: s.id.ObjectName(virtual)}
+	return kubename.Ref{Namespace: s.id.Namespace, Name: copyName(virtual.Name, virtual.Namespace, s.id.Name)}
+}
+
+// copyName is vCluster's rule for the name of a copy on the host. It is written again here so that
+// a wrong name in the product fails tests; the recorded twins check this one.
+func copyName(name, namespace, vclusterName string) string {
+	whole := fmt.Sprintf("%s-x-%s-x-%s", name, namespace, vclusterName)
+	if len(whole) <= 63 {
+		return whole
+	}
+	return strings.ReplaceAll(fmt.Sprintf("%.52s-%.5x", whole, sha256.Sum256([]byte(whole))), ".-", "-")
 }
 
 // origin returns the virtual object that a host object is this syncer's copy of.
 func (s *syncer) origin(host metav1.Object) (kubename.Ref, bool) {
 	annotations := host.GetAnnotations()
-	origin := kubename.Ref{Namespace: annotations[vcluster.AnnotationNamespace], Name: annotations[vcluster.AnnotationName]}
-	return origin, host.GetLabels()[vcluster.LabelManagedBy] == s.id.Name && s.hostRef(origin) == kubename.Of(host)
+	origin := kubename.Ref{Namespace: annotations[annotationNamespace], Name: annotations[annotationName]}
+	return origin, host.GetLabels()[labelManagedBy] == s.id.Name && s.hostRef(origin) == kubename.Of(host)
 }
 
 // mayBeContested reports whether two virtual names could translate to this one: it is hashed, or
@@ -115,8 +134,8 @@ func (s *syncer) stamp(host *metav1.ObjectMeta, virtual metav1.Object, kind stri
 		host.Annotations["vcluster.loft.sh/managed-annotations"] = strings.Join(keys, "\n")
 	}
 	maps.Copy(host.Annotations, map[string]string{
-		vcluster.AnnotationName:                  virtual.GetName(),
-		vcluster.AnnotationNamespace:             virtual.GetNamespace(),
+		annotationName:                           virtual.GetName(),
+		annotationNamespace:                      virtual.GetNamespace(),
 		annotationUID:                            string(virtual.GetUID()),
 		"vcluster.loft.sh/object-kind":           kind,
 		"vcluster.loft.sh/object-host-name":      ref.Name,
@@ -127,6 +146,6 @@ func (s *syncer) stamp(host *metav1.ObjectMeta, virtual metav1.Object, kind stri
 func (s *syncer) hostLabels(virtual map[string]string, namespace string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, virtual)
-	labels[vcluster.LabelManagedBy], labels[vcluster.LabelNamespace] = s.id.Name, namespace
+	labels[labelManagedBy], labels[labelNamespace] = s.id.Name, namespace
 	return labels
 }

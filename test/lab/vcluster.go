@@ -16,6 +16,9 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
+// apiService has no twin: the host Service named after the vCluster stands for it.
+var apiService = kubename.Ref{Namespace: "default", Name: "kubernetes"}
+
 // VCluster is a virtual cluster. Its stand-in for vCluster's syncer copies Services, pods, and the
 // Endpoints and EndpointSlices of Services without a selector, to the host.
 //
@@ -43,15 +46,18 @@ func (v *VCluster) ResumeSyncer() { v.syncer.pause(false) }
 
 // HostName returns the DNS name, with its final dot, that a virtual Service has on the host.
 func (v *VCluster) HostName(namespace, name string) string {
-	twin := v.ID.HostService(kubename.Ref{Namespace: namespace, Name: name})
-	return twin.Name + "." + twin.Namespace + ".svc.cluster.local."
+	host := copyName(name, namespace, v.ID.Name)
+	if (kubename.Ref{Namespace: namespace, Name: name}) == apiService {
+		host = v.ID.Name
+	}
+	return host + "." + v.ID.Namespace + ".svc.cluster.local."
 }
 
 // install does what vCluster's chart and its first start do.
 func (v *VCluster) install(ctx context.Context, index int) (err error) {
 	const everything = "create delete patch update get list watch"
 	host := v.lab.Host
-	v.Syncer, err = host.NewAccount(ctx, v.ID.Namespace, v.ID.SyncerAccount(), Grant{Namespace: v.ID.Namespace, Rules: []rbacv1.PolicyRule{
+	v.Syncer, err = host.NewAccount(ctx, v.ID.Namespace, "vc-"+v.ID.Name, Grant{Namespace: v.ID.Namespace, Rules: []rbacv1.PolicyRule{
 		Rule("", "configmaps secrets services pods endpoints", everything),
 		Rule("discovery.k8s.io", "endpointslices", everything),
 	}})
@@ -117,7 +123,7 @@ func (v *VCluster) createSecret(ctx context.Context) error {
 		return err
 	}
 	_, err = v.lab.Host.Client.CoreV1().Secrets(v.ID.Namespace).Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: v.ID.KubeconfigSecret()},
+		ObjectMeta: metav1.ObjectMeta{Name: "vc-" + v.ID.Name},
 		Data:       map[string][]byte{"config": config, "certificate-authority": v.CA, "client-certificate": v.admin.certPEM, "client-key": v.admin.keyPEM},
 	}, metav1.CreateOptions{})
 	return err
@@ -126,14 +132,13 @@ func (v *VCluster) createSecret(ctx context.Context) error {
 // moveAPIService gives default/kubernetes another address. The API server may put its own back
 // between the two requests, hence the retry.
 func (v *VCluster) moveAPIService(ctx context.Context, ip netip.Addr) error {
-	api := vcluster.APIService()
-	services := v.Client.CoreV1().Services(api.Namespace)
+	services := v.Client.CoreV1().Services(apiService.Namespace)
 	return Wait(ctx, func() error {
-		if err := services.Delete(ctx, api.Name, metav1.DeleteOptions{}); ignore(err, apierrors.IsNotFound) != nil {
+		if err := services.Delete(ctx, apiService.Name, metav1.DeleteOptions{}); ignore(err, apierrors.IsNotFound) != nil {
 			return err
 		}
 		_, err := services.Create(ctx, &corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Name: api.Name, Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
+			ObjectMeta: metav1.ObjectMeta{Name: apiService.Name, Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
 			Spec: corev1.ServiceSpec{
 				ClusterIP: ip.String(),
 				Ports:     []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(8443)}},
