@@ -13,7 +13,7 @@ ARG VERSION=dev
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=linux GOARCH=${TARGETARCH} go build -trimpath \
     -ldflags "-s -w -X github.com/vclusterdns/vclusterdns/internal/version.stamp=${VERSION}" \
-    -o /out/ ./cmd/coredns ./cmd/endpoint-sync
+    -o /out/ ./cmd/coredns ./cmd/endpoint-sync ./cmd/route-webhook
 # Kubernetes sets no ambient capabilities, so a non-root process can bind port 53 only by this.
 # It is not marked effective: the program raises it, and so also starts where it is not granted.
 RUN setcap cap_net_bind_service=+p /out/coredns
@@ -31,6 +31,18 @@ LABEL org.opencontainers.image.title="vclusterdns endpoint-sync"
 COPY --from=build /out/endpoint-sync /endpoint-sync
 EXPOSE 8080/tcp
 ENTRYPOINT ["/endpoint-sync"]
+
+FROM base AS route-webhook
+LABEL org.opencontainers.image.title="vclusterdns route-webhook"
+COPY --from=build /out/route-webhook /route-webhook
+EXPOSE 8080/tcp 9443/tcp
+ENTRYPOINT ["/route-webhook"]
+
+FROM base AS vcluster-coredns
+LABEL org.opencontainers.image.title="vclusterdns vcluster-coredns"
+COPY --from=build /out/coredns /coredns
+EXPOSE 1053/tcp 1053/udp
+ENTRYPOINT ["/coredns", "-drop-in"]
 
 FROM base AS coredns
 LABEL org.opencontainers.image.title="vclusterdns coredns"

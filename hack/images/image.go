@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -16,45 +18,59 @@ import (
 // user is numeric because the kubelet cannot check runAsNonRoot against a name.
 const user = "65532:65532"
 
-// profile is what sets one program's image apart. The Dockerfile says the same.
+// profile is what sets one image apart. The Dockerfile says the same.
 type profile struct {
-	ports        map[string]struct{}
-	bindsLowPort bool
+	name    string
+	program string
+	args    []string // of the entry point
+	ports   []string
 }
 
-func profileOf(program string) (profile, error) {
-	switch program {
-	case "coredns":
-		return profile{ports: map[string]struct{}{"53/tcp": {}, "53/udp": {}}, bindsLowPort: true}, nil
-	case "endpoint-sync":
-		return profile{ports: map[string]struct{}{"8080/tcp": {}}}, nil
+var profiles = []profile{
+	{name: "coredns", program: "coredns", ports: []string{"53/tcp", "53/udp"}},
+	{name: "vcluster-coredns", program: "coredns", args: []string{"-drop-in"}, ports: []string{"1053/tcp", "1053/udp"}},
+	{name: "endpoint-sync", program: "endpoint-sync", ports: []string{"8080/tcp"}},
+	{name: "route-webhook", program: "route-webhook", ports: []string{"8080/tcp", "9443/tcp"}},
+}
+
+// build is a compiled program as a layer, which all its images share.
+type build struct {
+	file, program, arch string
+	layer               v1.Layer
+}
+
+func readBuild(file string, compression int) (b build, err error) {
+	b = build{file: file, program: filepath.Base(file)}
+	binary, err := os.ReadFile(file)
+	if err != nil {
+		return b, err
 	}
-	return profile{}, fmt.Errorf("there is no image for a program named %q, only for coredns and endpoint-sync", program)
+	if b.arch, err = staticArchitecture(binary); err != nil {
+		return b, fmt.Errorf("%s: %w", file, err)
+	}
+	if !slices.ContainsFunc(profiles, func(p profile) bool { return p.program == b.program }) {
+		return b, fmt.Errorf("there is no image for a program named %q, only for coredns, endpoint-sync and route-webhook", b.program)
+	}
+	b.layer, err = programLayer(b.program, binary, compression)
+	return b, err
 }
 
-func buildIndex(program, version string, files []string) (v1.ImageIndex, error) {
+// index makes one image of the builds of the profile's program.
+func (p profile) index(version string, builds []build) (v1.ImageIndex, error) {
 	index := mutate.IndexMediaType(empty.Index, types.OCIImageIndex)
 	seen := map[string]string{}
-	for _, file := range files {
-		binary, err := os.ReadFile(file)
-		if err != nil {
-			return nil, err
+	for _, b := range builds {
+		if other, twice := seen[b.arch]; twice {
+			return nil, fmt.Errorf("%s and %s are both for %s", other, b.file, b.arch)
 		}
-		arch, err := staticArchitecture(binary)
+		seen[b.arch] = b.file
+		image, err := p.image(version, b)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		if other, twice := seen[arch]; twice {
-			return nil, fmt.Errorf("%s and %s are both for %s", other, file, arch)
-		}
-		seen[arch] = file
-		image, err := buildImage(program, version, arch, binary)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
+			return nil, fmt.Errorf("%s: %w", b.file, err)
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
 			Add:        image,
-			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: b.arch}},
 		})
 	}
 	return index, nil
@@ -81,31 +97,27 @@ func staticArchitecture(binary []byte) (string, error) {
 	}
 }
 
-func buildImage(program, version, arch string, binary []byte) (v1.Image, error) {
-	profile, err := profileOf(program)
-	if err != nil {
-		return nil, err
-	}
+func (p profile) image(version string, b build) (v1.Image, error) {
 	certificates, err := certificateLayer()
 	if err != nil {
 		return nil, err
 	}
-	executable, err := programLayer(program, binary, profile.bindsLowPort)
-	if err != nil {
-		return nil, err
+	ports := map[string]struct{}{}
+	for _, port := range p.ports {
+		ports[port] = struct{}{}
 	}
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	base, err = mutate.ConfigFile(base, &v1.ConfigFile{
 		OS:           "linux",
-		Architecture: arch,
+		Architecture: b.arch,
 		RootFS:       v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			User:         user,
 			WorkingDir:   "/",
-			Entrypoint:   []string{"/" + program},
-			ExposedPorts: profile.ports,
+			Entrypoint:   append([]string{"/" + p.program}, p.args...),
+			ExposedPorts: ports,
 			Labels: map[string]string{
-				"org.opencontainers.image.title":   "vclusterdns " + program,
+				"org.opencontainers.image.title":   "vclusterdns " + p.name,
 				"org.opencontainers.image.version": version,
 			},
 		},
@@ -113,5 +125,5 @@ func buildImage(program, version, arch string, binary []byte) (v1.Image, error) 
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(base, certificates, executable)
+	return mutate.AppendLayers(base, certificates, b.layer)
 }

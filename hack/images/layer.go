@@ -32,7 +32,7 @@ func certificateLayer() (v1.Layer, error) {
 			roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}
 	}
-	return layerOf(
+	return layerOf(gzip.DefaultCompression,
 		entry{header: tar.Header{Name: "etc/", Mode: 0o755}},
 		entry{header: tar.Header{Name: "etc/ssl/", Mode: 0o755}},
 		entry{header: tar.Header{Name: "etc/ssl/certs/", Mode: 0o755}},
@@ -40,16 +40,16 @@ func certificateLayer() (v1.Layer, error) {
 	)
 }
 
-func programLayer(program string, binary []byte, bindsLowPort bool) (v1.Layer, error) {
+func programLayer(program string, binary []byte, compression int) (v1.Layer, error) {
 	header := tar.Header{Name: program, Mode: 0o755}
-	if bindsLowPort {
+	if program == "coredns" {
 		// Kubernetes sets no ambient capabilities, so a non-root process gets this one only from its file.
 		header.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": netBindService}
 	}
-	return layerOf(entry{header: header, content: binary})
+	return layerOf(compression, entry{header: header, content: binary})
 }
 
-func layerOf(entries ...entry) (v1.Layer, error) {
+func layerOf(compression int, entries ...entry) (v1.Layer, error) {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for _, e := range entries {
@@ -66,5 +66,5 @@ func layerOf(entries ...entry) (v1.Layer, error) {
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
 	return tarball.LayerFromOpener(open,
-		tarball.WithMediaType(types.OCILayer), tarball.WithCompressionLevel(gzip.DefaultCompression), tarball.WithCompressedCaching)
+		tarball.WithMediaType(types.OCILayer), tarball.WithCompressionLevel(compression), tarball.WithCompressedCaching)
 }

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"flag"
@@ -27,13 +28,16 @@ type options struct {
 	out     string
 	pushTo  string
 	files   []string
+
+	compression int
 }
 
 func main() {
 	var opts options
 	flag.StringVar(&opts.version, "version", "", "the images' tag")
-	flag.StringVar(&opts.out, "out", "dist/images", "write an OCI layout for each program under this `folder`")
-	flag.StringVar(&opts.pushTo, "push-to", "", "also push each image as `REGISTRY/PATH`/PROGRAM:VERSION")
+	flag.StringVar(&opts.out, "out", "dist/images", "write an OCI layout for each image under this `folder`")
+	flag.StringVar(&opts.pushTo, "push-to", "", "also push each image as `REGISTRY/PATH`/IMAGE:VERSION")
+	flag.IntVar(&opts.compression, "compression", 6, "gzip's `level` for the programs, from 0 to 9")
 	flag.Parse()
 	opts.files = flag.Args()
 	if err := run(context.Background(), opts, os.Stdout); err != nil {
@@ -42,7 +46,7 @@ func main() {
 	}
 }
 
-// run makes one image of all the files that share a name. It checks every input before it writes.
+// run makes the images of each program, from the files that have its name. It checks every input before it writes.
 func run(ctx context.Context, opts options, report io.Writer) error {
 	if len(opts.files) == 0 {
 		return errors.New("wants the compiled programs as arguments, one file for each architecture")
@@ -50,28 +54,37 @@ func run(ctx context.Context, opts options, report io.Writer) error {
 	if _, err := name.NewTag("registry.invalid/program:"+opts.version, name.StrictValidation); err != nil {
 		return fmt.Errorf("version %q cannot be an image's tag: %w", opts.version, err)
 	}
-	builds := map[string][]string{}
+	if opts.compression < gzip.NoCompression || opts.compression > gzip.BestCompression {
+		return fmt.Errorf("compression wants a level from 0 to 9, got %d", opts.compression)
+	}
+	builds := map[string][]build{}
 	for _, file := range opts.files {
-		builds[filepath.Base(file)] = append(builds[filepath.Base(file)], file)
+		b, err := readBuild(file, opts.compression)
+		if err != nil {
+			return err
+		}
+		builds[b.program] = append(builds[b.program], b)
 	}
 
-	programs := slices.Sorted(maps.Keys(builds))
 	indexes := map[string]v1.ImageIndex{}
 	tags := map[string]name.Tag{}
-	for _, program := range programs {
+	for _, p := range profiles {
+		if len(builds[p.program]) == 0 {
+			continue
+		}
 		var err error
 		if opts.pushTo != "" {
-			if tags[program], err = destination(opts.pushTo, program, opts.version); err != nil {
+			if tags[p.name], err = destination(opts.pushTo, p.name, opts.version); err != nil {
 				return err
 			}
 		}
-		if indexes[program], err = buildIndex(program, opts.version, builds[program]); err != nil {
+		if indexes[p.name], err = p.index(opts.version, builds[p.program]); err != nil {
 			return err
 		}
 	}
 
-	for _, program := range programs {
-		index, folder := indexes[program], filepath.Join(opts.out, program)
+	for _, image := range slices.Sorted(maps.Keys(indexes)) {
+		index, folder := indexes[image], filepath.Join(opts.out, image)
 		if err := writeLayout(folder, opts.version, index); err != nil {
 			return fmt.Errorf("writing %s: %w", folder, err)
 		}
@@ -80,7 +93,7 @@ func run(ctx context.Context, opts options, report io.Writer) error {
 			return err
 		}
 		line := fmt.Sprintf("wrote %s %s\n", folder, digest)
-		if tag, push := tags[program]; push {
+		if tag, push := tags[image]; push {
 			if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 				return fmt.Errorf("pushing %s: %w", tag, err)
 			}
@@ -94,8 +107,8 @@ func run(ctx context.Context, opts options, report io.Writer) error {
 }
 
 // destination is strict, so that a path without a registry does not go to Docker Hub.
-func destination(pushTo, program, version string) (name.Tag, error) {
-	tag, err := name.NewTag(pushTo+"/"+program+":"+version, name.StrictValidation)
+func destination(pushTo, image, version string) (name.Tag, error) {
+	tag, err := name.NewTag(pushTo+"/"+image+":"+version, name.StrictValidation)
 	if err != nil {
 		return name.Tag{}, fmt.Errorf("cannot push to %q, wants REGISTRY/PATH such as registry.example.com/vclusterdns: %w", pushTo, err)
 	}

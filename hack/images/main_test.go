@@ -29,7 +29,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 )
 
-// stubProgram writes the headers of an ELF file. test/install packs and runs the real programs.
+// stubProgram writes the headers of an ELF file. test/pods packs and runs the real programs.
 func stubProgram(t *testing.T, program string, machine elf.Machine, segment elf.ProgType) string {
 	t.Helper()
 	var content bytes.Buffer
@@ -90,7 +90,7 @@ func TestPushedImagesHoldTheProgramOfEachArchitecture(t *testing.T) {
 	host := startRegistry(t, "right")
 	opts := options{version: "v1.2.3", out: t.TempDir(), pushTo: host + "/team"}
 	built := map[string]string{}
-	for _, program := range []string{"coredns", "endpoint-sync"} {
+	for _, program := range []string{"coredns", "endpoint-sync", "route-webhook"} {
 		for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
 			built[program+"/"+arch] = stubProgram(t, program, machine, elf.PT_LOAD)
 		}
@@ -99,9 +99,13 @@ func TestPushedImagesHoldTheProgramOfEachArchitecture(t *testing.T) {
 	var report strings.Builder
 	check(t, run(t.Context(), opts, &report))
 
+	for _, arch := range []string{"amd64", "arm64"} {
+		built["vcluster-coredns/"+arch] = built["coredns/"+arch]
+	}
 	for key, file := range built {
-		program, arch, _ := strings.Cut(key, "/")
-		tag, err := name.NewTag(host + "/team/" + program + ":v1.2.3")
+		repository, arch, _ := strings.Cut(key, "/")
+		program := filepath.Base(file)
+		tag, err := name.NewTag(host + "/team/" + repository + ":v1.2.3")
 		check(t, err)
 		index, err := remote.Index(tag)
 		check(t, err)
@@ -153,7 +157,9 @@ func TestBadInputWritesNothing(t *testing.T) {
 	good := stubProgram(t, "coredns", elf.EM_X86_64, elf.PT_LOAD)
 	for _, tc := range []struct {
 		name, version, pushTo, file, want string
+		compression                       int
 	}{
+		{name: "compression past gzip's", version: "v1", compression: 10, want: "from 0 to 9, got 10"},
 		{name: "version that is no tag", version: "v1+build", want: `version "v1+build" cannot be an image's tag`},
 		{name: "no version", want: `version "" cannot be an image's tag`},
 		{name: "registry as a URL", version: "v1", pushTo: "http://127.0.0.1:1/team", want: "wants REGISTRY/PATH"},
@@ -164,7 +170,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 		{name: "not a program", version: "v1", file: "main.go", want: "main.go: not a Linux program"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			opts := options{version: tc.version, out: filepath.Join(t.TempDir(), "out"), pushTo: tc.pushTo, files: []string{good}}
+			opts := options{version: tc.version, out: filepath.Join(t.TempDir(), "out"), pushTo: tc.pushTo, files: []string{good}, compression: tc.compression}
 			if tc.file != "" {
 				opts.files = append(opts.files, tc.file)
 			}
@@ -229,13 +235,16 @@ func dockerfileConfig(t *testing.T, dockerfile, target, version string) v1.Confi
 func TestDockerfileDescribesTheSameImages(t *testing.T) {
 	dockerfile, err := os.ReadFile("../../Dockerfile")
 	check(t, err)
-	for _, program := range []string{"coredns", "endpoint-sync"} {
-		image, err := buildImage(program, "v1", "amd64", nil)
+	for _, p := range profiles {
+		program := p.program
+		b, err := readBuild(stubProgram(t, program, elf.EM_X86_64, elf.PT_LOAD), 0)
+		check(t, err)
+		image, err := p.image("v1", b)
 		check(t, err)
 		built, err := image.ConfigFile()
 		check(t, err)
-		if diff := cmp.Diff(built.Config, dockerfileConfig(t, string(dockerfile), program, "v1")); diff != "" {
-			t.Errorf("%s (-builder +Dockerfile):\n%s", program, diff)
+		if diff := cmp.Diff(built.Config, dockerfileConfig(t, string(dockerfile), p.name, "v1")); diff != "" {
+			t.Errorf("%s (-builder +Dockerfile):\n%s", p.name, diff)
 		}
 		setcap := bytes.Contains(dockerfile, []byte("setcap cap_net_bind_service=+p /out/"+program+"\n"))
 		if want := len(filesOf(t, image)[program].header.PAXRecords) > 0; setcap != want {
