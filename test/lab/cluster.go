@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -18,6 +19,8 @@ import (
 
 // AdminUser is the user that Cluster.Client, Config and Kubeconfig act as.
 const AdminUser = "lab-admin"
+
+const hostCluster = "host"
 
 // Cluster is an API server and its controller manager.
 type Cluster struct {
@@ -38,7 +41,7 @@ type Cluster struct {
 	server, controllers *Process
 }
 
-func (l *Lab) startCluster(ctx context.Context, name string, serverNames []string) (*Cluster, error) {
+func (l *Lab) startCluster(ctx context.Context, name string, serverNames []string, serviceIP netip.Addr) (*Cluster, error) {
 	c := &Cluster{Name: name, lab: l, dir: filepath.Join(l.Dir, name)}
 	if err := os.Mkdir(c.dir, 0o700); err != nil {
 		return nil, err
@@ -48,7 +51,7 @@ func (l *Lab) startCluster(ctx context.Context, name string, serverNames []strin
 		return nil, err
 	}
 	c.CA = ca.certPEM
-	serving, err := ca.serverPair(serverNames)
+	serving, err := ca.serverPair(serverNames, serviceIP)
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +101,20 @@ func (c *Cluster) connect() (err error) {
 	defer c.lab.mu.Unlock()
 	c.lab.servers = append(c.lab.servers, c)
 	return nil
+}
+
+// Connect returns a cluster that something else runs. It has no process to kill or restart.
+func (l *Lab) Connect(name, url string, ca []byte, admin *clientcmdapi.AuthInfo) (c *Cluster, err error) {
+	c = &Cluster{Name: name, URL: url, CA: ca, lab: l}
+	if c.dir, err = os.MkdirTemp(l.Dir, "cluster-"); err != nil {
+		return nil, err
+	}
+	c.Kubeconfig = c.path("admin.kubeconfig")
+	if c.Config, err = c.writeKubeconfig(c.Kubeconfig, admin); err != nil {
+		return nil, err
+	}
+	c.Client, err = newClient(c.Config)
+	return c, err
 }
 
 // EnsureNamespace creates a namespace unless it exists.

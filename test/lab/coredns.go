@@ -23,8 +23,9 @@ type CoreDNSOptions struct {
 	// host_dns. Without them, those lines are an error.
 	Upstream, HostDNS string
 
-	Port        int    // default: a FreePort
-	Binary      string // default: Binary(ctx, "coredns")
+	Port        int      // default: a FreePort
+	Binary      string   // default: Binary(ctx, "coredns")
+	Args        []string // after -conf and -dns.port
 	Env         []string
 	MemoryLimit int64
 }
@@ -73,7 +74,7 @@ func StartCoreDNS(ctx context.Context, options CoreDNSOptions) (_ *DNSServer, er
 		return nil, err
 	}
 	s.Process, err = StartProcess(Command{
-		Path: options.Binary, Args: []string{"-conf", s.CorefilePath, "-dns.port", strconv.Itoa(s.Port)},
+		Path: options.Binary, Args: append([]string{"-conf", s.CorefilePath, "-dns.port", strconv.Itoa(s.Port)}, options.Args...),
 		Dir: dir, Env: options.Env, MemoryLimit: options.MemoryLimit,
 	})
 	if err != nil {

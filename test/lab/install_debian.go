@@ -3,10 +3,13 @@ package lab
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 var aptWouldInstall = regexp.MustCompile(`(?m)^Inst (\S+)`)
@@ -17,15 +20,43 @@ root=${0%/*}/../root
 for dir in "$root"/usr/lib "$root"/usr/lib/*-linux-* "$root"/lib/*-linux-*; do
 	export LD_LIBRARY_PATH="$dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 done
-[ -x "$root/usr/sbin/${0##*/}" ] && exec "$root/usr/sbin/${0##*/}" "$@"
-exec "$root/usr/bin/${0##*/}" "$@"
+for dir in usr/sbin usr/bin bin usr/lib/cni; do
+	[ -x "$root/$dir/${0##*/}" ] && exec "$root/$dir/${0##*/}" "$@"
+done
+exit 127
 `
 
-// debianInstaller unpacks a package, and those of its dependencies that the machine lacks. It
+// Unpacked is [Program] for a caller that needs the file itself, not a script that launches it.
+// The file may need shared libraries from libraryPath.
+func Unpacked(ctx context.Context, name string) (file string, libraryPath []string, err error) {
+	if file, err = Program(ctx, name); err != nil {
+		return "", nil, err
+	}
+	entry := filepath.Dir(filepath.Dir(file))
+	if !strings.HasPrefix(filepath.Base(entry), "debian-") {
+		return file, nil, nil
+	}
+	within := func(patterns ...string) (paths []string) {
+		for _, pattern := range patterns {
+			matches, _ := fs.Glob(os.DirFS(entry), "root/"+pattern) // fails only for a bad pattern
+			for _, match := range matches {
+				paths = append(paths, filepath.Join(entry, match))
+			}
+		}
+		return paths
+	}
+	files := within("usr/sbin/"+name, "usr/bin/"+name, "bin/"+name, "usr/lib/cni/"+name)
+	if len(files) == 0 {
+		return "", nil, fmt.Errorf("%s holds no %s", entry, name)
+	}
+	return files[0], within("usr/lib", "usr/lib/*-linux-*", "lib/*-linux-*"), nil
+}
+
+// debianInstaller unpacks packages, and those of their dependencies that the machine lacks. It
 // keeps package lists of its own: the machine's may be empty or old, and only root can update them.
-func debianInstaller(name, pkg string) installer {
+func debianInstaller(packages []string, programs ...string) installer {
 	return installer{
-		tool: "apt-get", entry: "debian-" + pkg, what: "unpacking Debian's " + pkg,
+		tool: "apt-get", entry: "debian-" + packages[0], what: "unpacking Debian's " + strings.Join(packages, ", "),
 		fill: func(ctx context.Context, dir string) error {
 			state := filepath.Join(dir, "apt")
 			defer os.RemoveAll(state)
@@ -40,11 +71,11 @@ func debianInstaller(name, pkg string) installer {
 			}
 			// A source that fails need not be the one with the package.
 			updateErr := runWithProgress(ctx, apt("update"))
-			plan, err := RunCommand(ctx, apt("install", "--simulate", "--no-install-recommends", pkg))
+			plan, err := RunCommand(ctx, apt(append([]string{"install", "--simulate", "--no-install-recommends"}, packages...)...))
 			if err != nil {
 				return errors.Join(updateErr, err)
 			}
-			download := []string{"download", pkg}
+			download := append([]string{"download"}, packages...)
 			for _, match := range aptWouldInstall.FindAllStringSubmatch(plan, -1) {
 				download = append(download, match[1])
 			}
@@ -55,7 +86,12 @@ func debianInstaller(name, pkg string) installer {
 			if _, err := RunCommand(ctx, Command{Path: "/bin/sh", Args: []string{"-c", unpack}, Dir: dir}); err != nil {
 				return err
 			}
-			return os.WriteFile(filepath.Join(dir, "bin", name), []byte(debianLauncher), 0o700)
+			for _, name := range programs {
+				if err := os.WriteFile(filepath.Join(dir, "bin", name), []byte(debianLauncher), 0o700); err != nil {
+					return err
+				}
+			}
+			return nil
 		},
 	}
 }

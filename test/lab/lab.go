@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -39,6 +40,9 @@ type Options struct {
 	NoSyncer bool
 	// Audit records every write, for Cluster.Writes.
 	Audit bool
+	// RealNode readies the host for a real kubelet, in place of the stand-in: the API servers listen
+	// on NodeAddr too, and pods get controllers and tokens. It needs [Seal]; package node sets it.
+	RealNode bool
 }
 
 // Lab is a running host cluster and its vClusters.
@@ -67,6 +71,9 @@ type Lab struct {
 // install the control plane; see [Program].
 func Start(ctx context.Context, options Options) (*Lab, error) {
 	options.ServiceRange = cmp.Or(options.ServiceRange, ScenarioRange)
+	if options.RealNode && !Sealed() {
+		return nil, errors.New("RealNode needs a process that Seal has started")
+	}
 	l := &Lab{options: options, programs: map[string]string{}}
 	for cidr := range strings.SplitSeq(options.ServiceRange, ",") {
 		prefix, err := netip.ParsePrefix(cidr)
@@ -105,20 +112,21 @@ func (l *Lab) start(ctx context.Context) (err error) {
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		l.Host, err = l.startCluster(groupCtx, "host", nil)
+		l.Host, err = l.startCluster(groupCtx, hostCluster, nil, l.ranges[0].Addr().Next())
 		return err
 	})
-	for _, v := range l.VClusters {
+	for i, v := range l.VClusters {
 		group.Go(func() (err error) {
 			name := v.ID.Name + "." + v.ID.Namespace
-			v.Cluster, err = l.startCluster(groupCtx, name, []string{v.ID.Name, name})
+			apiIP, _ := l.fixedAddresses(i)
+			v.Cluster, err = l.startCluster(groupCtx, name, []string{v.ID.Name, name, "*." + name + ".nodes.vcluster.com"}, apiIP)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if !l.options.NoSyncer {
+	if !l.options.NoSyncer && !l.options.RealNode {
 		if l.kubelet, err = l.startKubelet(); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
+	"net/netip"
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
@@ -26,10 +27,10 @@ func newAuthority(name string) (*keyPair, error) {
 	})
 }
 
-func (ca *keyPair) serverPair(names []string) (*keyPair, error) {
+func (ca *keyPair) serverPair(names []string, serviceIP netip.Addr) (*keyPair, error) {
 	return issue(ca, &x509.Certificate{
 		Subject:  pkix.Name{CommonName: "kube-apiserver"},
-		DNSNames: append([]string{"localhost"}, names...), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames: append([]string{"localhost"}, names...), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), serviceIP.AsSlice()},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
 }

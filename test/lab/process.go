@@ -222,8 +222,10 @@ func (p *Process) capMemory(limit int64) {
 	}
 }
 
-func (p *Process) tail() string {
-	lines := strings.Split(strings.TrimSpace(p.Log()), "\n")
+func (p *Process) tail() string { return lastLines(p.Log()) }
+
+func lastLines(log string) string {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
 	return strings.Join(lines[max(0, len(lines)-40):], "\n")
 }
 

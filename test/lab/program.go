@@ -34,27 +34,52 @@ type recipe struct {
 func recipeFor(name string) recipe {
 	const orAssets = ", or set KUBEBUILDER_ASSETS to a directory that has it"
 	controlPlane := condaInstaller("kubernetes-1.34.3", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd")
+	containerRuntime := []string{"containerd", "runc", "busybox-static", "containernetworking-plugins"}
 	switch name {
 	case "etcd":
 		return recipe{name + orAssets, []installer{controlPlane, toolInstaller(name, "go.etcd.io/etcd/server/v3")}}
 	case "kube-apiserver", "kube-controller-manager", "kubectl":
 		return recipe{name + orAssets, []installer{controlPlane, toolInstaller(name, "k8s.io/kubernetes/cmd/"+name)}}
+	case "kubelet", "kube-proxy", "kube-scheduler":
+		return recipe{name + " (conda-forge: kubernetes-server)" + orAssets, []installer{controlPlane}}
+	case "containerd", "runc", "busybox", "host-local":
+		return recipe{"Debian's " + strings.Join(containerRuntime, ", "), []installer{
+			debianInstaller(containerRuntime, "containerd", "runc", "busybox", "host-local"),
+		}}
+	case "ip", "iptables", "unshare":
+		return recipe{advice: "Linux's iproute2, iptables and util-linux"}
+	case "recent-etcd": // conda-forge's is 3.4, and vCluster's probes need 3.6
+		return recipe{"etcd 3.6 or later, under the name " + name, []installer{toolInstaller(name, "go.etcd.io/etcd/server/v3")}}
+	case "traefik":
+		return recipe{"Traefik (https://traefik.io)", []installer{condaInstaller(name, name)}}
+	case "curl":
+		return recipe{name, []installer{debianInstaller([]string{name}, name)}}
 	case "helm":
 		return recipe{"Helm (https://helm.sh)", []installer{condaInstaller("helm", "kubernetes-helm"), toolInstaller(name, "helm.sh/helm/v4/cmd/helm")}}
 	case "golangci-lint":
-		const version = "2.12.2"
-		return recipe{"golangci-lint 2 (https://golangci-lint.run)", []installer{
-			condaInstaller(name+"-"+version, name+"="+version),
-			goInstaller(name+"-"+version, "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v"+version),
-		}}
+		return goProgram(name, "2.12.2", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint")
+	case "actionlint":
+		return goProgram(name, "1.7.12", "github.com/rhysd/actionlint/cmd/actionlint")
+	case "goreleaser":
+		return goProgram(name, "2.11.2", "github.com/goreleaser/goreleaser/v2")
+	case "syft":
+		return goProgram(name, "1.44.0", "github.com/anchore/syft/cmd/syft")
+	case "prometheus", "promtool":
+		return recipe{name + " (Debian and Homebrew: prometheus)", []installer{debianInstaller([]string{"prometheus"}, "prometheus", "promtool")}}
 	case "nginx":
-		return recipe{"nginx (Debian: nginx-light)", []installer{debianInstaller(name, "nginx-light"), condaInstaller(name, "nginx")}}
+		return recipe{"nginx (Debian: nginx-light)", []installer{debianInstaller([]string{"nginx-light"}, name), condaInstaller(name, "nginx")}}
 	case "dig":
-		return recipe{"dig (Debian: bind9-dnsutils; Homebrew: bind)", []installer{debianInstaller(name, "bind9-dnsutils")}}
+		return recipe{"dig (Debian: bind9-dnsutils; Homebrew: bind)", []installer{debianInstaller([]string{"bind9-dnsutils"}, name)}}
 	case "dnsperf":
-		return recipe{"dnsperf (Debian and Homebrew: dnsperf)", []installer{debianInstaller(name, "dnsperf")}}
+		return recipe{"dnsperf (Debian and Homebrew: dnsperf)", []installer{debianInstaller([]string{"dnsperf"}, name)}}
 	}
 	return recipe{advice: name}
+}
+
+// goProgram takes conda-forge's build of a Go program, or else builds it.
+func goProgram(name, version, pkg string) recipe {
+	entry := name + "-" + version
+	return recipe{name + " " + version, []installer{condaInstaller(entry, name+"="+version), goInstaller(entry, pkg+"@v"+version)}}
 }
 
 // FindProgram returns the path of a program that is in KUBEBUILDER_ASSETS, on PATH or in the
@@ -81,9 +106,8 @@ func FindProgram(name string) (string, bool) {
 }
 
 // Program is [FindProgram], but installs a program that is absent into the user's cache
-// directory, with progress on standard error. It can get etcd, kube-apiserver,
-// kube-controller-manager, kubectl, helm, nginx, dig, dnsperf and golangci-lint, and never needs
-// root. With LAB_INSTALL=false it installs nothing.
+// directory, with progress on standard error. It never needs root. With LAB_INSTALL=false it
+// installs nothing.
 func Program(ctx context.Context, name string) (string, error) {
 	if path, ok := FindProgram(name); ok {
 		return path, nil

@@ -26,7 +26,7 @@ func Exchange(ctx context.Context, network, server string, question *dns.Msg) (*
 }
 
 func checkServer(server string) error {
-	if !isLabAddr(server) {
+	if !isLabAddr(server) && !Sealed() {
 		return fmt.Errorf("the lab asks only its own servers, at 127.0.0.1:PORT, not %q", server)
 	}
 	return nil

@@ -31,9 +31,13 @@ func (c *Cluster) Restart(ctx context.Context) (err error) {
 	if err != nil || c.secondary || c.lab.options.NoControllers {
 		return err
 	}
+	controllers := "endpoint,endpointslice,endpointslicemirroring,namespace,garbagecollector,serviceaccount,resourcequota"
+	if c.runsPods() {
+		controllers += ",deployment,replicaset,statefulset,job,disruption,nodelifecycle,root-ca-cert-publisher,clusterrole-aggregation"
+	}
 	c.controllers, err = StartProcess(Command{Path: c.lab.programs["kube-controller-manager"], Env: []string{relaxedGC}, Args: []string{
 		"--kubeconfig=" + c.path("controllers.kubeconfig"),
-		"--controllers=endpoint,endpointslice,endpointslicemirroring,namespace,garbagecollector,serviceaccount,resourcequota",
+		"--controllers=" + controllers, "--root-ca-file=" + c.path("ca.crt"), "--node-monitor-grace-period=1h",
 		"--use-service-account-credentials", "--leader-elect=false", "--secure-port=0",
 		"--kube-api-qps=2000", "--kube-api-burst=4000",
 	}})
@@ -45,22 +49,32 @@ func (c *Cluster) serverArgs() []string {
 		"--etcd-servers=" + c.lab.etcd.url, "--etcd-prefix=/" + c.Name,
 		// Several servers share the etcd, and only a test should expire their watches.
 		"--etcd-compaction-interval=0", "--etcd-count-metric-poll-period=0", "--etcd-db-metric-poll-interval=0",
-		"--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(c.Port),
-		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+		"--secure-port=" + strconv.Itoa(c.Port),
 		"--cert-dir=" + c.dir, "--tls-cert-file=" + c.path("server.crt"), "--tls-private-key-file=" + c.path("server.key"),
 		"--client-ca-file=" + c.path("ca.crt"), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + c.path("tokens.key"), "--service-account-signing-key-file=" + c.path("tokens.key"),
 		"--service-cluster-ip-range=" + c.lab.options.ServiceRange,
-		// A pod would otherwise have to wait for its namespace's default service account.
-		"--disable-admission-plugins=ServiceAccount",
 		"--enable-priority-and-fairness=false", "--profiling=false",
+	}
+	if c.lab.options.RealNode {
+		args = append(args, "--bind-address=0.0.0.0", "--advertise-address="+NodeAddr)
+	} else {
+		args = append(args, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1")
+	}
+	if c.runsPods() {
+		args = append(args, "--kubelet-preferred-address-types=InternalIP")
+	} else {
+		// A pod would otherwise have to wait for its namespace's default service account.
+		args = append(args, "--disable-admission-plugins=ServiceAccount", "--endpoint-reconciler-type=none")
 	}
 	if c.lab.options.Audit {
 		args = append(args, "--audit-policy-file="+c.path("audit-policy.yaml"), "--audit-log-path="+c.ownPath("audit.log"), "--audit-log-maxsize=4096")
 	}
 	return args
 }
+
+func (c *Cluster) runsPods() bool { return c.lab.options.RealNode && c.Name == hostCluster }
 
 // ownPath is for files that two servers of one cluster must not share.
 func (c *Cluster) ownPath(file string) string { return c.path(strconv.Itoa(c.Port) + "-" + file) }

@@ -10,8 +10,11 @@ import (
 	"testing"
 )
 
-// excuse returns what to install, if err is a reason to skip a test. In CI there is no such reason.
+// excuse returns what the machine lacks, if err is a reason to skip a test. In CI there is no such reason.
 func excuse(err error) (advice string, ok bool) {
+	if errors.Is(err, errCannotSeal) {
+		return errCannotSeal.Error(), !inCI()
+	}
 	missing, ok := errors.AsType[missingProgram](err)
 	return "install " + missing.advice, ok && !inCI()
 }

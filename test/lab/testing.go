@@ -21,6 +21,10 @@ func Main(m *testing.M, options Options, setUp func(context.Context, *Lab) error
 		}
 		l.Close()
 	}
+	exit(m, status, err)
+}
+
+func exit(m *testing.M, status int, err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
 	}

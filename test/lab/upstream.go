@@ -21,6 +21,10 @@ func StartUpstream() (*UpstreamServer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return startUpstream(addr)
+}
+
+func startUpstream(addr string) (*UpstreamServer, error) {
 	u := &UpstreamServer{Addr: addr}
 	for _, network := range []string{"udp", "tcp"} {
 		started := make(chan error, 2)

@@ -1,0 +1,140 @@
+// Package vcluster runs the product with a real vCluster on a real node. `make test-vcluster` runs
+// it, from the binary and the chart that VCLUSTER_BIN and VCLUSTER_CHART name.
+package vcluster
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/vclusterdns/vclusterdns/test/lab"
+	"github.com/vclusterdns/vclusterdns/test/lab/node"
+)
+
+var (
+	enabled = flag.Bool("vcluster", false, "run these tests; `make test-vcluster` sets it")
+
+	vclusterBinary, vclusterChart = os.Getenv("VCLUSTER_BIN"), os.Getenv("VCLUSTER_CHART")
+
+	env *node.Node
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if !*enabled {
+		fmt.Println("These tests run only under `make test-vcluster`.")
+		return
+	}
+	if err := errors.Join(
+		checkInput("VCLUSTER_BIN", "", "vCluster's syncer, the program that its image runs"),
+		checkInput("VCLUSTER_CHART", "Chart.yaml", "the folder of vCluster's Helm chart"),
+	); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	node.Main(m, node.Options{Programs: []string{"recent-etcd", "traefik"}}, func(ctx context.Context, n *node.Node) error {
+		env = n
+		return errors.Join(
+			// The control plane is copied into this image. It may need the dynamic loader, which curl brings.
+			node.Push(ctx, node.Registry+"/lab/vcluster:1", "/vcluster start", map[string]string{"/vcluster": vclusterBinary, "/bin/busybox": "busybox", "/bin/curl": "curl"}),
+			node.Push(ctx, node.Registry+"/lab/etcd:1", "/usr/bin/etcd", map[string]string{"/usr/bin/etcd": "recent-etcd"}),
+			node.Push(ctx, node.Registry+"/lab/kubernetes:v1.34.3", "/bin/sh", map[string]string{
+				"/bin/busybox": "busybox", "/kubernetes/kube-apiserver": "kube-apiserver", "/kubernetes/kube-controller-manager": "kube-controller-manager",
+			}),
+		)
+	})
+}
+
+func checkInput(variable, file, meaning string) error {
+	if os.Getenv(variable) == "" {
+		return fmt.Errorf("%s is not set: it wants the path of %s", variable, meaning)
+	}
+	if _, err := os.ReadFile(filepath.Join(os.Getenv(variable), file)); err != nil {
+		return fmt.Errorf("%s wants the path of %s: %w", variable, meaning, err)
+	}
+	return nil
+}
+
+func apply(t *testing.T, cluster *lab.Cluster, manifests string) {
+	t.Helper()
+	lab.Check(t, cluster.Apply(t.Context(), manifests))
+}
+
+// curl runs on the node. An HTTP error status is an error.
+func curl(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	page, err := lab.RunCommand(t.Context(), lab.Command{Path: lab.Need(t, "curl"), Args: append([]string{"-q", "-fsS", "-m", "10"}, args...)})
+	return strings.TrimSpace(page), err
+}
+
+// cli runs vclusterdns. Its kubeconfig has the context "host", which is current, and one for each
+// vCluster, under its name.
+func cli(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	kubeconfigs := []string{env.Host.Kubeconfig}
+	for _, v := range tenants {
+		kubeconfigs = append(kubeconfigs, v.Kubeconfig)
+	}
+	return lab.RunCommand(t.Context(), lab.Command{
+		Path: lab.Built(t, "vclusterdns"), Args: args, Env: []string{"KUBECONFIG=" + strings.Join(kubeconfigs, ":")},
+	})
+}
+
+// traefik returns the address of a Traefik with its defaults, which serves the host's Ingresses on port 80.
+func traefik(t *testing.T) string {
+	t.Helper()
+	lab.Check(t, pushTraefik())
+	apply(t, env.Host, traefikObjects)
+	_, err := env.Host.ReadyPods(t.Context(), "edge", "app=traefik", 1)
+	lab.Check(t, err)
+	return traefikAddr
+}
+
+const (
+	traefikImage = node.Registry + "/lab/traefik:1"
+	traefikAddr  = "10.96.0.80"
+)
+
+var pushTraefik = sync.OnceValue(func() error {
+	return node.Push(context.Background(), traefikImage, "/traefik", map[string]string{"/traefik": "traefik"})
+})
+
+const traefikObjects = `
+{apiVersion: v1, kind: Namespace, metadata: {name: edge}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: traefik}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: default, namespace: edge}]
+---
+apiVersion: v1
+kind: Service
+metadata: {namespace: edge, name: traefik}
+spec: {clusterIP: ` + traefikAddr + `, selector: {app: traefik}, ports: [{port: 80, targetPort: 8000}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {namespace: edge, name: traefik}
+spec:
+  selector: {matchLabels: {app: traefik}}
+  template:
+    metadata: {labels: {app: traefik}}
+    spec:
+      containers:
+        - name: traefik
+          image: ` + traefikImage + `
+          args:
+            - --entrypoints.web.address=:8000
+            - --providers.kubernetesingress
+            - --providers.providersthrottleduration=100ms
+            - --global.checknewversion=false
+            - --global.sendanonymoususage=false
+          readinessProbe: {tcpSocket: {port: 8000}, periodSeconds: 1}
+`

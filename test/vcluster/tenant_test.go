@@ -1,0 +1,213 @@
+package vcluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/vclusterdns/vclusterdns/test/lab"
+	"github.com/vclusterdns/vclusterdns/test/lab/node"
+)
+
+// dropIn is the whole install.
+var dropIn = "controlPlane: {coredns: {deployment: {image: " + node.Image("vcluster-coredns") + "}}}"
+
+// labValues point vCluster at the lab's images, and fit several on a small node with no volumes.
+const labValues = `
+telemetry: {enabled: false}
+sync: {toHost: {ingresses: {enabled: true}}}
+controlPlane:
+  distro: {k8s: {image: {registry: ` + node.Registry + `, repository: lab/kubernetes, tag: v1.34.3}, resources: {requests: {cpu: 10m}}}}
+  statefulSet:
+    image: {registry: ` + node.Registry + `, repository: lab/vcluster, tag: "1"}
+    resources: {requests: {cpu: 10m, ephemeral-storage: "0"}}
+  backingStore:
+    etcd:
+      deploy:
+        enabled: true
+        statefulSet: {image: {registry: ` + node.Registry + `, repository: lab/etcd, tag: "1"}, persistence: {volumeClaim: {enabled: false}}}
+`
+
+const (
+	dnsPods = "k8s-app=vcluster-kube-dns"
+
+	clientPod = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: client}
+spec:
+  selector: {matchLabels: {app: client}}
+  template:
+    metadata: {labels: {app: client}}
+    spec: {terminationGracePeriodSeconds: 1, containers: [{name: client, image: ` + node.ToolsImage + `}]}
+`
+)
+
+// tenant is a vCluster that its own chart installed. Its Cluster is the virtual one.
+type tenant struct {
+	*lab.Cluster
+	Namespace, Name string
+
+	values []string
+}
+
+// tenants are those that run, by HOST_NS/NAME.
+var tenants = map[string]*tenant{}
+
+// shared returns team-a/dev, which outlives the test, with these values and no others.
+func shared(t *testing.T, values ...string) *tenant {
+	t.Helper()
+	v := newTenant(t, "team-a/dev")
+	if v.Cluster == nil || !slices.Equal(v.values, values) {
+		v.upgrade(t, values...)
+	}
+	v.logIfFailed(t)
+	return v
+}
+
+// install returns a vCluster that goes when the test ends. It costs far more than [shared].
+func install(t *testing.T, id string, values ...string) *tenant {
+	t.Helper()
+	v := newTenant(t, id)
+	t.Cleanup(func() { v.remove(t) })
+	v.upgrade(t, values...)
+	v.logIfFailed(t)
+	return v
+}
+
+func newTenant(t *testing.T, id string) *tenant {
+	t.Helper()
+	if v, ok := tenants[id]; ok {
+		return v
+	}
+	namespace, name, _ := strings.Cut(id, "/")
+	lab.Check(t, env.Host.EnsureNamespace(t.Context(), namespace))
+	return &tenant{Namespace: namespace, Name: name}
+}
+
+func (v *tenant) id() string { return v.Namespace + "/" + v.Name }
+
+func (v *tenant) release() lab.Release {
+	return lab.Release{Cluster: env.Host, Namespace: v.Namespace, Name: v.Name, Chart: vclusterChart}
+}
+
+func (v *tenant) logIfFailed(t *testing.T) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			env.Host.LogPods(t, dnsPods+",vcluster.loft.sh/managed-by="+v.Name)
+		}
+	})
+}
+
+// upgrade replaces the vCluster's values, and waits until its CoreDNS has rolled out.
+func (v *tenant) upgrade(t *testing.T, values ...string) {
+	t.Helper()
+	v.startUpgrade(t, values...)
+	v.waitForDNS(t)
+	apply(t, v.Cluster, clientPod)
+	_, err := v.ReadyPods(t.Context(), "default", "app=client", 1)
+	lab.Check(t, err)
+}
+
+// startUpgrade waits only until vCluster has applied its manifest of CoreDNS.
+func (v *tenant) startUpgrade(t *testing.T, values ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 3*lab.Patience)
+	defer cancel()
+	v.values = values
+	controlPlane := "app=vcluster,release=" + v.Name
+	if _, err := v.release().Helm(t, "upgrade", append([]string{labValues}, values...), "--install", "--wait", "--timeout=8m"); err != nil {
+		env.Host.LogPods(t, "release="+v.Name)
+		t.Fatal(err)
+	}
+	pods, err := env.Host.ReadyPods(ctx, v.Namespace, controlPlane, 1)
+	lab.Check(t, err)
+	lab.Check(t, lab.Wait(ctx, func() error {
+		log, err := env.Host.PodLog(ctx, &pods[0])
+		if err == nil && !strings.Contains(log, "CoreDNS configuration from the manifest file applied successfully") {
+			time.Sleep(time.Second) // the log is long
+			return fmt.Errorf("%s has not applied its CoreDNS", v.id())
+		}
+		return err
+	}))
+	if v.Cluster == nil {
+		lab.Eventually(t, func() error { return v.connect(ctx) })
+		tenants[v.id()] = v
+	}
+	lab.Eventually(t, func() error { return v.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() })
+}
+
+func (v *tenant) connect(ctx context.Context) error {
+	core := env.Host.Client.CoreV1()
+	service, err := core.Services(v.Namespace).Get(ctx, v.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	secret, err := core.Secrets(v.Namespace).Get(ctx, "vc-"+v.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	admin := &clientcmdapi.AuthInfo{ClientCertificateData: secret.Data["client-certificate"], ClientKeyData: secret.Data["client-key"]}
+	v.Cluster, err = env.Connect(v.Name, "https://"+service.Spec.ClusterIP, secret.Data["certificate-authority"], admin)
+	return err
+}
+
+// waitForDNS waits until the host runs only CoreDNS pods of the newest template, all ready.
+func (v *tenant) waitForDNS(t *testing.T) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		deployment, err := v.Client.AppsV1().Deployments("kube-system").Get(t.Context(), "coredns", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		pods, err := env.Host.Client.CoreV1().Pods(v.Namespace).List(t.Context(), metav1.ListOptions{LabelSelector: dnsPods})
+		if err != nil {
+			return err
+		}
+		want, status := *deployment.Spec.Replicas, deployment.Status
+		if status.ObservedGeneration < deployment.Generation || status.UpdatedReplicas != want || status.ReadyReplicas != want || len(pods.Items) != int(want) {
+			return fmt.Errorf("the CoreDNS of %s has %d pods on the host, and %+v", v.id(), len(pods.Items), status)
+		}
+		return nil
+	})
+}
+
+// remove uninstalls the vCluster and deletes its host namespace.
+func (v *tenant) remove(t *testing.T) {
+	t.Helper()
+	delete(tenants, v.id())
+	v.release().Must(t, "uninstall", nil, "--ignore-not-found")
+	_, err := env.Host.Kubectl(context.WithoutCancel(t.Context()), "delete", "namespace", v.Namespace, "--ignore-not-found", "--timeout", lab.Patience.String())
+	lab.Check(t, err)
+}
+
+// exec runs a command in a pod of the vCluster's namespace default, which has busybox, dig and curl.
+func (v *tenant) exec(t *testing.T, command ...string) (string, error) {
+	t.Helper()
+	// By way of the host, which stays up while the vCluster restarts.
+	ctx := context.WithoutCancel(t.Context())
+	pods, err := env.Host.ReadyPods(ctx, v.Namespace, "app=client,vcluster.loft.sh/namespace=default", 1)
+	if err != nil {
+		return "", err
+	}
+	output, err := env.Host.Kubectl(ctx, append([]string{"exec", "-n", v.Namespace, pods[0].Name, "--"}, command...)...)
+	return strings.TrimSpace(output), err
+}
+
+// wantPage waits until curl gets a page, in the pod of [tenant.exec].
+func (v *tenant) wantPage(t *testing.T, url, want string) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		page, err := v.exec(t, "curl", "-fsS", "-m", "10", "--retry", "3", "--retry-delay", "1", "--retry-all-errors", "--no-show-error", url)
+		if err == nil && page != want {
+			return fmt.Errorf("%s serves %q, want %q", url, page, want)
+		}
+		return err
+	})
+}
