@@ -32,6 +32,8 @@ type Health struct {
 	Failed func(problem string, err error)
 	// Recovered is told when the last problem ends.
 	Recovered func()
+	// Parent, if set, takes every problem but a missing permission, which is then this Health's alone.
+	Parent *Health
 
 	contact atomic.Int64
 
@@ -45,7 +47,11 @@ type Health struct {
 // LastContact is when the API server last answered, in Unix seconds. Zero is never.
 func (h *Health) LastContact() int64 { return h.contact.Load() }
 
-func (h *Health) touch() { h.contact.Store(time.Now().Unix()) }
+func (h *Health) touch() {
+	for now := time.Now().Unix(); h != nil; h = h.Parent {
+		h.contact.Store(now)
+	}
+}
 
 // Up reports whether the API server has answered, and nothing is failing.
 func (h *Health) Up() bool {
@@ -75,6 +81,9 @@ func (t observedTransport) RoundTrip(request *http.Request) (*http.Response, err
 	return response, err
 }
 
+// WrappedRoundTripper lets client-go reach the connections, to close them.
+func (t observedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
 // Probe asks a quiet API server for a sign of life, until ctx ends. A frozen one leaves its
 // watches open and silent.
 func (h *Health) Probe(ctx context.Context, client rest.Interface) {
@@ -100,7 +109,22 @@ func (h *Health) report(ctx context.Context, verb, subject string, err error) {
 	if err == nil {
 		h.touch()
 	}
-	h.record(ctx, verb, subject, err)
+	switch {
+	case h.Parent == nil:
+		h.record(ctx, verb, subject, err)
+	case err == nil || apierrors.IsForbidden(err) && !h.Parent.starting(err):
+		h.Parent.record(ctx, verb, subject, nil)
+		h.record(ctx, verb, subject, err)
+	case apierrors.IsForbidden(err): // a starting server's, which says nothing yet
+	default:
+		h.Parent.record(ctx, verb, subject, err)
+	}
+}
+
+func (h *Health) starting(err error) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.mayBeStarting(err)
 }
 
 func (h *Health) record(ctx context.Context, verb, subject string, err error) {

@@ -60,11 +60,11 @@ type Watch[T Object] struct {
 	Namespace, LabelSelector string
 	Store                    Store[T]
 	Health                   *Health
-	// StateChanged, if set, is called after each list, and when Forbidden changes.
+	// StateChanged, if set, is called after each list, and when Denied or Forbidden changes.
 	StateChanged func()
 
-	synced, listing, forbidden atomic.Bool
-	deniedSince                time.Time
+	synced, listing, denied, forbidden atomic.Bool
+	deniedSince                        time.Time
 }
 
 // Synced reports whether the store has had a whole list.
@@ -72,6 +72,9 @@ func (w *Watch[T]) Synced() bool { return w.synced.Load() }
 
 // Listing reports whether a list is in progress, so that the store may be behind.
 func (w *Watch[T]) Listing() bool { return w.listing.Load() }
+
+// Denied reports whether the last list or watch was refused for want of permission.
+func (w *Watch[T]) Denied() bool { return w.denied.Load() }
 
 // Forbidden reports whether the API server keeps refusing to list or to watch.
 func (w *Watch[T]) Forbidden() bool { return w.forbidden.Load() }
@@ -124,16 +127,16 @@ func (w *Watch[T]) watch(ctx context.Context, options metav1.ListOptions) (watch
 
 func (w *Watch[T]) report(ctx context.Context, verb string, err error) {
 	w.Health.report(ctx, verb, w.Name, err)
-	forbidden := err != nil && w.Forbidden()
+	denied, forbidden := apierrors.IsForbidden(err), err != nil && w.Forbidden()
 	switch {
-	case !apierrors.IsForbidden(err):
+	case !denied:
 		w.deniedSince = time.Time{}
 	case w.deniedSince.IsZero():
 		w.deniedSince = time.Now()
 	case time.Since(w.deniedSince) >= denialGrace:
 		forbidden = true
 	}
-	if w.forbidden.Swap(forbidden) != forbidden {
+	if wasDenied := w.denied.Swap(denied); w.forbidden.Swap(forbidden) != forbidden || wasDenied != denied {
 		w.stateChanged()
 	}
 }

@@ -32,7 +32,7 @@ func loadConnection(options *config.Options) (connection, error) {
 	if restConfig.BearerTokenFile != "" {
 		restConfig.BearerToken = "" // a rotated token is the same connection
 	}
-	c := connection{config: restConfig, scope: watch.Scope{Inside: options.Inside, Namespaces: options.Namespaces}}
+	c := connection{config: restConfig, scope: watch.Scope{Inside: options.Inside, LearnInside: options.LearnInside, Namespaces: options.Namespaces}}
 	var proxy *url.URL
 	if restConfig.Proxy != nil { // a kubeconfig's proxy-url, which is the same for every request
 		if proxy, err = restConfig.Proxy(&http.Request{}); err != nil {

@@ -30,7 +30,7 @@ func (h *handler) CacheBypassZones() []string { return h.options().UncachedZones
 // ServeDNS implements plugin.Handler.
 func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
 	question := &r.Question[0]
-	answer := h.resolver.Resolve(question.Name, question.Qtype)
+	answer := h.currentResolver().Resolve(question.Name, question.Qtype)
 	if answer.Outcome != resolve.PassOn && (question.Qclass != dns.ClassINET || r.Opcode != dns.OpcodeQuery) {
 		answer = resolve.Answer{Outcome: resolve.Refused}
 	}

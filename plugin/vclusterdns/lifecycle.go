@@ -7,6 +7,7 @@ import (
 	"github.com/coredns/coredns/plugin"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 // hook tells the registry what becomes of the block's CoreDNS instance.
@@ -54,6 +55,17 @@ func (b *block) start() error {
 	}
 	b.index.Store(b.watcher.Index())
 	return nil
+}
+
+func (b *block) newResolver() *resolve.Resolver {
+	options := b.options()
+	settings := options.Config
+	settings.Inside = b.watcher.Scope().Inside
+	// The parser could not check the rules against a vCluster that was not known yet.
+	if bad := resolve.CheckMaps(&settings); bad != nil {
+		log.Errorf("%s: inside %s, map %s", options.Lines[config.Name], settings.Inside, bad.Problem)
+	}
+	return resolve.New(settings, b.watcher.Index())
 }
 
 // hasAnswers reports whether the block's zones are being answered. Until a reload's block has

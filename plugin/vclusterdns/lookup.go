@@ -23,7 +23,7 @@ func (h *handler) serveWithLookup(ctx context.Context, w dns.ResponseWriter, r *
 	for answer.Outcome == resolve.AskHost {
 		var fromHost *dns.Msg
 		fromHost, hostErr = h.hostDNS.Lookup(answer.Next, resolve.HostType(r.Question[0].Qtype))
-		answer = h.resolver.CompleteFromHost(answer, fromHost)
+		answer = h.currentResolver().CompleteFromHost(answer, fromHost)
 	}
 	rcode := answer.Outcome.Rcode()
 	if answer.Next != "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 var (
@@ -22,6 +23,8 @@ var (
 	apiUp        = describe("api_up", "1 while the watches work; 0 while answers come from the last known state.")
 	lastContact  = describe("last_contact_timestamp_seconds", "When the API server last answered.")
 	foreign      = describe("exposed_foreign_aliases", "Aliases whose target is a name exposed to another vCluster.")
+	readable     = describe("namespace_readable", "For each namespace that host lists: 0 while it is missing, forbidden or not read yet.", "host_namespace")
+	known        = describe("vcluster_known", "For inside: 1 once the vCluster is known; 0 while host names do not answer.", "vcluster")
 )
 
 func init() { prometheus.MustRegister(watcherCollector{}) }
@@ -47,7 +50,7 @@ func newAnswerCounters(scope string) *answerCounters {
 type watcherCollector struct{}
 
 func (watcherCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{indexObjects, synced, apiUp, lastContact, foreign} {
+	for _, desc := range []*prometheus.Desc{indexObjects, synced, apiUp, lastContact, foreign, readable, known} {
 		out <- desc
 	}
 }
@@ -73,6 +76,14 @@ func (watcherCollector) Collect(out chan<- prometheus.Metric) {
 		gauge(apiUp, oneIf(watcher.Current()))
 		gauge(lastContact, float64(watcher.LastContact()))
 		gauge(foreign, float64(countForeignAliases(blocks)))
+		for namespace, ok := range watcher.Namespaces() {
+			gauge(readable, oneIf(ok), namespace)
+		}
+		if scope := watcher.Scope(); scope.Inside != (vcluster.ID{}) {
+			gauge(known, 1, scope.Inside.String())
+		} else if scope.LearnInside {
+			gauge(known, 0, "")
+		}
 	}
 }
 

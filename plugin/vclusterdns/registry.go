@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
 )
 
@@ -43,7 +42,8 @@ func (r *registry) acquire(b *block) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if b.watcher = r.find(b.connection.id); b.watcher == nil {
-		watcher, err := watch.New(b.connection.config, b.connection.scope, watch.Options{Log: log})
+		id := b.connection.id
+		watcher, err := watch.New(b.connection.config, b.connection.scope, watch.Options{Log: log, ScopeChanged: func() { r.scopeChanged(id) }})
 		if err != nil {
 			return err
 		}
@@ -51,9 +51,19 @@ func (r *registry) acquire(b *block) error {
 		b.watcher = &sharedWatcher{Watcher: watcher, stop: stop}
 		go watcher.Run(ctx)
 	}
-	b.state, b.resolver = active, resolve.New(b.options().Config, b.watcher.Index())
+	b.state, b.resolver = active, b.newResolver()
 	r.blocks = append(r.blocks, b)
 	return nil
+}
+
+func (r *registry) scopeChanged(id connectionID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, b := range r.blocks {
+		if b.connection.id == id {
+			b.identified.Store(b.newResolver())
+		}
+	}
 }
 
 func (r *registry) reloadBegan(b *block) { r.set(b, outgoing) }

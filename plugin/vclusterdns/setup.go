@@ -5,6 +5,7 @@
 package vclusterdns
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"sync"
@@ -28,22 +29,25 @@ func init() { plugin.Register(config.Name, setup) }
 // block is the plugin in one server block, shared by all of that block's listeners.
 type block struct {
 	// options are complete only once every plugin of the block has been set up.
-	options func() *config.Options
-	// resolver is set at start-up, before any listener opens.
-	resolver   *resolve.Resolver
+	options    func() *config.Options
 	connection connection
 	instance   caddy.Context
 	// replaces is set if the block's instance is to take over from a running one.
 	replaces bool
-	// state and watcher belong to the registry.
-	state   state
-	watcher *sharedWatcher
+	// The registry sets these at start-up, before any listener opens.
+	state    state
+	watcher  *sharedWatcher
+	resolver *resolve.Resolver
+	// identified takes resolver's place once a bare inside has learnt its vCluster.
+	identified atomic.Pointer[resolve.Resolver]
 	// index is the resolver's, once start-up is over. The ready plugin may ask for it before.
 	index   atomic.Pointer[index.Index]
 	hostDNS *hostdns.Client
 	outside *lookupGuard
 	answers *answerCounters
 }
+
+func (b *block) currentResolver() *resolve.Resolver { return cmp.Or(b.identified.Load(), b.resolver) }
 
 func setup(c *caddy.Controller) error {
 	options, err := config.Parse(&c.Dispenser, c.ServerBlockKeys)

@@ -22,6 +22,7 @@ func TestSetup(t *testing.T) {
 	}
 	for name, test := range map[string]struct{ block, wantErr string }{
 		"inside":             {"inside team/dev\nkubeconfig good", ""},
+		"inside, unnamed":    {"inside\nkubeconfig good", ""},
 		"on the host":        {"host a b\nkubeconfig good c", ""},
 		"no side":            {"kubeconfig good", "Testfile:1: vclusterdns wants either inside"},
 		"a malformed option": {"host\nttl never", "Testfile:3: ttl wants SECONDS"},

@@ -28,7 +28,8 @@ func parse(t *testing.T, corefile string) Options {
 func TestEveryOptionIsRead(t *testing.T) {
 	vc := vcluster.ID{Namespace: "team", Name: "dev"}
 	for options, change := range map[string]func(*Options){
-		"host": func(*Options) {},
+		"host":                    func(*Options) {},
+		"inside; show_host_names": func(o *Options) { o.LearnInside, o.ShowHostNames = true, true },
 		"host b a b; kubeconfig /file ctx; ttl 0; pods insecure; fallthrough; startup_timeout 1m": func(o *Options) {
 			o.Namespaces, o.Kubeconfig, o.KubeContext, o.TTL = []string{"a", "b"}, "/file", "ctx", 0
 			o.InsecurePods, o.Fallthrough, o.StartupTimeout = true, []string{"."}, time.Minute
@@ -70,7 +71,6 @@ func badCorefiles() map[string]string {
 		".:53 {\nvclusterdns a {\nhost\n}\nvclusterdns b\n}":                            "Corefile:5: vclusterdns is given twice in one server block, first at Corefile:2",
 		block("host; ttl 5 {; x; }"):                                                    "Corefile:4: ttl takes no block",
 		block("host; noendpoints"):                                                      `Corefile:4: unknown option "noendpoints"; the options are inside, host,`,
-		block("inside"):                                                                 "Corefile:3: inside wants HOST_NS/NAME, got nothing",
 		block("inside vcluster"):                                                        `Corefile:3: inside wants HOST_NS/NAME, got "vcluster"`,
 		block("inside a/b c/d"):                                                         `Corefile:3: inside wants HOST_NS/NAME, got "a/b c/d"`,
 		block("inside a/b; host"):                                                       "Corefile:4: host cannot go with inside, at Corefile:3",

@@ -25,7 +25,7 @@ type option struct {
 
 func options() []option {
 	return []option{
-		{name: "inside", form: "HOST_NS/NAME", minArgs: 1, maxArgs: 1, read: (*parser).inside},
+		{name: "inside", form: "HOST_NS/NAME", maxArgs: 1, read: (*parser).inside},
 		{name: "host", form: "[NAMESPACE...]", maxArgs: unlimited, read: (*parser).host},
 		{name: "kubeconfig", form: "FILE [CONTEXT]", minArgs: 1, maxArgs: 2, read: (*parser).kubeconfig},
 		{name: "ttl", form: "SECONDS from 0 to 3600", minArgs: 1, maxArgs: 1, read: (*parser).ttl},
@@ -70,7 +70,9 @@ func (o *option) wants() string {
 }
 
 func (p *parser) inside(args []string) (err error) {
-	p.Inside, err = readVCluster(args[0])
+	if p.LearnInside = len(args) == 0; !p.LearnInside {
+		p.Inside, err = readVCluster(args[0])
+	}
 	return err
 }
 

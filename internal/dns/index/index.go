@@ -24,6 +24,7 @@ type Index struct {
 	sliceSets      table[kubename.Ref, sliceSet]
 	slicesByAddr   table[[16]byte, Slice]
 	namespaces     table[string, namespace]
+	unread         sync.Map // of namespaces
 
 	synced   atomic.Bool
 	modified atomic.Int64
@@ -40,6 +41,12 @@ type namespace struct {
 
 // Synced reports whether the index has held the whole cluster at least once.
 func (c *Index) Synced() bool { return c.synced.Load() }
+
+// Unread reports whether a namespace is left out of what Synced says.
+func (c *Index) Unread(namespace string) bool {
+	_, unread := c.unread.Load(namespace)
+	return unread
+}
 
 // Modified is the time of the last change, in Unix seconds.
 func (c *Index) Modified() int64 { return c.modified.Load() }

@@ -11,6 +11,15 @@ import (
 // MarkSynced says that the index now holds the whole cluster.
 func (c *Index) MarkSynced() { c.synced.Store(true) }
 
+// SetUnread says whether a namespace has yet to be listed.
+func (c *Index) SetUnread(namespace string, unread bool) {
+	if unread {
+		c.unread.Store(namespace, true)
+	} else {
+		c.unread.Delete(namespace)
+	}
+}
+
 // PutService adds or replaces a Service. The index owns s from now on.
 func (c *Index) PutService(s *Service) {
 	c.writer.Lock()
@@ -67,7 +76,7 @@ func (c *Index) swapService(old, next *Service) {
 func (c *Index) PutSlice(s *Slice) {
 	c.writer.Lock()
 	defer c.writer.Unlock()
-	old := c.slice(s.ref())
+	old := c.Slice(s.ref())
 	s.Ports = c.shared.ports(s.Ports)
 	if old != nil && old.equal(s) {
 		old.epoch = c.epoch
@@ -84,12 +93,13 @@ func (c *Index) PutSlice(s *Slice) {
 func (c *Index) DeleteSlice(ref kubename.Ref) {
 	c.writer.Lock()
 	defer c.writer.Unlock()
-	if old := c.slice(ref); old != nil {
+	if old := c.Slice(ref); old != nil {
 		c.swapSlice(old, nil)
 	}
 }
 
-func (c *Index) slice(ref kubename.Ref) *Slice {
+// Slice returns the slice of that name, or nil.
+func (c *Index) Slice(ref kubename.Ref) *Slice {
 	return c.slices.find(ref, func(s *Slice) bool { return s.ref() == ref })
 }
 

@@ -25,7 +25,9 @@ type Config struct {
 	ServerAddrs []netip.Addr
 
 	// Inside is the vCluster being served. It is zero on the host.
-	Inside        vcluster.ID
+	Inside vcluster.ID
+	// LearnInside says that a vCluster is served even while Inside is zero. It has no host names then.
+	LearnInside   bool
 	HostDomain    string
 	ShowHostNames bool
 	Maps          []MapRule
@@ -40,7 +42,7 @@ type Config struct {
 }
 
 // OnHost reports whether the Config is for the host's side of the border.
-func (c *Config) OnHost() bool { return c.Inside == vcluster.ID{} }
+func (c *Config) OnHost() bool { return c.Inside == vcluster.ID{} && !c.LearnInside }
 
 func (c *Config) hostDomain() string {
 	if c.HostDomain == "" {
@@ -71,7 +73,7 @@ func (c *Config) UncachedZones() []string {
 			zones = append(zones, prefix(namespace+".svc", zone))
 		}
 	}
-	if !c.OnHost() && !slices.Contains(c.Zones, c.hostDomain()) {
+	if c.Inside != (vcluster.ID{}) && !slices.Contains(c.Zones, c.hostDomain()) {
 		zones = append(zones, prefix(c.Inside.Namespace+".svc", c.hostDomain()))
 	}
 	return zones

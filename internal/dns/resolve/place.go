@@ -82,7 +82,7 @@ func (r *Resolver) locateUnmapped(name string, d *domain, labels string) place {
 	case namespaced && !r.watches(n.Namespace):
 		at.kind, at.reason = unwatched, ReasonUnwatched
 		return at
-	case !r.index.Synced():
+	case !r.index.Synced() || namespaced && len(r.watched) > 0 && r.index.Unread(n.Namespace):
 		at.kind, at.reason = unsynced, ReasonUnsynced
 		return at
 	case !namespaced || n.kind == "pod" || n.Name == "":

@@ -19,15 +19,21 @@ import (
 type Scope struct {
 	// Inside is the vCluster being read. It is zero for a host cluster.
 	Inside vcluster.ID
+	// LearnInside says that the cluster is a vCluster, and that Inside is zero until its API
+	// server's certificate names it.
+	LearnInside bool
 	// Namespaces limits what is read. Empty means all.
 	Namespaces []string
 }
 
-func (s Scope) isHost() bool { return s.Inside == vcluster.ID{} }
+func (s Scope) isHost() bool { return s.Inside == vcluster.ID{} && !s.LearnInside }
 
 func (s Scope) String() string {
 	if s.isHost() {
 		return strings.Join(append([]string{"host"}, s.Namespaces...), " ")
+	}
+	if s.LearnInside {
+		return "inside"
 	}
 	return "inside " + s.Inside.String()
 }
@@ -55,9 +61,9 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 		out.Target, out.Absolute = strings.ToLower(target)+".", absolute
 	} else {
 		out.Addrs = clusterIPs(&in.Spec)
-		for _, p := range in.Spec.Ports {
-			out.Ports = append(out.Ports, port(p.Name, p.Protocol, p.Port))
-		}
+	}
+	for _, p := range in.Spec.Ports {
+		out.Ports = append(out.Ports, port(p.Name, p.Protocol, p.Port))
 	}
 
 	if s.isHost() {
@@ -65,7 +71,9 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 			out.Origin = &origin
 		}
 	} else if out.Ref == vcluster.APIService() || vcluster.Synced(in.Labels, in.Annotations) {
-		out.HostLabel = s.Inside.HostService(out.Ref).Name
+		if s.Inside != (vcluster.ID{}) {
+			out.HostLabel = s.Inside.HostService(out.Ref).Name
+		}
 		revision, _ := strconv.ParseUint(in.ResourceVersion, 10, 64)
 		out.Age = index.Age{Created: in.CreationTimestamp.Unix(), Revision: revision}
 	}
@@ -86,9 +94,13 @@ func clusterIPs(spec *corev1.ServiceSpec) []netip.Addr {
 	return addrs
 }
 
+func serviceOf(slice *discoveryv1.EndpointSlice) kubename.Ref {
+	return kubename.Ref{Namespace: slice.Namespace, Name: strings.ToLower(slice.Labels[discoveryv1.LabelServiceName])}
+}
+
 // slice returns nil for a slice that gives no record.
 func (s Scope) slice(in *discoveryv1.EndpointSlice) *index.Slice {
-	service := kubename.Ref{Namespace: in.Namespace, Name: strings.ToLower(in.Labels[discoveryv1.LabelServiceName])}
+	service := serviceOf(in)
 	if !kubename.IsLabel(service.Name) || in.AddressType == discoveryv1.AddressTypeFQDN {
 		return nil
 	}

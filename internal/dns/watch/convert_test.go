@@ -72,9 +72,9 @@ func TestAServiceKeepsWhatDNSNeeds(t *testing.T) {
 		},
 		"clusterIP alone": {corev1.ServiceSpec{ClusterIP: "10.96.0.1"}, index.Service{Addrs: []netip.Addr{ip("10.96.0.1")}}},
 		"headless":        {corev1.ServiceSpec{ClusterIP: "None", ClusterIPs: []string{"None"}}, index.Service{}},
-		"an alias has no ports": {
+		"an alias keeps the ports that it declares": {
 			corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "Web.App", Ports: ports},
-			index.Service{Target: "web.app."},
+			index.Service{Target: "web.app.", Ports: []index.Port{{Name: "dns", Protocol: "udp", Number: 53}}},
 		},
 		"an absolute target":             {alias("", "example.org.").Spec, index.Service{Target: "example.org.", Absolute: true}},
 		"externalName on any other type": {corev1.ServiceSpec{ClusterIP: "None", ExternalName: "web"}, index.Service{}},

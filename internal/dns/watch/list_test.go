@@ -27,7 +27,7 @@ func manyServices(count int) (objects []runtime.Object) {
 const minPageSize = 200
 
 func services(w *Watcher) *kube.Watch[*corev1.Service] {
-	return w.watches[0].(*kube.Watch[*corev1.Service])
+	return w.groups[0].watches[0].(*kube.Watch[*corev1.Service])
 }
 
 func TestAListIsStreamedOrElsePaged(t *testing.T) {
@@ -78,7 +78,7 @@ func TestALongListGetsLargerPages(t *testing.T) {
 		api := startAPI(t)
 		api.handle("services", refuse(http.StatusUnprocessableEntity), streamed)
 		api.handle("services", func(w http.ResponseWriter, r *http.Request) {
-			list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceList"}}
+			list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceList"}, ListMeta: metav1.ListMeta{ResourceVersion: listVersion}}
 			if r.FormValue("continue") == "" {
 				list.Continue, list.RemainingItemCount = "more", &remaining
 			}

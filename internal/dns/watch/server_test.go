@@ -180,7 +180,17 @@ func (api *fakeAPI) newWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) 
 
 func (api *fakeAPI) runWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) {
 	t.Helper()
-	watcher, log := api.newWatcher(t, scope)
+	return run(t, &rest.Config{Host: api.url}, scope, Options{})
+}
+
+func run(t *testing.T, config *rest.Config, scope Scope, options Options) (*Watcher, *logLines) {
+	t.Helper()
+	log := &logLines{}
+	options.Log = log
+	watcher, err := New(config, scope, options)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { watcher.Run(t.Context()) })
 	t.Cleanup(running.Wait)

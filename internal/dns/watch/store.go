@@ -1,8 +1,6 @@
 package watch
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
@@ -20,15 +18,22 @@ type serviceStore struct {
 	namespace string
 }
 
-func (s serviceStore) Put(o *corev1.Service)    { s.scope.Put(s.index, o) }
-func (s serviceStore) Delete(o *corev1.Service) { s.index.DeleteService(kubename.Of(o)) }
+func (s serviceStore) Put(o *corev1.Service) {
+	s.Scope().Put(s.index, o)
+	s.changed(kubename.Of(o))
+}
+
+func (s serviceStore) Delete(o *corev1.Service) {
+	s.index.DeleteService(kubename.Of(o))
+	s.changed(kubename.Of(o))
+}
 
 func (s serviceStore) BeginList() kube.List[*corev1.Service] {
 	relist := s.index.BeginRelist(s.namespace)
 	var retargeted []*index.Service
 	return list[*corev1.Service]{
 		add: func(o *corev1.Service) {
-			if service := s.scope.service(o); retargets(s.index, service) {
+			if service := s.Scope().service(o); retargets(s.index, service) {
 				retargeted = append(retargeted, service)
 			} else {
 				s.index.PutService(service)
@@ -38,7 +43,7 @@ func (s serviceStore) BeginList() kube.List[*corev1.Service] {
 			for _, alias := range retargeted {
 				s.index.PutService(alias)
 			}
-			relist.SweepServices()
+			s.sweep(s.namespace, relist.SweepServices)
 		},
 	}
 }
@@ -48,15 +53,26 @@ type sliceStore struct {
 	namespace string
 }
 
-func (s sliceStore) Put(o *discoveryv1.EndpointSlice)    { s.scope.Put(s.index, o) }
-func (s sliceStore) Delete(o *discoveryv1.EndpointSlice) { s.index.DeleteSlice(kubename.Of(o)) }
+func (s sliceStore) Put(o *discoveryv1.EndpointSlice) {
+	old := s.index.Slice(kubename.Of(o))
+	s.Scope().Put(s.index, o)
+	if old != nil && old.Service != serviceOf(o) {
+		s.changed(old.Service)
+	}
+	s.changed(serviceOf(o))
+}
+
+func (s sliceStore) Delete(o *discoveryv1.EndpointSlice) {
+	s.index.DeleteSlice(kubename.Of(o))
+	s.changed(serviceOf(o))
+}
 
 func (s sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
 	relist := s.index.BeginRelist(s.namespace)
 	var shrunk []*index.Slice
 	return list[*discoveryv1.EndpointSlice]{
 		add: func(o *discoveryv1.EndpointSlice) {
-			switch slice := s.scope.slice(o); {
+			switch slice := s.Scope().slice(o); {
 			case slice == nil: // left to the sweep
 			case losesEndpoints(s.index, slice):
 				shrunk = append(shrunk, slice)
@@ -68,7 +84,7 @@ func (s sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
 			for _, slice := range shrunk {
 				s.index.PutSlice(slice)
 			}
-			relist.SweepSlices()
+			s.sweep(s.namespace, relist.SweepSlices)
 		},
 	}
 }
@@ -80,6 +96,28 @@ func (s namespaceStore) Delete(o *corev1.Namespace) { s.index.DeleteNamespace(o.
 
 func (s namespaceStore) BeginList() kube.List[*corev1.Namespace] {
 	return list[*corev1.Namespace]{add: s.Put, finish: s.index.BeginRelist("").SweepNamespaces}
+}
+
+func (w *Watcher) changed(service kubename.Ref) {
+	if w.options.Changed != nil {
+		w.options.Changed(service)
+	}
+}
+
+// sweep ends the list of a namespace, or of all, and then tells of each Service that was there.
+func (w *Watcher) sweep(namespace string, sweep func()) {
+	var known []kubename.Ref
+	if w.options.Changed != nil {
+		for service := range w.index.Services() {
+			if namespace == "" || service.Namespace == namespace {
+				known = append(known, service.Ref)
+			}
+		}
+	}
+	sweep()
+	for _, service := range known {
+		w.changed(service)
+	}
 }
 
 type list[T kube.Object] struct {
@@ -96,12 +134,10 @@ func retargets(c *index.Index, next *index.Service) bool {
 }
 
 func losesEndpoints(c *index.Index, next *index.Slice) bool {
-	known := c.Slices(next.Service)
-	i := slices.IndexFunc(known, func(s *index.Slice) bool { return s.Name == next.Name })
-	if i < 0 {
-		return false
+	old := c.Slice(kubename.Ref{Namespace: next.Service.Namespace, Name: next.Name})
+	if old == nil || old.Service != next.Service {
+		return old != nil
 	}
-	old := known[i]
 	kept := make(map[index.Endpoint]bool, next.Len())
 	for i := range next.Len() {
 		kept[next.At(i)] = true

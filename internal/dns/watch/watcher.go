@@ -4,8 +4,10 @@ package watch
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // Logger takes a line when a problem begins, and one when the last problem ends.
@@ -21,20 +24,30 @@ type Logger interface {
 	Errorf(format string, args ...any)
 }
 
-// Options says whom a Watcher tells of what.
+// Options says what a Watcher leaves out, and whom it tells of what. Only Log is required. The
+// functions may be called from several goroutines, and must not block.
 type Options struct {
 	Log Logger
+	// SkipNamespaces leaves Namespaces unwatched, so that the index knows of none.
+	SkipNamespaces bool
+	// Changed is told of a Service that may have changed, or whose slices may have, once the index
+	// has the change. After a list it is told of every Service that is or was in it.
+	Changed func(service kubename.Ref)
+	// ScopeChanged is told when a scope with LearnInside gets another vCluster.
+	ScopeChanged func()
 }
 
 // Watcher keeps an index up to date.
 type Watcher struct {
-	scope      Scope
+	options    Options
+	scope      atomic.Pointer[Scope]
 	index      *index.Index
 	client     *kube.Client
 	health     *kube.Health
-	watches    []resourceWatch
+	groups     []*group
 	synced     chan struct{}
 	markSynced func()
+	restarts   chan struct{}
 }
 
 // resourceWatch is a kube.Watch of any kind.
@@ -42,71 +55,87 @@ type resourceWatch interface {
 	Run(context.Context)
 	Synced() bool
 	Listing() bool
+	Denied() bool
+	Forbidden() bool
 }
 
 // New prepares a Watcher. It does not contact the API server.
-func New(config *rest.Config, scope Scope, options Options) (*Watcher, error) {
-	config = rest.CopyConfig(config)
-	config.QPS = -1 // requests are made one at a time, and retries back off
-	client, err := kube.NewClient(config)
-	if err != nil {
-		return nil, err
+func New(config *rest.Config, scope Scope, options Options) (w *Watcher, err error) {
+	if options.ScopeChanged == nil {
+		options.ScopeChanged = func() {}
 	}
 	server := "API server " + config.Host
-	w := &Watcher{scope: scope, index: &index.Index{}, client: client, synced: make(chan struct{}), health: &kube.Health{
+	w = &Watcher{options: options, index: &index.Index{}, synced: make(chan struct{}), restarts: make(chan struct{}, 1), health: &kube.Health{
 		Server: server,
 		Failed: func(problem string, err error) {
 			options.Log.Errorf("%s; answering from what is known: %q", problem, err.Error())
 		},
 		Recovered: func() { options.Log.Infof("%s is being watched again", server) },
 	}}
+	w.scope.Store(&scope)
 	w.markSynced = sync.OnceFunc(func() {
 		w.index.MarkSynced()
 		close(w.synced)
 	})
-	// Listed namespaces are taken to exist, so that Roles in them are all that is needed.
-	for _, namespace := range scope.Namespaces {
-		w.index.PutNamespace(namespace)
-		w.watchServicesIn(namespace)
+
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // requests are made one at a time, and retries back off
+	if scope.LearnInside {
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &identityTransport{watcher: w, next: next} })
 	}
-	if len(scope.Namespaces) == 0 {
-		w.watchServicesIn(metav1.NamespaceAll)
-		addWatch(w, client.Core.RESTClient(), "namespaces", metav1.NamespaceAll, namespaceStore{w})
+	if w.client, err = kube.NewClient(config); err != nil {
+		return nil, err
+	}
+
+	for _, namespace := range scope.Namespaces {
+		w.groups = append(w.groups, w.listedNamespace(namespace))
+	}
+	if len(w.groups) == 0 {
+		w.groups = []*group{{health: w.health}}
+	}
+	for _, g := range w.groups {
+		addWatch(w, g, w.client.Core.RESTClient(), "services", serviceStore{w, g.namespace})
+		addWatch(w, g, w.client.Discovery.RESTClient(), "endpointslices", sliceStore{w, g.namespace})
+		if g.namespace == metav1.NamespaceAll && !options.SkipNamespaces {
+			addWatch(w, g, w.client.Core.RESTClient(), "namespaces", namespaceStore{w})
+		}
 	}
 	return w, nil
 }
 
-func (w *Watcher) watchServicesIn(namespace string) {
-	addWatch(w, w.client.Core.RESTClient(), "services", namespace, serviceStore{w, namespace})
-	addWatch(w, w.client.Discovery.RESTClient(), "endpointslices", namespace, sliceStore{w, namespace})
-}
-
-func addWatch[T kube.Object](w *Watcher, client rest.Interface, resource, namespace string, store kube.Store[T]) {
+func addWatch[T kube.Object](w *Watcher, g *group, client rest.Interface, resource string, store kube.Store[T]) {
 	where := " cluster-wide"
-	if namespace != metav1.NamespaceAll {
-		where = " in namespace " + namespace
+	if g.namespace != metav1.NamespaceAll {
+		where = " in namespace " + g.namespace
 	}
-	w.watches = append(w.watches, &kube.Watch[T]{
+	g.watches = append(g.watches, &kube.Watch[T]{
 		Name:   client.APIVersion().WithResource(resource).GroupResource().String() + where,
-		Client: client, Resource: resource, Namespace: namespace, Store: store, Health: w.health, StateChanged: w.checkSynced,
+		Client: client, Resource: resource, Namespace: g.namespace, Store: store, Health: g.health,
+		StateChanged: func() {
+			if g.namespace != metav1.NamespaceAll && g.synced() {
+				w.index.SetUnread(g.namespace, false)
+			}
+			w.checkSynced()
+		},
 	})
 }
 
-func (w *Watcher) checkSynced() {
-	if !slices.ContainsFunc(w.watches, func(r resourceWatch) bool { return !r.Synced() }) {
-		w.markSynced()
-	}
-}
+// Scope returns what is being read, with the vCluster that has been learnt, if any.
+func (w *Watcher) Scope() Scope { return *w.scope.Load() }
 
 // Index returns the index that is kept up to date.
 func (w *Watcher) Index() *index.Index { return w.index }
 
-// Synced is closed once the index has held the whole cluster.
+// Synced is closed once the index has held the whole scope, but for listed namespaces that are denied.
 func (w *Watcher) Synced() <-chan struct{} { return w.synced }
 
-// Current reports whether the index is synced and every watch is working.
+// Current reports whether the index is synced and the watches work. Of listed namespaces, all but
+// one may be denied.
 func (w *Watcher) Current() bool {
-	return w.index.Synced() && !slices.ContainsFunc(w.watches, resourceWatch.Listing) && w.health.Up()
+	behind := slices.ContainsFunc(w.groups, func(g *group) bool {
+		return g.readable() && slices.ContainsFunc(g.watches, resourceWatch.Listing)
+	})
+	return w.index.Synced() && !behind && w.health.Up() && slices.ContainsFunc(w.groups, (*group).readable)
 }
 
 // LastContact is when the API server last answered, in Unix seconds. Zero is never.
@@ -114,11 +143,33 @@ func (w *Watcher) LastContact() int64 { return w.health.LastContact() }
 
 // Run watches until ctx ends. The index keeps what it has, then and during outages.
 func (w *Watcher) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, resource := range w.watches {
-		running.Go(func() { resource.Run(ctx) })
+	for ctx.Err() == nil {
+		w.runUntilRestart(ctx)
 	}
-	w.health.Probe(ctx, w.client.Core.RESTClient())
-	running.Wait()
 	utilnet.CloseIdleConnectionsFor(w.client.HTTP.Transport)
+}
+
+func (w *Watcher) runUntilRestart(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, g := range w.groups {
+		for _, resource := range g.watches {
+			running.Go(func() { resource.Run(ctx) })
+		}
+	}
+	running.Go(func() { w.health.Probe(ctx, w.client.Core.RESTClient()) })
+	select {
+	case <-ctx.Done():
+	case <-w.restarts:
+	}
+}
+
+// restart has everything listed again.
+func (w *Watcher) restart() {
+	select {
+	case w.restarts <- struct{}{}:
+	default:
+	}
 }

@@ -4,13 +4,17 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // relay makes a watch that sends what the test gives it.
@@ -39,7 +43,7 @@ func TestAWatcherSyncsOnceEveryKindIsListed(t *testing.T) {
 
 	events <- apiwatch.Event{Type: apiwatch.Added, Object: slice("db-1", "10.0.0.1")}
 	waitUntil(t, "each object is in the index, with the list still open", func() bool {
-		return watcher.Index().Size() == index.Size{Services: 1, Slices: 1, Endpoints: 1, Namespaces: 1} && watcher.watches[0].Synced() && watcher.watches[2].Synced()
+		return watcher.Index().Size() == index.Size{Services: 1, Slices: 1, Endpoints: 1, Namespaces: 1} && watcher.groups[0].watches[0].Synced() && watcher.groups[0].watches[2].Synced()
 	})
 	if watcher.Index().Synced() || watcher.Current() {
 		t.Error("it has synced without all the slices")
@@ -151,9 +155,71 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 				api.handle(resource, nil, test.ways...)
 			}
 			waitUntil(t, "the watcher is current", watcher.Current)
-			if got, want := log.all()[len(lines):], "INFO API server "+api.url+" is being watched again"; !slices.Equal(got, []string{want}) {
+			subject := "API server " + api.url
+			if len(test.scope.Namespaces) > 0 {
+				subject = "namespace team"
+			}
+			if got, want := log.all()[len(lines):], "INFO "+subject+" is being watched again"; !slices.Equal(got, []string{want}) {
 				t.Errorf("then got %q, want %q", got, want)
 			}
 		})
+	}
+}
+
+func TestChangedIsToldOnceTheIndexHasTheChange(t *testing.T) {
+	api := startAPI(t)
+	api.hold("services", headless("db"))
+	serviceEvents, handler := relay()
+	api.handle("services", handler, watched)
+	sliceEvents, handler := relay()
+	api.handle("endpointslices", handler, watched)
+
+	type state struct {
+		exists bool
+		slices int
+	}
+	var (
+		mu   sync.Mutex
+		c    *index.Index
+		seen = map[string]state{}
+	)
+	mu.Lock()
+	watcher, _ := run(t, &rest.Config{Host: api.url}, onHost, Options{SkipNamespaces: true, Changed: func(service kubename.Ref) {
+		mu.Lock()
+		defer mu.Unlock()
+		seen[service.Name] = state{c.Service(service) != nil, len(c.Slices(service))}
+	}})
+	c = watcher.Index()
+	mu.Unlock()
+	want := func(what, name string, want state) {
+		t.Helper()
+		waitUntil(t, "it is told of "+what, func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			return seen[name] == want
+		})
+	}
+	expired := apiwatch.Event{Type: apiwatch.Error, Object: status(http.StatusGone)}
+	moved := slice("db-1", "10.0.0.1")
+	moved.Labels[discoveryv1.LabelServiceName] = "web"
+
+	want("a listed Service", "db", state{true, 0})
+	serviceEvents <- apiwatch.Event{Type: apiwatch.Added, Object: headless("web")}
+	want("a new Service", "web", state{true, 0})
+	sliceEvents <- apiwatch.Event{Type: apiwatch.Added, Object: slice("db-1", "10.0.0.1")}
+	want("a new slice", "db", state{true, 1})
+	sliceEvents <- apiwatch.Event{Type: apiwatch.Modified, Object: moved}
+	want("the Service that a slice left", "db", state{true, 0})
+	want("the Service that it joined", "web", state{true, 1})
+	sliceEvents <- expired
+	want("a swept slice", "web", state{true, 0})
+	serviceEvents <- apiwatch.Event{Type: apiwatch.Deleted, Object: headless("db")}
+	want("a deleted Service", "db", state{})
+	serviceEvents <- expired
+	want("a swept Service", "web", state{})
+
+	<-watcher.Synced()
+	if len(api.requests(streamed, "namespaces")) > 0 {
+		t.Error("it asked for Namespaces")
 	}
 }
