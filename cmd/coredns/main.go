@@ -2,6 +2,7 @@
 package main
 
 import (
+	"flag"
 	"log"
 	"slices"
 
@@ -18,6 +19,12 @@ func main() {
 	order = slices.Insert(order, slices.Index(order, "kubernetes"), config.Name)
 	if err := dnsserver.SetDirectives(order); err != nil {
 		log.Fatal(err)
+	}
+	dropIn := flag.Bool("drop-in", false, "Run vclusterdns in place of the Corefile's kubernetes plugin, inside a vCluster")
+	if flag.Parse(); *dropIn {
+		if err := useDropInLoader(); err != nil {
+			log.Fatal(err)
+		}
 	}
 	coremain.GitCommit = config.Name + " " + version.String()
 	coremain.Run()

@@ -3,6 +3,7 @@ package values
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -80,15 +81,23 @@ func (w *corefileWriter) run(text string) (_ string, err error) {
 	if err := w.file.Apply(w.dropEmbedded); err != nil {
 		return "", err
 	}
-	warnings, err := w.file.Convert("inside " + w.options.VCluster.String())
+	conversion, err := w.file.Convert("inside " + w.options.VCluster.String())
 	if err != nil {
 		return "", err
 	}
-	for _, warning := range warnings {
+	if conversion.NeedsStock != "" {
+		w.result.warnf("%s keeps the kubernetes plugin, for %s; vclusterdns runs before it as an overlay, which answers aliases and host names and takes more memory",
+			keyCorefile, conversion.NeedsStock)
+	}
+	for _, warning := range conversion.Warnings {
 		w.result.warnf("%s %s", keyCorefile, warning)
 	}
 	err = w.file.Apply(inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules), inPluginBlocks(w.validate))
-	return w.file.String(), err
+	if w.file.String() == text {
+		return text, err
+	}
+	// With a space at the end of a line, YAML could not hold the text as a literal block.
+	return regexp.MustCompile(`(?m)[ \t\r]+$`).ReplaceAllString(w.file.String(), ""), err
 }
 
 // inPluginBlocks limits a pass to the server blocks that have our plugin.

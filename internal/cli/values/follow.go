@@ -73,7 +73,7 @@ func (w *corefileWriter) followFallthrough(plugin *corefile.Statement) {
 	switch {
 	case written == wanted:
 	case w.follows && (written == plain || written == toHost):
-		w.file.Reword(option, wanted)
+		w.file.Reword(option, strings.Fields(wanted)...)
 	case w.fallbackHost && !passesOn:
 		w.disagrees(keyFallbackHost, "write `"+toHost+"` there, and forward to the host's DNS")
 	}

@@ -12,8 +12,8 @@ func convert(text string) (converted, warnings string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	list, err := file.Convert("inside team/dev")
-	return file.String(), strings.Join(list, "\n"), err
+	conversion, err := file.Convert("inside team/dev")
+	return file.String(), conversion.NeedsStock + strings.Join(conversion.Warnings, "\n"), err
 }
 
 func TestKubernetesIsReplacedOrOverlaid(t *testing.T) {
@@ -29,7 +29,7 @@ func TestKubernetesIsReplacedOrOverlaid(t *testing.T) {
 		{"no health", overlay, overlay, "has no health plugin"},
 		{"an option that only kubernetes has",
 			health + "  kubernetes a {\n    ttl 9\n    noendpoints\n  }\n",
-			health + "  vclusterdns a {\n    inside team/dev\n    ttl 9\n  }\n  kubernetes a {\n    ttl 9\n    noendpoints\n  }\n", "for the kubernetes option `noendpoints`;"},
+			health + "  vclusterdns a {\n    inside team/dev\n    ttl 9\n  }\n  kubernetes a {\n    ttl 9\n    noendpoints\n  }\n", "the kubernetes option `noendpoints`"},
 		{"pods verified", health + "  kubernetes a {\n    pods verified\n  }\n", health + overlay + "  kubernetes a {\n    pods verified\n  }\n", "`pods verified`"},
 		{"k8s_external", health + "  k8s_external b\n  kubernetes a\n", health + "  k8s_external b\n" + overlay + "  kubernetes a\n", "the plugin `k8s_external`"},
 		{"autopath", health + "  autopath @kubernetes\n  kubernetes a\n", health + "  autopath @kubernetes\n" + overlay + "  kubernetes a\n", "`autopath @kubernetes`"},

@@ -31,7 +31,7 @@ type Statement struct {
 	Line, End int
 
 	braced     bool
-	sharesLine bool // it shares a line with another statement, or has its braces on one line
+	sharesLine bool // it shares a line with another statement, has its braces on one line, or its words on several
 }
 
 // Name is the first word.
@@ -50,10 +50,24 @@ func (s *Statement) Find(words ...string) *Statement {
 	return nil
 }
 
+type lineError struct {
+	line    int
+	problem string
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %s", e.line, e.problem) }
+
+func errorAt(line int, format string, args ...any) error {
+	return &lineError{line, fmt.Sprintf(format, args...)}
+}
+
 type token struct {
 	text string
 	line int
 }
+
+// maxDepth is far more than any plugin's blocks nest.
+const maxDepth = 100
 
 // Parse reads a Corefile.
 func Parse(text string) (*File, error) {
@@ -61,37 +75,41 @@ func Parse(text string) (*File, error) {
 	for lexer := caddyfile.NewDispenser("", strings.NewReader(text)); lexer.Next(); {
 		tokens = append(tokens, token{lexer.Val(), lexer.Line()})
 	}
-	blocks, rest, err := parseBody(tokens, 0)
+	blocks, rest, err := parseBody(tokens, 0, 0)
 	if err != nil {
 		return nil, err
 	}
 	if len(rest) > 0 {
-		return nil, fmt.Errorf("line %d: this } closes nothing", rest[0].line)
+		return nil, errorAt(rest[0].line, "this } closes nothing")
 	}
 	return &File{Blocks: blocks, lines: strings.Split(text, "\n"), before: map[int][]string{}, replaced: map[int][]string{}}, nil
 }
 
 // parseBody reads statements up to a closing brace. usedLine is the line of the token before.
-func parseBody(tokens []token, usedLine int) (body []*Statement, rest []token, err error) {
+func parseBody(tokens []token, usedLine, depth int) (body []*Statement, rest []token, err error) {
+	if depth > maxDepth {
+		return nil, nil, errorAt(usedLine, "blocks nest more than %d deep", maxDepth)
+	}
 	for len(tokens) > 0 && tokens[0].text != "}" {
 		s := &Statement{Line: tokens[0].line, End: tokens[0].line, sharesLine: tokens[0].line == usedLine}
 		for len(tokens) > 0 && tokens[0].text != "{" && tokens[0].text != "}" {
 			// A comma continues a server block's addresses on the next line.
-			if tokens[0].line != s.End && !strings.HasSuffix(s.Words[len(s.Words)-1], ",") {
+			if tokens[0].line != s.End && (depth > 0 || !strings.HasSuffix(s.Words[len(s.Words)-1], ",")) {
 				break
 			}
-			s.Words, s.End, tokens = append(s.Words, tokens[0].text), tokens[0].line, tokens[1:]
+			s.Words, s.End, tokens = append(s.Words, tokens[0].text), tokens[0].line+strings.Count(tokens[0].text, "\n"), tokens[1:]
 		}
+		s.sharesLine = s.sharesLine || depth > 0 && s.End != s.Line
 		if len(s.Words) == 0 {
-			return nil, nil, fmt.Errorf("line %d: this { follows no name", s.Line)
+			return nil, nil, errorAt(s.Line, "this { follows no name")
 		}
 		if len(tokens) > 0 && tokens[0].text == "{" {
 			opened := tokens[0].line
-			if s.Body, tokens, err = parseBody(tokens[1:], opened); err != nil {
+			if s.Body, tokens, err = parseBody(tokens[1:], opened, depth+1); err != nil {
 				return nil, nil, err
 			}
 			if len(tokens) == 0 {
-				return nil, nil, fmt.Errorf("line %d: this { is never closed", opened)
+				return nil, nil, errorAt(opened, "this { is never closed")
 			}
 			s.braced, s.End, tokens = true, tokens[0].line, tokens[1:]
 			s.sharesLine = s.sharesLine || opened == s.End || slices.ContainsFunc(s.Body, func(child *Statement) bool {
@@ -130,7 +148,7 @@ func (f *File) Reword(s *Statement, words ...string) {
 	f.checkEditable(s)
 	line := f.lines[s.Line-1]
 	comment := trailingComment(line)
-	head := f.indent(s) + strings.Join(words, " ")
+	head := f.indent(s) + joinWords(words)
 	if strings.HasSuffix(strings.TrimSpace(strings.TrimSuffix(line, comment)), "{") {
 		head += " {"
 	}
@@ -190,16 +208,12 @@ func (f *File) edited() string {
 			out = append(out, line)
 		}
 	}
-	for i, line := range out {
-		// With a space at the end of a line, YAML could not hold the text as a literal block.
-		out[i] = strings.TrimRight(line, " \t\r")
-	}
 	return strings.Join(out, "\n")
 }
 
 func (f *File) checkEditable(s *Statement) {
 	if s.sharesLine && f.err == nil {
-		f.err = fmt.Errorf("line %d: cannot edit %q as it is laid out; give each directive, option and closing brace a line of its own", s.Line, s.Name())
+		f.err = errorAt(s.Line, "cannot edit %q as it is laid out; give each directive, option and closing brace a line of its own", s.Name())
 	}
 }
 
