@@ -37,15 +37,17 @@ func TestTheREADMEListsEveryMetricWithItsLabels(t *testing.T) {
 	if s.metric(ourMetrics+"synced", "scope="+inside, "api="+api.URL) != 1 {
 		t.Error("a server that is ready has not synced")
 	}
-	metrics, err := s.Metrics(t.Context())
-	lab.Check(t, err)
 	exported := map[string][]string{}
-	for name, family := range metrics {
-		if !strings.HasPrefix(name, ourMetrics) {
-			continue
-		}
-		for _, label := range family.GetMetric()[0].GetLabel() {
-			exported[name] = append(exported[name], label.GetName())
+	for _, s := range (servers{s, startIdle(t, newAccount(t), corefile("host quiet"))}) {
+		metrics, err := s.Metrics(t.Context())
+		lab.Check(t, err)
+		for name, family := range metrics {
+			if !strings.HasPrefix(name, ourMetrics) || exported[name] != nil {
+				continue
+			}
+			for _, label := range family.GetMetric()[0].GetLabel() {
+				exported[name] = append(exported[name], label.GetName())
+			}
 		}
 	}
 	if diff := cmp.Diff(documented, exported); diff != "" {
