@@ -3,18 +3,16 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
+	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 )
 
 const (
-	// Where the API server cannot stream a list, a page bounds the whole objects held at once. But
+	// Where the API server cannot stream a list, a page bounds what it has to hold at once. But
 	// for each page it counts all that remain, so a long list gets larger pages, not more of them.
 	minPageSize, maxPageSize, pagesPerList = 200, 2000, 50
 	// streamStall is how long a streamed list may go without progress before pages are tried.
@@ -66,26 +64,32 @@ func (w *Watch[T]) stream(ctx context.Context) (string, error) {
 func (w *Watch[T]) page(ctx context.Context) (string, error) {
 	list := w.Store.BeginList()
 	for next := (metav1.ListOptions{Limit: minPageSize}); ; {
-		body, err := w.request(next).Timeout(pageTimeout).Do(ctx).Get()
+		page, err := w.getPage(ctx, next, list.Add)
 		if err != nil {
 			return "", err
 		}
-		page, ok := body.(metav1.ListInterface)
-		if !ok {
-			return "", fmt.Errorf("the API server sent a %T, not a list", body)
-		}
-		if err := meta.EachListItemWithAlloc(body, func(item runtime.Object) error {
-			if object, ok := item.(T); ok {
-				list.Add(object)
-			}
-			return nil
-		}); err != nil {
-			return "", err
-		}
-		next.Limit = min(max(next.Limit, ptr.Deref(page.GetRemainingItemCount(), 0)/pagesPerList), maxPageSize)
-		if next.Continue = page.GetContinue(); next.Continue == "" {
-			list.Finish(page.GetResourceVersion())
-			return page.GetResourceVersion(), nil
+		next.Limit = min(max(next.Limit, ptr.Deref(page.RemainingItemCount, 0)/pagesPerList), maxPageSize)
+		if next.Continue = page.Continue; next.Continue == "" {
+			list.Finish(page.ResourceVersion)
+			return page.ResourceVersion, nil
 		}
 	}
+}
+
+func (w *Watch[T]) getPage(ctx context.Context, options metav1.ListOptions, add func(T)) (metav1.ListMeta, error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	body, err := w.request(options).Stream(ctx)
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	defer body.Close()
+	return decodeList(body, w.newItem, add)
+}
+
+func (w *Watch[T]) newItem() T {
+	if w.New != nil {
+		return w.New()
+	}
+	return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
 }

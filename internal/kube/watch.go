@@ -60,6 +60,8 @@ type Watch[T Object] struct {
 	Namespace, LabelSelector string
 	Store                    Store[T]
 	Health                   *Health
+	// New returns an empty object. It is needed only if T is an interface.
+	New func() T
 	// StateChanged, if set, is called after each list, and when Denied or Forbidden changes.
 	StateChanged func()
 
