@@ -63,8 +63,8 @@ func (o Options) loadHost() (*kube.Client, error) {
 
 func (r *Replicator) parseConfig(data []byte) (config.Config, error) {
 	parsed, err := config.Parse(data, r.options.VCluster)
-	if parsed.ToHost > 0 {
-		slog.Info("toHost stays vCluster's job: keep that list in vcluster.yaml", "entries", parsed.ToHost)
+	if parsed.SkippedToHost > 0 {
+		slog.Info("toHost stays vCluster's job: keep that list in vcluster.yaml", "entries", parsed.SkippedToHost)
 	}
 	return parsed, err
 }

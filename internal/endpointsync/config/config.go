@@ -1,5 +1,5 @@
-// Package config reads endpoint-sync's list of mappings and names the labels and annotations of what it writes.
-// It links no Kubernetes client, so that the CLI can share it.
+// Package config reads endpoint-sync's mappings and names the labels and annotations of what it
+// writes. It links no Kubernetes client, so that the CLI can share it.
 package config
 
 import (
@@ -11,10 +11,11 @@ import (
 // Type is the kind of Service that a mapping asks for.
 type Type string
 
-// The values of a mapping's type.
+// The values of a mapping's type. NodePort is for toHost alone.
 const (
 	Headless     Type = "Headless"
 	ClusterIP    Type = "ClusterIP"
+	NodePort     Type = "NodePort"
 	LoadBalancer Type = "LoadBalancer"
 )
 
@@ -33,17 +34,31 @@ type Mapping struct {
 	To        kubename.Ref
 	Type      Type
 	Endpoints Endpoints
+	// Routable gives the replica a twin on the host.
+	Routable bool
 }
 
-// Config is what endpoint-sync takes from a vcluster.yaml.
+// HostMapping asks for a virtual Service to be published on the host.
+type HostMapping struct {
+	// From is in the vCluster, and To in its host namespace.
+	From, To kubename.Ref
+	// Type is empty for the default: Headless if the source is, else ClusterIP.
+	Type        Type
+	Annotations map[string]string
+}
+
+// Config is what endpoint-sync takes from a vcluster.yaml. A list is in the file's order. One that
+// is absent is nil, and unlike an empty one it asks for nothing to be removed.
 type Config struct {
-	// Mappings are in the file's order.
+	// Mappings is the fromHost list.
 	Mappings []Mapping
-	// ToHost counts the toHost entries, which stay vCluster's job.
-	ToHost int
+	// ToHost is filled in by ParseWithToHost alone.
+	ToHost []HostMapping
+	// SkippedToHost counts the toHost entries that Parse leaves to vCluster.
+	SkippedToHost int
 }
 
-// SourceNamespaces lists the host namespaces that the mappings read, sorted.
+// SourceNamespaces lists the host namespaces that the fromHost list reads, sorted.
 func (c Config) SourceNamespaces() []string {
 	namespaces := make([]string, 0, len(c.Mappings))
 	for _, m := range c.Mappings {

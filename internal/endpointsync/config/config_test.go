@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -30,10 +31,18 @@ func utf16(ascii string) string {
 	return "\xff\xfe" + strings.Join(strings.Split(ascii, ""), "\x00") + "\x00"
 }
 
+func bomb() string {
+	text := "m0: &m0 {a: b}\n"
+	for i := range 30 {
+		text += fmt.Sprintf("m%d: &m%[1]d {<<: [*m%d, *m%[2]d]}\n", i+1, i)
+	}
+	return text
+}
+
 func TestAConfigReadsTheSameHoweverItWasSaved(t *testing.T) {
 	want := []Mapping{
-		{kubename.Ref{Namespace: "prod", Name: "billing"}, kubename.Ref{Namespace: "shared", Name: "billing"}, Headless, Service},
-		{kubename.Ref{Namespace: "team", Name: "db"}, kubename.Ref{Namespace: "shared", Name: "db"}, ClusterIP, Backends},
+		{kubename.Ref{Namespace: "prod", Name: "billing"}, kubename.Ref{Namespace: "shared", Name: "billing"}, Headless, Service, false},
+		{kubename.Ref{Namespace: "team", Name: "db"}, kubename.Ref{Namespace: "shared", Name: "db"}, ClusterIP, Backends, false},
 	}
 	for name, text := range map[string]string{
 		"clean":               clean,
@@ -77,7 +86,10 @@ func TestAMistakeIsReportedWithItsLine(t *testing.T) {
 		{"wrong endpoints", head + "    - {from: a/b, to: a/b, endpoints: [pods]}\n", `line 4: endpoints wants one of service, backends, got a list`},
 		{"unknown key in an entry", clean + "      typ: x\n", `line 10: unknown key "typ"`},
 		{"unknown key in the section", clean + "    fromhost:\n    - a\n", `line 10: unknown key "fromhost"`},
-		{"unknown key in toHost", clean + "    toHost: [{from: a/b, to: c, type: ClusterIP}]\n", `line 10: unknown key "type"`},
+		{"unknown key in toHost", clean + "    toHost: [{from: a/b, to: c, endpoints: service}]\n", `line 10: unknown key "endpoints"`},
+		{"a word for routable", clean + "      routable: always\n", `line 10: routable wants true or false, got "always"`},
+		{"too many keys", strings.Repeat("k: v\n", maxKeys+1), "line 1: the file has more than 10000 keys"},
+		{"merges that multiply", bomb() + "networking: {<<: *m30}", "excessive aliasing"},
 		{"repeated key", clean + "    fromHost: []\n", `line 10: "fromHost" is already set at line 3`},
 		{"keys for a list", head + "      from: a/b\n", "line 4: fromHost wants a list"},
 		{"text for an entry", head + "    - a/b=c/d\n", "line 4: a fromHost entry wants keys and values"},
@@ -101,7 +113,7 @@ func TestOnlyAnExplicitEmptyListMeansNoReplicas(t *testing.T) {
 			t.Errorf("%q: got %v, want ErrNoList", text, err)
 		}
 	}
-	if got, err := parse(head + "      []\n    toHost: [{from: a/b, to: c}]\n"); err != nil || len(got.Mappings) != 0 || got.ToHost != 1 {
+	if got, err := parse(head + "      []\n    toHost: [{from: a/b, to: c}]\n"); err != nil || len(got.Mappings) != 0 || got.SkippedToHost != 1 {
 		t.Errorf("got %v, %v; want no mappings and one toHost entry", got, err)
 	}
 }

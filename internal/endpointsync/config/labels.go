@@ -9,20 +9,42 @@ const (
 	ControlledBy = "vclusterdns"
 	// FieldManager owns the fields that we apply.
 	FieldManager = "vclusterdns"
-	// ReplicaSliceManager is the endpointslice.kubernetes.io/managed-by label of a replica's slices.
+	// ReplicaSliceManager is the endpointslice.kubernetes.io/managed-by label of a mapping's slices.
 	ReplicaSliceManager = "vclusterdns"
 	// RescueSliceManager is the same label on the slices of --rescue-endpoints.
 	RescueSliceManager = "vclusterdns-rescue"
 
-	// AnnotationSource holds NS/NAME of the host Service that a replica copies.
+	// LabelVCluster holds the vCluster's name on what we write on the host, and is absent inside.
+	LabelVCluster = "vclusterdns/vcluster"
+
+	// AnnotationSource holds NS/NAME of the mapping's source.
 	AnnotationSource = "vclusterdns/source"
 	// AnnotationLoadBalancer holds a LoadBalancer source's outside addresses, joined by commas.
 	AnnotationLoadBalancer = "vclusterdns/load-balancer"
-	// AnnotationDegraded holds "Reason: message" while a replica is not what its mapping asks for.
+	// AnnotationDegraded holds "Reason: message" while a Service is not what its mapping asks for.
 	AnnotationDegraded = "vclusterdns/degraded"
-	// AnnotationRefused identifies the request that the vCluster refused, so that it is not repeated.
+	// AnnotationRefused identifies the request that the vCluster refused, so that it is not repeated at once.
 	AnnotationRefused = "vclusterdns/refused"
+	// AnnotationConfigured holds the keys of a toHost mapping's annotations, joined by commas.
+	AnnotationConfigured = "vclusterdns/annotations"
+
+	keyPrefix = "vclusterdns/"
 )
+
+// IsPublished reports whether these are the labels of a host Service that serves a toHost mapping of vc.
+func IsPublished(labels map[string]string, vc vcluster.ID) bool {
+	return onHost(labels, vc) && labels[vcluster.LabelManagedBy] == ""
+}
+
+// IsRoutableTwin reports whether these are the labels of the twin that we give a replica of vc.
+func IsRoutableTwin(labels map[string]string, vc vcluster.ID) bool {
+	return onHost(labels, vc) && labels[vcluster.LabelManagedBy] != ""
+}
+
+// A tenant cannot forge this: vCluster renames the label controlled-by on the way to the host.
+func onHost(labels map[string]string, vc vcluster.ID) bool {
+	return labels[vcluster.LabelControlledBy] == ControlledBy && labels[LabelVCluster] == vc.Name
+}
 
 // LeaseName is the name of the leader's Lease in the vCluster's host namespace.
 func LeaseName(v vcluster.ID) string { return v.Name + "-endpoint-sync" }

@@ -5,19 +5,17 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // MaxSize is the size of the largest config, in bytes.
 const MaxSize = 4 << 20
 
-// ErrNoList means that a file has no fromHost list at all. That is never read as an empty list,
-// which would remove every replica.
+// ErrNoList means that a file has no list to serve. That is never read as an empty list, which
+// would remove every replica.
 var ErrNoList = errors.New("no networking.replicateServices.fromHost list; to remove every replica, write `fromHost: []`")
 
 // Read returns a file's bytes, but no more than Parse needs to refuse it as too large.
@@ -30,11 +28,16 @@ func Read(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, MaxSize+1))
 }
 
-// Parse reads a vcluster.yaml, or any part of one that holds the list, as YAML or JSON.
-// With ErrNoList, the Config still has its ToHost count.
-func Parse(data []byte, vc vcluster.ID) (Config, error) {
+// Parse reads the fromHost list of a vcluster.yaml, or of any part of one, as YAML or JSON. Of
+// toHost it checks only the keys. With ErrNoList, the Config still has its SkippedToHost.
+func Parse(data []byte, vc vcluster.ID) (Config, error) { return parseLists(data, vc, false) }
+
+// ParseWithToHost reads both lists, as --to-host does. One of them may be absent.
+func ParseWithToHost(data []byte, vc vcluster.ID) (Config, error) { return parseLists(data, vc, true) }
+
+func parseLists(data []byte, vc vcluster.ID, withToHost bool) (config Config, err error) {
 	if len(data) > MaxSize {
-		return Config{}, &Error{Line: lineAt(data, MaxSize), Problem: "the file passes its limit of 4 MiB here"}
+		return Config{}, &Error{Line: 1 + bytes.Count(data[:MaxSize], []byte("\n")), Problem: "the file passes its limit of 4 MiB here"}
 	}
 	section, err := findSection(data)
 	if err != nil {
@@ -44,20 +47,46 @@ func Parse(data []byte, vc vcluster.ID) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	var config Config
-	if config.ToHost, err = countToHost(lists); err != nil {
+	p := newParser(vc)
+	toHost, err := lists.entries("toHost", "from", "to", "type", "annotations")
+	if err != nil {
 		return Config{}, err
 	}
-	if isNull(lists.get("fromHost")) {
+	if !withToHost {
+		config.SkippedToHost, toHost = len(toHost), nil
+	}
+	fromHost, err := lists.entries("fromHost", "from", "to", "type", "endpoints", "routable")
+	if err != nil {
+		return Config{}, err
+	}
+	if fromHost == nil && toHost == nil {
 		return config, ErrNoList
 	}
-	if config.Mappings, err = parseMappings(lists, vc); err != nil {
+	if config.ToHost, err = parseEach(toHost, p.hostMapping); err != nil {
+		return Config{}, err
+	}
+	if config.Mappings, err = parseEach(fromHost, p.mapping); err != nil {
+		return Config{}, err
+	}
+	if err := p.checkCycles(fromHost, config.Mappings); err != nil {
 		return Config{}, err
 	}
 	return config, nil
 }
 
-func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
+// parseEach keeps an absent list nil.
+func parseEach[T any](entries []entry, parse func(entry) (T, error)) (parsed []T, err error) {
+	if entries == nil {
+		return nil, nil
+	}
+	parsed = make([]T, len(entries))
+	for i, e := range entries {
+		if parsed[i], err = parse(e); err != nil {
+			return nil, err
+		}
+	}
+	return parsed, nil
+}
 
 // findSection returns networking.replicateServices from the one document that has it.
 func findSection(data []byte) (*yaml.Node, error) {
@@ -85,95 +114,4 @@ func findSection(data []byte) (*yaml.Node, error) {
 		found, line = networking.get("replicateServices"), key.Line
 	}
 	return found, nil
-}
-
-func countToHost(lists fields) (int, error) {
-	entries, err := lists.list("toHost")
-	if err != nil {
-		return 0, err
-	}
-	for _, entry := range entries {
-		if _, err := decodeFields(entry, "a toHost entry", "from", "to"); err != nil {
-			return 0, err
-		}
-	}
-	return len(entries), nil
-}
-
-func parseMappings(lists fields, vc vcluster.ID) ([]Mapping, error) {
-	entries, err := lists.list("fromHost")
-	if err != nil {
-		return nil, err
-	}
-	var mappings []Mapping
-	targetLines := map[kubename.Ref]int{}
-	for _, entry := range entries {
-		mapping, err := parseMapping(entry, vc)
-		if err != nil {
-			return nil, err
-		}
-		if line, taken := targetLines[mapping.To]; taken {
-			return nil, errorAt(entry, "%s is already the target of the mapping at line %d; a target has one source", mapping.To, line)
-		}
-		targetLines[mapping.To] = entry.Line
-		mappings = append(mappings, mapping)
-	}
-	return mappings, nil
-}
-
-func parseMapping(entry *yaml.Node, vc vcluster.ID) (Mapping, error) {
-	keys, err := decodeFields(entry, "a fromHost entry", "from", "to", "type", "endpoints")
-	if err != nil {
-		return Mapping{}, err
-	}
-	for _, required := range []string{"from", "to"} {
-		if isNull(keys.get(required)) {
-			return Mapping{}, errorAt(entry, "the mapping has no %q; it wants from: NS/NAME and to: NS/NAME", required)
-		}
-	}
-	var m Mapping
-	if m.From, err = parseRef(keys, "from", vc.Namespace); err != nil {
-		return Mapping{}, err
-	}
-	if m.To, err = parseRef(keys, "to", ""); err != nil {
-		return Mapping{}, err
-	}
-	if m.Type, err = oneOf(keys, "type", Headless, ClusterIP, LoadBalancer); err != nil {
-		return Mapping{}, err
-	}
-	m.Endpoints, err = oneOf(keys, "endpoints", Service, Backends)
-	return m, err
-}
-
-func parseRef(keys fields, key string, defaultNamespace string) (kubename.Ref, error) {
-	value := keys.get(key)
-	namespace, name, qualified := strings.Cut(value.Value, "/")
-	if !qualified {
-		namespace, name = defaultNamespace, namespace
-	}
-	if isString(value) && kubename.IsLabel(namespace) && kubename.IsLabel(name) {
-		return kubename.Ref{Namespace: namespace, Name: name}, nil
-	}
-	form := "NS/NAME"
-	if defaultNamespace != "" {
-		form = "NS/NAME or NAME"
-	}
-	return kubename.Ref{}, errorAt(value, "%s wants %s, each at most 63 lower-case letters, digits and inner dashes, got %s",
-		key, form, describe(value))
-}
-
-// oneOf reads an optional word. The first choice is the default.
-func oneOf[T ~string](keys fields, key string, choices ...T) (T, error) {
-	value := keys.get(key)
-	if isNull(value) {
-		return choices[0], nil
-	}
-	words := make([]string, len(choices))
-	for i, choice := range choices {
-		if isString(value) && value.Value == string(choice) {
-			return choice, nil
-		}
-		words[i] = string(choice)
-	}
-	return "", errorAt(value, "%s wants one of %s, got %s", key, strings.Join(words, ", "), describe(value))
 }

@@ -117,10 +117,28 @@ func keyNode(mapping *yaml.Node, key string) *yaml.Node {
 	return mapping
 }
 
-func (f fields) list(key string) ([]*yaml.Node, error) {
+// entry is one item of a list of mappings.
+type entry struct {
+	fields
+	node *yaml.Node
+}
+
+// entries returns nil for a list that is absent.
+func (f fields) entries(key string, known ...string) ([]entry, error) {
 	list := f.get(key)
-	if !isNull(list) && list.Kind != yaml.SequenceNode {
+	if isNull(list) {
+		return nil, nil
+	}
+	if list.Kind != yaml.SequenceNode {
 		return nil, errorAt(list, "%s wants a list, got %s", key, describe(list))
 	}
-	return list.Content, nil
+	entries := make([]entry, len(list.Content))
+	for i, node := range list.Content {
+		found, err := decodeFields(node, "a "+key+" entry", known...)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = entry{found, node}
+	}
+	return entries, nil
 }
