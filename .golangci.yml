@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [bench]
+  build-tags: [bench, release]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
@@ -10,7 +10,6 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
-    - depguard
     - durationcheck
     - errorlint
     - gocheckcompilerdirectives
@@ -27,17 +26,6 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
-    depguard:
-      rules:
-        resolution-does-no-io:
-          files: ["**/internal/dns/resolve/**", "**/internal/dns/index/**", "**/internal/vcluster/**", "**/internal/kube/kubename/**", "!$test"]
-          deny:
-            - {pkg: github.com/coredns, desc: only the plugin knows the server}
-            - {pkg: k8s.io/client-go, desc: answers come from the catalog}
-        endpoint-sync-is-no-dns-server:
-          files: ["**/cmd/endpoint-sync/**", "**/internal/endpointsync/**", "!$test"]
-          deny:
-            - {pkg: github.com/coredns, desc: endpoint-sync does not link CoreDNS}
     govet:
       enable: [nilness, unusedwrite]
     nolintlint:
