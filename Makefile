@@ -1,7 +1,11 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/vclusterdns/vclusterdns/internal/version.stamp=$(VERSION)
 
-PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm dig nginx dnsperf
+PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm dig nginx dnsperf prometheus promtool
+# Only root on Linux can run a node.
+ifeq ($(shell uname -s) $(shell id -u),Linux 0)
+PROGRAMS += kubelet kube-proxy kube-scheduler containerd runc host-local busybox curl
+endif
 FETCH := go run -trimpath ./test/lab/programs
 
 PACKAGES ?= ./...
@@ -40,12 +44,14 @@ test: build $(if $(RACE),$(patsubst cmd/%,bin/race/%,$(wildcard cmd/*))) ## Run 
 	if [ -s bin/.skipped ]; then echo "These tests were skipped:"; sort -u bin/.skipped | sed 's/^/  /'; fi; \
 	exit $$status
 
-lint: ## Run gofmt, go vet and golangci-lint, and check that both go.mod files are tidy
+lint: ## Run gofmt, go vet, golangci-lint and actionlint, and check the go.mod files and the release's config
 	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .) && [ -z "$$unformatted" ] || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
 	go mod tidy -diff
 	go -C test/tools mod tidy -diff
 	go vet -trimpath $(PACKAGES)
 	linter=$$($(FETCH) golangci-lint) && GOFLAGS="$$(go env GOFLAGS) -trimpath" "$$linter" run $(PACKAGES)
+	linter=$$($(FETCH) actionlint) && "$$linter" .github/workflows/*.yaml
+	releaser=$$($(FETCH) goreleaser) && "$$releaser" check
 
 demo: bin/coredns bin/endpoint-sync ## Show stock CoreDNS beside vclusterdns, against real API servers
 	@go run -trimpath ./hack/demo
