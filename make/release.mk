@@ -1,6 +1,6 @@
 RELEASE := dist/release
 
-.PHONY: release check-version
+.PHONY: release test-release check-version
 
 release: check-version ## Build the CLI for each system, the images, the chart, SBOMs and checksums into dist/release
 	rm -rf $(RELEASE) dist/images
@@ -17,6 +17,9 @@ release: check-version ## Build the CLI for each system, the images, the chart, 
 	done && \
 	PATH="$${syft%/*}:$$PATH" VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' "$$goreleaser" release --snapshot --clean
 	mv dist/goreleaser/*.tar.gz dist/goreleaser/*.zip dist/goreleaser/*.spdx.json dist/goreleaser/checksums.txt $(RELEASE)
+
+test-release: release ## Install that release on a real vCluster; needs what test-vcluster needs
+	VERSION='$(VERSION)' $(MAKE) --no-print-directory test-vcluster TESTFLAGS='-tags release -run TestARelease'
 
 # Helm wants a semantic version, and an image's tag cannot hold a plus. Say so before the long build.
 check-version:
