@@ -36,21 +36,21 @@ func (h *handler) serveWithLookup(ctx context.Context, w dns.ResponseWriter, r *
 	return written, err
 }
 
-// trail follows one client's question through the server, however often that is entered again.
-type trail struct {
+// queryPath follows one client's question through the server, however often that is entered again.
+type queryPath struct {
 	cnames atomic.Int64
 	// looped outlives the plugins in between, some of which turn SERVFAIL into an empty answer.
 	looped atomic.Bool
 }
 
-type trailKey struct{}
+type queryPathKey struct{}
 
 // completeOutside adds what the server, or the rest of the chain, says of the answer's last target.
 func (h *handler) completeOutside(ctx context.Context, state request.Request, answer *resolve.Answer) (rcode int) {
-	t, entered := ctx.Value(trailKey{}).(*trail)
+	t, entered := ctx.Value(queryPathKey{}).(*queryPath)
 	if !entered {
-		t = &trail{}
-		ctx = context.WithValue(ctx, trailKey{}, t)
+		t = &queryPath{}
+		ctx = context.WithValue(ctx, queryPathKey{}, t)
 	}
 
 	var reply *dns.Msg

@@ -24,7 +24,7 @@ type reply struct {
 	ttl      time.Duration
 }
 
-func seal(msg *dns.Msg, now time.Time) (*reply, error) {
+func pack(msg *dns.Msg, now time.Time) (*reply, error) {
 	msg.Extra = slices.DeleteFunc(msg.Extra, func(record dns.RR) bool { return record.Header().Rrtype == dns.TypeOPT })
 	msg.Compress = true
 	wire, err := msg.Pack()
@@ -49,8 +49,8 @@ func lifetime(msg *dns.Msg) uint32 {
 	return ttl
 }
 
-// open returns a copy of the message, with its TTLs counted down.
-func (r *reply) open(now time.Time) (*dns.Msg, error) {
+// unpack returns a copy of the message, with its TTLs counted down.
+func (r *reply) unpack(now time.Time) (*dns.Msg, error) {
 	msg := new(dns.Msg)
 	if err := msg.Unpack(r.wire); err != nil {
 		return nil, err

@@ -56,11 +56,11 @@ func New(name string, servers []netip.AddrPort) *Client {
 func (c *Client) Lookup(name string, qtype uint16) (*dns.Msg, error) {
 	question := dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}
 	if known := c.cache.get(question, time.Now()); known != nil {
-		return known.open(time.Now())
+		return known.unpack(time.Now())
 	}
 	result, err, _ := c.flights.Do(question.String(), func() (any, error) { return c.fetch(question) })
 	if fetched, ok := result.(*reply); ok && err == nil {
-		return fetched.open(time.Now())
+		return fetched.unpack(time.Now())
 	}
 	return nil, err
 }
@@ -77,7 +77,7 @@ func (c *Client) fetch(question dns.Question) (*reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	fetched, err := seal(msg, time.Now())
+	fetched, err := pack(msg, time.Now())
 	if err == nil {
 		c.cache.put(question, fetched)
 	}

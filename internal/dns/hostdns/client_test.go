@@ -140,7 +140,7 @@ func TestManyQuestionsMakeOneLookupAndShareNoRecord(t *testing.T) {
 
 func sealed(t *testing.T, msg *dns.Msg, now time.Time) *reply {
 	t.Helper()
-	r, err := seal(msg, now)
+	r, err := pack(msg, now)
 	lab.Check(t, err)
 	return r
 }
@@ -155,7 +155,7 @@ func TestAReplyIsKeptForItsTTL(t *testing.T) {
 			t.Errorf("this is not kept for just 30 s:\n%v", msg)
 		}
 	}
-	aged, err := sealed(t, addressReply(name, 30), start).open(start.Add(12 * time.Second))
+	aged, err := sealed(t, addressReply(name, 30), start).unpack(start.Add(12 * time.Second))
 	if err != nil || aged.Answer[0].Header().Ttl != 18 {
 		t.Errorf("after 12 s of 30, got %v, %v", aged, err)
 	}

@@ -115,7 +115,7 @@ func (c *Index) namespace(name string) *namespace {
 	return c.namespaces.find(name, func(n *namespace) bool { return n.name == name })
 }
 
-// Size counts what a Index holds.
+// Size counts what an Index holds.
 type Size struct {
 	Services, Slices, Endpoints, Namespaces int
 }

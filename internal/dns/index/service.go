@@ -18,7 +18,7 @@ type Port struct {
 	Number   int32
 }
 
-// Service is what DNS needs of a Service. It does not change once it is in a Index.
+// Service is what DNS needs of a Service. It does not change once it is in an Index.
 type Service struct {
 	kubename.Ref
 	// Addrs are the ClusterIPs. A headless Service and an alias have none.

@@ -28,7 +28,7 @@ func IdentifyPod(name string) PodID {
 }
 
 // Slice is what DNS needs of an EndpointSlice: its ready endpoints, a column for each field,
-// so that a field that no endpoint has costs nothing. It does not change once it is in a Index.
+// so that a field that no endpoint has costs nothing. It does not change once it is in an Index.
 type Slice struct {
 	Service kubename.Ref
 	Name    string

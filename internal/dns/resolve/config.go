@@ -41,7 +41,7 @@ type Config struct {
 	Expose map[string]vcluster.ID
 }
 
-// OnHost reports whether the Config is for the host's side of the border.
+// OnHost reports whether the Config is for the host.
 func (c *Config) OnHost() bool { return c.Inside == vcluster.ID{} && !c.LearnInside }
 
 func (c *Config) hostDomain() string {

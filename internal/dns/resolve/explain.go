@@ -9,7 +9,7 @@ type Step struct {
 	// Name is empty for a target that a reply cannot name.
 	Name   string
 	Reason Reason
-	// Service is the Service that Name is, or is beneath, if there is one.
+	// Service is the Service that Name is, or is under, if there is one.
 	Service *index.Service
 	// Rule is the map rule that applied, if one did.
 	Rule *MapRule
@@ -28,9 +28,9 @@ func (w *walk) note() {
 	if w.trace == nil {
 		return
 	}
-	step := Step{Name: w.at.name, Reason: w.at.reason, Service: w.at.service}
-	if w.at.rule != nil {
-		step.Rule = w.at.rule.MapRule
+	step := Step{Name: w.node.name, Reason: w.node.reason, Service: w.node.service}
+	if w.node.rule != nil {
+		step.Rule = w.node.rule.MapRule
 	}
 	*w.trace = append(*w.trace, step)
 }

@@ -18,23 +18,23 @@ type hostQuestion struct {
 }
 
 func (w *walk) askHost() {
-	rule, beneath := w.at.rule, w.at.beneath
+	rule, subdomain := w.node.rule, w.node.subdomain
 	service := rule.ToHostService
 	switch {
 	case rule.ToHostNamespace != "":
 		service = kubename.Ref{Namespace: rule.ToHostNamespace}
-		beneath, service.Name = cutLast(beneath)
+		subdomain, service.Name = cutLast(subdomain)
 	case rule.wildcard:
-		beneath = srvLabels(beneath)
+		subdomain = srvLabels(subdomain)
 	}
-	name := w.hostDomain.serviceName(beneath, service)
-	if countLabels(beneath) > 2 || !kubename.IsLabel(service.Name) || !fitsMessage(name) {
+	name := w.hostDomain.serviceName(subdomain, service)
+	if countLabels(subdomain) > 2 || !kubename.IsLabel(service.Name) || !fitsMessage(name) {
 		w.denyMapped()
 		return
 	}
-	base := w.at.name
-	if beneath != "" {
-		base = base[len(beneath)+1:]
+	base := w.node.name
+	if subdomain != "" {
+		base = base[len(subdomain)+1:]
 	}
 	w.ask(AskHost, name)
 	w.answer.host = &hostQuestion{walk: *w, hostBase: w.hostDomain.serviceName("", service), base: base}
@@ -111,23 +111,23 @@ func (r *Resolver) CompleteFromHost(pending Answer, reply *dns.Msg) Answer {
 // finishUnknownOnHost ends at a name that the host denies. If that was only perhaps a pod, as
 // www.example.com is when example.com is mapped, it gets back the meaning that it had.
 func (w *walk) finishUnknownOnHost() {
-	rule := w.at.rule
-	if rule.FromHostname == "" || rule.wildcard || w.at.beneath == "" {
+	rule := w.node.rule
+	if rule.FromHostname == "" || rule.wildcard || w.node.subdomain == "" {
 		w.denyMapped()
 		return
 	}
-	if wider, beneath := w.maps.matchAbove(w.at.name, rule.source); wider != nil {
-		w.at = mappedPlace(w.at.name, w.at.domain, wider, beneath)
+	if wider, subdomain := w.maps.matchAbove(w.node.name, rule.source); wider != nil {
+		w.node = mappedNode(w.node.name, w.node.domain, wider, subdomain)
 	} else {
-		d, labels := w.domains.closest(w.at.name)
-		w.at = w.locateUnmapped(w.at.name, d, labels)
+		d, labels := w.domains.closest(w.node.name)
+		w.node = w.locateUnmapped(w.node.name, d, labels)
 	}
 	w.answer.Outcome = PassOn
 	switch {
-	case w.at.kind != outside:
+	case w.node.kind != outside:
 		w.follow()
 	case len(w.answer.Records) > 0:
-		w.ask(AskNext, w.at.name)
+		w.ask(AskNext, w.node.name)
 	}
 }
 
@@ -153,7 +153,7 @@ func (q *hostQuestion) rename(target, chainEnd string) string {
 	if !within(target, q.walk.hostDomain.svc) {
 		return target
 	}
-	for _, base := range [...][2]string{{q.hostBase, q.base}, {chainEnd, q.walk.at.name}} {
+	for _, base := range [...][2]string{{q.hostBase, q.base}, {chainEnd, q.walk.node.name}} {
 		if pod, ok := cutDomain(target, base[0]); ok && fitsMessage(prefix(pod, base[1])) {
 			return prefix(pod, base[1])
 		}

@@ -12,16 +12,16 @@ import (
 // hostSide reads a twin's target among the twins of its own vCluster, and writes host names.
 type hostSide struct{ *Resolver }
 
-func (s hostSide) addsTo(namespace string, _ *domain) bool {
+func (s hostSide) synthesizesIn(namespace string, _ *domain) bool {
 	_, ok := s.config.Expose[namespace]
 	return ok
 }
 
-func (s hostSide) added(at place, ref kubename.Ref) place {
-	if twin := s.exposedTwin(ref); twin != nil && at.beneath == "" {
-		at.kind, at.service, at.ours, at.reason = exposed, twin, true, ReasonExpose
+func (s hostSide) synthesize(n node, ref kubename.Ref) node {
+	if twin := s.exposedTwin(ref); twin != nil && n.subdomain == "" {
+		n.kind, n.service, n.synthesized, n.reason = exposed, twin, true, ReasonExpose
 	}
-	return at
+	return n
 }
 
 // exposedTwin returns the host Service that an exposed virtual name leads to, or nil.
@@ -55,59 +55,59 @@ func (r *Resolver) twinByHostName(vc vcluster.ID, host kubename.Ref) *index.Serv
 	return nil
 }
 
-func (s hostSide) home(alias *index.Service) (vcluster.Origin, bool) {
+func (s hostSide) origin(alias *index.Service) (vcluster.Origin, bool) {
 	if alias.Origin == nil {
 		return vcluster.Origin{}, false
 	}
 	return *alias.Origin, true
 }
 
-func (s hostSide) find(vc vcluster.ID, read reading) *index.Service {
-	if read.hostName {
-		return s.twinByHostName(vc, read.Ref)
+func (s hostSide) find(vc vcluster.ID, c candidate) *index.Service {
+	if c.hostName {
+		return s.twinByHostName(vc, c.Ref)
 	}
-	return s.twin(vc, read.Ref)
+	return s.twin(vc, c.Ref)
 }
 
-func (s hostSide) reach(vc vcluster.ID, read reading, d *domain) (place, bool) {
-	if twin := s.find(vc, read); s.exists(twin, read.pod) {
-		return servicePlace(twin, read.pod, d, read.reason), true
+func (s hostSide) findInVCluster(vc vcluster.ID, c candidate, d *domain) (node, bool) {
+	if twin := s.find(vc, c); s.exists(twin, c.pod) {
+		return serviceNode(twin, c.pod, d, c.reason), true
 	}
-	return place{}, false
+	return node{}, false
 }
 
-func (s hostSide) reachAcross(vc vcluster.ID, read reading, d *domain) (place, bool) {
-	allowed := s.config.AllowHost[Allowance{vc, read.Namespace}] || s.config.AllowHost[Allowance{Namespace: read.Namespace}]
-	if !allowed || s.twin(vc, read.Ref) != nil {
-		return place{}, false
+func (s hostSide) findOnHost(vc vcluster.ID, c candidate, d *domain) (node, bool) {
+	allowed := s.config.AllowHost[Allowance{vc, c.Namespace}] || s.config.AllowHost[Allowance{Namespace: c.Namespace}]
+	if !allowed || s.twin(vc, c.Ref) != nil {
+		return node{}, false
 	}
-	if !s.watches(read.Namespace) {
+	if !s.watches(c.Namespace) {
 		// Only the next plugins know, so example.org is not guessed to be the pod of a Service org.
-		at := place{kind: unwatched, name: d.serviceName(read.pod, read.Ref), domain: d, reason: ReasonAllowHost}
-		return at, read.reason != ReasonOwnPod
+		n := node{kind: unwatched, name: d.serviceName(c.pod, c.Ref), domain: d, reason: ReasonAllowHost}
+		return n, c.reason != ReasonOwnPod
 	}
-	if service := s.index.Service(read.Ref); s.exists(service, read.pod) {
-		return servicePlace(service, read.pod, d, ReasonAllowHost), true
+	if service := s.index.Service(c.Ref); s.exists(service, c.pod) {
+		return serviceNode(service, c.pod, d, ReasonAllowHost), true
 	}
-	return place{}, false
+	return node{}, false
 }
 
-// dangle names the twin that the target would have. A client may ask for that name by itself,
+// danglingNode names the twin that the target would have. A client may ask for that name by itself,
 // so it is left out if it would lead to anything but that twin.
-func (s hostSide) dangle(vc vcluster.ID, t *target, d *domain) place {
-	if t.count == 0 || t.readings[0].hostName {
-		return nowhere(d, ReasonMissing)
+func (s hostSide) danglingNode(vc vcluster.ID, t *target, d *domain) node {
+	if t.count == 0 || t.candidates[0].hostName {
+		return unnamedNode(d, ReasonMissing)
 	}
-	read := t.readings[0]
-	host := vc.HostService(read.Ref)
+	c := t.candidates[0]
+	host := vc.HostService(c.Ref)
 	holder := s.index.Service(host)
 	if holder == nil {
 		holder = s.exposedTwin(host)
 	}
-	if holder != nil && holder != s.twin(vc, read.Ref) {
-		return nowhere(d, ReasonMissing)
+	if holder != nil && holder != s.twin(vc, c.Ref) {
+		return unnamedNode(d, ReasonMissing)
 	}
-	return place{kind: missing, name: d.serviceName(read.pod, host), domain: d, reason: ReasonMissing}
+	return node{kind: missing, name: d.serviceName(c.pod, host), domain: d, reason: ReasonMissing}
 }
 
 // ForeignAliases yields each twin alias whose target, resolved on the host as it is written,
@@ -121,9 +121,9 @@ func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
 			if !alias.IsAlias() || alias.Origin == nil {
 				continue
 			}
-			at := r.locateOnSearchPath(alias)
-			foreign := at.kind == exposed && r.twinByHostName(alias.Origin.VCluster, at.service.Ref) == nil
-			if foreign && !yield(alias, at.service) {
+			n := r.locateOnSearchPath(alias)
+			foreign := n.kind == exposed && r.twinByHostName(alias.Origin.VCluster, n.service.Ref) == nil
+			if foreign && !yield(alias, n.service) {
 				return
 			}
 		}
@@ -131,11 +131,11 @@ func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
 }
 
 // locateOnSearchPath reads a target as a host pod in some other namespace would.
-func (r *Resolver) locateOnSearchPath(alias *index.Service) place {
+func (r *Resolver) locateOnSearchPath(alias *index.Service) node {
 	if !alias.Absolute {
 		for _, suffix := range [...]string{r.hostDomain.svc, r.hostDomain.name} {
-			if at := r.locate(prefix(strings.TrimSuffix(alias.Target, "."), suffix)); at.kind == exposed {
-				return at
+			if n := r.locate(prefix(strings.TrimSuffix(alias.Target, "."), suffix)); n.kind == exposed {
+				return n
 			}
 		}
 	}

@@ -9,99 +9,99 @@ import (
 // insideSide reads host names and map rules as well as virtual names, and writes virtual names.
 type insideSide struct{ *Resolver }
 
-func (s insideSide) addsTo(namespace string, d *domain) bool {
+func (s insideSide) synthesizesIn(namespace string, d *domain) bool {
 	return d.host && namespace == s.config.Inside.Namespace
 }
 
-func (s insideSide) added(at place, ref kubename.Ref) place {
+func (s insideSide) synthesize(n node, ref kubename.Ref) node {
 	if service := s.index.ByHostLabel(ref.Name); service != nil {
-		at.kind, at.service, at.ours, at.byHostName, at.reason = atService, service, true, true, ReasonHostName
+		n.kind, n.service, n.synthesized, n.byHostName, n.reason = inService, service, true, true, ReasonHostName
 	}
-	return at
+	return n
 }
 
-func (s insideSide) home(alias *index.Service) (vcluster.Origin, bool) {
+func (s insideSide) origin(alias *index.Service) (vcluster.Origin, bool) {
 	return vcluster.Origin{VCluster: s.config.Inside, Virtual: alias.Ref}, true
 }
 
-func (s insideSide) reach(vc vcluster.ID, read reading, d *domain) (place, bool) {
+func (s insideSide) findInVCluster(vc vcluster.ID, c candidate, d *domain) (node, bool) {
 	var service *index.Service
-	if !read.hostName {
-		service = s.index.Service(read.Ref)
-	} else if read.Namespace == vc.Namespace {
-		service = s.index.ByHostLabel(read.Name)
+	if !c.hostName {
+		service = s.index.Service(c.Ref)
+	} else if c.Namespace == vc.Namespace {
+		service = s.index.ByHostLabel(c.Name)
 	}
-	exists := s.exists(service, read.pod)
+	exists := s.exists(service, c.pod)
 
 	// A rule that covers far more than this Service does not make every guess at a short target true.
-	if at, ok := s.mappedReading(read, d); ok {
-		return at, exists || read.pod == "" && countLabels(at.beneath) <= 1
+	if n, ok := s.mappedCandidate(c, d); ok {
+		return n, exists || c.pod == "" && countLabels(n.subdomain) <= 1
 	}
 	if !exists {
-		return place{}, false
+		return node{}, false
 	}
-	at := place{kind: atService, name: read.written, domain: d, service: service, beneath: read.pod, reason: read.reason}
-	if at.name == "" {
-		at.name = d.serviceName(read.pod, service.Ref)
+	n := node{kind: inService, name: c.written, domain: d, service: service, subdomain: c.pod, reason: c.reason}
+	if n.name == "" {
+		n.name = d.serviceName(c.pod, service.Ref)
 	}
-	if read.hostName && s.maps.covers(at.name) {
-		s.showHostName(&at)
+	if c.hostName && s.maps.covers(n.name) {
+		s.showHostName(&n)
 	}
-	return at, true
+	return n, true
 }
 
-// reachAcross takes a pod beneath a mapped Service on trust, since only the host knows of it.
-func (s insideSide) reachAcross(_ vcluster.ID, read reading, d *domain) (place, bool) {
-	at, ok := s.mappedReading(read, d)
+// findOnHost takes a pod under a mapped Service on trust, since only the host knows of it.
+func (s insideSide) findOnHost(_ vcluster.ID, c candidate, d *domain) (node, bool) {
+	n, ok := s.mappedCandidate(c, d)
 	// In a mapped namespace, example.org must not become the pod example of a Service org.
 	labels := 2
-	if read.reason == ReasonOwnPod {
+	if c.reason == ReasonOwnPod {
 		labels = 1
 	}
-	return at, ok && read.pod != "" && countLabels(at.beneath) <= labels
+	return n, ok && c.pod != "" && countLabels(n.subdomain) <= labels
 }
 
-func (s insideSide) mappedReading(read reading, d *domain) (place, bool) {
+func (s insideSide) mappedCandidate(c candidate, d *domain) (node, bool) {
 	if s.maps.empty() {
-		return place{}, false
+		return node{}, false
 	}
-	if read.hostName {
+	if c.hostName {
 		d = s.hostDomain
 	}
-	name := d.serviceName(read.pod, read.Ref)
-	rule, beneath := s.maps.match(name)
-	return mappedPlace(name, d, rule, beneath), rule != nil
+	name := d.serviceName(c.pod, c.Ref)
+	rule, subdomain := s.maps.match(name)
+	return mappedNode(name, d, rule, subdomain), rule != nil
 }
 
-func (s insideSide) dangle(_ vcluster.ID, t *target, d *domain) place {
+func (s insideSide) danglingNode(_ vcluster.ID, t *target, d *domain) node {
 	name := t.name
-	if t.count > 0 && !t.readings[0].hostName {
-		name = d.serviceName(t.readings[0].pod, t.readings[0].Ref)
+	if t.count > 0 && !t.candidates[0].hostName {
+		name = d.serviceName(t.candidates[0].pod, t.candidates[0].Ref)
 	}
-	at := s.locate(name)
+	n := s.locate(name)
 	// The name is a pod that is not there, or reads as a port and a protocol: neither is a target.
-	if at.kind == atService {
-		return place{kind: missing, name: name, domain: at.domain, reason: ReasonMissing}
+	if n.kind == inService {
+		return node{kind: missing, name: name, domain: n.domain, reason: ReasonMissing}
 	}
-	return at
+	return n
 }
 
-// showHostName rewrites a Service's place with its host name, unless that means something else.
-func (r *Resolver) showHostName(at *place) bool {
-	if at.service.HostLabel == "" {
+// showHostName rewrites a Service's node with its host name, unless that means something else.
+func (r *Resolver) showHostName(n *node) bool {
+	if n.service.HostLabel == "" {
 		return false
 	}
-	host := kubename.Ref{Namespace: r.config.Inside.Namespace, Name: at.service.HostLabel}
-	shown := r.locate(r.hostDomain.serviceName(at.beneath, host))
-	if !shown.byHostName || shown.service.Ref != at.service.Ref {
+	host := kubename.Ref{Namespace: r.config.Inside.Namespace, Name: n.service.HostLabel}
+	shown := r.locate(r.hostDomain.serviceName(n.subdomain, host))
+	if !shown.byHostName || shown.service.Ref != n.service.Ref {
 		return false
 	}
-	shown.reason = at.reason
-	*at = shown
+	shown.reason = n.reason
+	*n = shown
 	return true
 }
 
-// hasAddressName reports whether a place is a Service or one of its pods, and not an SRV name.
-func (r *Resolver) hasAddressName(at *place) bool {
-	return at.beneath == "" || countLabels(at.beneath) == 1 && r.hasPod(at.service, at.beneath)
+// hasAddressName reports whether a node is a Service or one of its pods, and not an SRV name.
+func (r *Resolver) hasAddressName(n *node) bool {
+	return n.subdomain == "" || countLabels(n.subdomain) == 1 && r.hasPod(n.service, n.subdomain)
 }

@@ -21,8 +21,8 @@ type mapping struct {
 // mappings finds a name's rule with one look-up for each of its labels, however many rules there are.
 type mappings struct {
 	exact map[string]*mapping
-	// beneath holds the rules for all names under a source: wildcards and namespaces.
-	beneath map[string]*mapping
+	// subtrees holds the rules for all names under a source: wildcards and namespaces.
+	subtrees map[string]*mapping
 	// namespaces have a mapped name in them.
 	namespaces map[string]bool
 }
@@ -41,7 +41,7 @@ func CheckMaps(config *Config) *MapError {
 }
 
 func compileMaps(config *Config) (mappings, *MapError) {
-	m := mappings{exact: map[string]*mapping{}, beneath: map[string]*mapping{}, namespaces: map[string]bool{}}
+	m := mappings{exact: map[string]*mapping{}, subtrees: map[string]*mapping{}, namespaces: map[string]bool{}}
 	forward := slices.DeleteFunc(slices.Clone(config.Zones), IsReverse)
 	position := map[*MapRule]int{}
 	for i := range config.Maps {
@@ -50,7 +50,7 @@ func compileMaps(config *Config) (mappings, *MapError) {
 		for _, compiled := range sourcesOf(rule, forward) {
 			table := m.exact
 			if compiled.wildcard || rule.FromNamespace != "" {
-				table = m.beneath
+				table = m.subtrees
 			}
 			if other := table[compiled.source]; other != nil && other.MapRule != rule {
 				return m, &MapError{Rule: i, Other: position[other.MapRule], Problem: "has the same source as the rule"}
@@ -92,7 +92,7 @@ func (m *mappings) leadsToItself(rule *MapRule, inside vcluster.ID) bool {
 	return next != nil && next.MapRule == rule
 }
 
-func (m *mappings) empty() bool { return len(m.exact)+len(m.beneath) == 0 }
+func (m *mappings) empty() bool { return len(m.exact)+len(m.subtrees) == 0 }
 
 func (m *mappings) covers(name string) bool {
 	rule, _ := m.match(name)
@@ -113,24 +113,24 @@ func (m *mappings) match(name string) (*mapping, string) {
 // matchAbove is match, among the rules that are less specific than one for exactly this suffix.
 func (m *mappings) matchAbove(name, suffix string) (*mapping, string) {
 	for start, end := dns.NextLabel(name, len(name)-len(suffix)); !end; start, end = dns.NextLabel(name, start) {
-		beneath := name[:start-1]
-		if rule := m.beneath[name[start:]]; rule != nil {
-			return rule, beneath
+		subdomain := name[:start-1]
+		if rule := m.subtrees[name[start:]]; rule != nil {
+			return rule, subdomain
 		}
-		if rule := m.exact[name[start:]]; rule != nil && rule.owns(beneath) {
-			return rule, beneath
+		if rule := m.exact[name[start:]]; rule != nil && rule.owns(subdomain) {
+			return rule, subdomain
 		}
 	}
 	return nil, ""
 }
 
-// owns reports whether a rule for one name also decides a name beneath it. A Service's name owns
+// owns reports whether a rule for one name also decides a name under it. A Service's name owns
 // all of them. A hostname owns only what the Service that it leads to can have: pods and ports.
-func (m *mapping) owns(beneath string) bool {
+func (m *mapping) owns(subdomain string) bool {
 	if m.FromHostname == "" {
 		return true
 	}
-	return m.NeedsHostDNS() && (countLabels(beneath) == 1 || beneath == srvLabels(beneath))
+	return m.NeedsHostDNS() && (countLabels(subdomain) == 1 || subdomain == srvLabels(subdomain))
 }
 
 // srvLabels returns the _port._protocol that labels start with, if they do.
@@ -144,28 +144,28 @@ func srvLabels(labels string) string {
 }
 
 // mappedHostname returns the name that a rule with a hostname target leads to, if there is one.
-func (r *Resolver) mappedHostname(at *place) string {
-	target, wildcard := strings.CutPrefix(at.rule.ToHostname, "*.")
+func (r *Resolver) mappedHostname(n *node) string {
+	target, wildcard := strings.CutPrefix(n.rule.ToHostname, "*.")
 	switch {
 	case wildcard:
-		return prefix(at.beneath, target)
-	case at.rule.wildcard || at.beneath == "":
+		return prefix(n.subdomain, target)
+	case n.rule.wildcard || n.subdomain == "":
 		return target
-	case at.beneath == srvLabels(at.beneath):
-		return prefix(at.beneath, target)
+	case n.subdomain == srvLabels(n.subdomain):
+		return prefix(n.subdomain, target)
 	}
 	// Only a Service has pods. A search path puts all sorts of names here, which must not go outside.
-	if kind := r.locate(target).kind; countLabels(at.beneath) == 1 && (kind == atService || kind == mapped) {
-		return prefix(at.beneath, target)
+	if kind := r.locate(target).kind; countLabels(n.subdomain) == 1 && (kind == inService || kind == mapped) {
+		return prefix(n.subdomain, target)
 	}
 	return ""
 }
 
 func (w *walk) finishMapped() {
-	switch rule := w.at.rule; {
+	switch rule := w.node.rule; {
 	case rule.NeedsHostDNS():
 		w.askHost()
-	case rule.wildcard || w.at.beneath == "":
+	case rule.wildcard || w.node.subdomain == "":
 		w.finishWithAddrs(rule.ToAddrs)
 	default:
 		w.denyMapped()

@@ -112,12 +112,12 @@ func newDomain(name string) *domain {
 // IsReverse reports whether a zone holds reverse names.
 func IsReverse(zone string) bool { return within(zone, "in-addr.arpa.") || within(zone, "ip6.arpa.") }
 
-// serviceName writes [beneath.]name.namespace.svc.<domain>.
-func (d *domain) serviceName(beneath string, ref kubename.Ref) string {
-	if beneath == "" {
+// serviceName writes [subdomain.]name.namespace.svc.<domain>.
+func (d *domain) serviceName(subdomain string, ref kubename.Ref) string {
+	if subdomain == "" {
 		return ref.Name + "." + ref.Namespace + "." + d.svc
 	}
-	return beneath + "." + ref.Name + "." + ref.Namespace + "." + d.svc
+	return subdomain + "." + ref.Name + "." + ref.Namespace + "." + d.svc
 }
 
 // domains is ordered longest first, so the first that fits a name is the closest.
@@ -146,16 +146,16 @@ func (ds domains) closest(name string) (*domain, string) {
 	return nil, ""
 }
 
-// clusterName is [[[beneath.]name.]namespace.]kind, the part of a name before a cluster's domain.
+// clusterName is [[[subdomain.]name.]namespace.]kind, the part of a name before a cluster's domain.
 type clusterName struct {
 	kind string // svc or pod, if the name is well formed
 	kubename.Ref
-	beneath string
+	subdomain string
 }
 
 func splitClusterName(labels string) (n clusterName) {
 	labels, n.kind = cutLast(labels)
 	labels, n.Namespace = cutLast(labels)
-	n.beneath, n.Name = cutLast(labels)
+	n.subdomain, n.Name = cutLast(labels)
 	return n
 }

@@ -100,11 +100,11 @@ func (r *Resolver) picksAny(service *index.Service, selector *podSelector) bool 
 	return false
 }
 
-// atVirtualPod reports whether the walk is at a twin's pod by a name that stock does not know.
-func (w *walk) atVirtualPod() bool {
-	if w.at.kind != atService || w.at.service.Origin == nil || countLabels(w.at.beneath) != 1 {
+// isVirtualPod reports whether the walk is at a twin's pod by a name that stock does not know.
+func (w *walk) isVirtualPod() bool {
+	if w.node.kind != inService || w.node.service.Origin == nil || countLabels(w.node.subdomain) != 1 {
 		return false
 	}
-	selector, ok := w.selectPod(w.at.service, w.at.beneath)
+	selector, ok := w.selectPod(w.node.service, w.node.subdomain)
 	return ok && selector.pod != 0
 }

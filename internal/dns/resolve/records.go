@@ -101,7 +101,7 @@ func (w *walk) deny(outcome Outcome) {
 
 // soa returns the SOA of the zone that the walk is in. A mapped name in no zone is its own.
 func (w *walk) soa() []dns.RR {
-	d := w.at.domain
+	d := w.node.domain
 	if d == nil {
 		d = newDomain(w.owner)
 		d.nameServer, d.mailbox = w.primary.nameServer, w.primary.mailbox

@@ -1,8 +1,8 @@
 // Package resolve answers DNS questions from an index. It does no I/O: where an answer needs
 // another plugin or server, it says what to ask of whom.
 //
-// A question is located (place.go), its chain of aliases is walked (walk.go, target.go), and
-// the place where that ends gives the records (records.go, zone.go). The two sides of the border
+// A question is located (node.go), its chain of aliases is walked (walk.go, target.go), and
+// the node where that ends gives the records (records.go, zone.go). The two sides
 // (inside.go, host.go) differ only in how they read and write a name.
 package resolve
 
@@ -15,7 +15,7 @@ import (
 // MaxAliases is the most aliases that one chain may have.
 const MaxAliases = 16
 
-// Resolver answers for one side of the border. It is safe for concurrent use.
+// Resolver answers for a vCluster, or for a host. It is safe for concurrent use.
 type Resolver struct {
 	config  Config
 	index   *index.Index
@@ -29,18 +29,18 @@ type Resolver struct {
 
 // side is what differs between the inside of a vCluster and the host.
 type side interface {
-	// addsTo reports whether this side has names in a namespace besides the index's Services.
-	addsTo(namespace string, d *domain) bool
-	// added returns the place of such a name, or else at.
-	added(at place, ref kubename.Ref) place
-	// home returns the virtual Service that an alias stands for, unless it is the host's own.
-	home(alias *index.Service) (vcluster.Origin, bool)
-	// reach returns the place of a reading, if it exists in the vCluster.
-	reach(vc vcluster.ID, read reading, d *domain) (place, bool)
-	// reachAcross is tried when no reading exists in the vCluster.
-	reachAcross(vc vcluster.ID, read reading, d *domain) (place, bool)
-	// dangle returns the place of a target that does not exist.
-	dangle(vc vcluster.ID, t *target, d *domain) place
+	// synthesizesIn reports whether this side has names in a namespace besides the index's Services.
+	synthesizesIn(namespace string, d *domain) bool
+	// synthesize returns the node of such a name, or else n.
+	synthesize(n node, ref kubename.Ref) node
+	// origin returns the virtual Service that an alias stands for, unless it is the host's own.
+	origin(alias *index.Service) (vcluster.Origin, bool)
+	// findInVCluster returns the node of a candidate, if it exists in the vCluster.
+	findInVCluster(vc vcluster.ID, c candidate, d *domain) (node, bool)
+	// findOnHost is tried when no candidate exists in the vCluster.
+	findOnHost(vc vcluster.ID, c candidate, d *domain) (node, bool)
+	// danglingNode returns the node of a target that does not exist.
+	danglingNode(vc vcluster.ID, t *target, d *domain) node
 }
 
 // New returns a Resolver. The config's map rules must have passed CheckMaps.

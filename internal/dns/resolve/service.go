@@ -11,7 +11,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 )
 
-// selection is what the labels beneath a Service's name ask for.
+// selection is what the labels under a Service's name ask for.
 type selection struct {
 	pod            podSelector
 	byPod          bool
@@ -23,11 +23,11 @@ func (s *selection) picksPort(p index.Port) bool {
 }
 
 // read reports whether the labels can name anything of the Service.
-func (s *selection) read(r *Resolver, service *index.Service, beneath string) bool {
-	if beneath == "" {
+func (s *selection) read(r *Resolver, service *index.Service, subdomain string) bool {
+	if subdomain == "" {
 		return true
 	}
-	before, last := cutLast(beneath)
+	before, last := cutLast(subdomain)
 	if before == "" {
 		s.pod, s.byPod = r.selectPod(service, last)
 		return s.byPod
@@ -39,10 +39,10 @@ func (s *selection) read(r *Resolver, service *index.Service, beneath string) bo
 }
 
 func (w *walk) finishAtService() {
-	service := w.at.service
+	service := w.node.service
 	var selected selection
 	switch {
-	case !selected.read(w.Resolver, service, w.at.beneath):
+	case !selected.read(w.Resolver, service, w.node.subdomain):
 		w.finishMissing()
 	case w.qtype == dns.TypeSRV:
 		w.finishWithSRV(&selected)
@@ -56,7 +56,7 @@ func (w *walk) finishAtService() {
 }
 
 func (w *walk) finishWithEndpoints(selected *selection) {
-	all := w.index.Slices(w.at.service.Ref)
+	all := w.index.Slices(w.node.service.Ref)
 	var addrs []netip.Addr
 	for _, slice := range all {
 		if !slices.ContainsFunc(slice.Ports, selected.picksPort) {
@@ -112,7 +112,7 @@ func (r *Resolver) backends(service *index.Service, selected *selection) []backe
 }
 
 func (w *walk) finishWithSRV(selected *selection) {
-	backends := w.backends(w.at.service, selected)
+	backends := w.backends(w.node.service, selected)
 	if len(backends) == 0 {
 		w.finishMissing()
 		return
@@ -150,11 +150,11 @@ func (w *walk) finishWithSRV(selected *selection) {
 
 // srvTarget is the Service's own name, unless a rule has given that another meaning.
 func (w *walk) srvTarget() string {
-	at := servicePlace(w.at.service, "", w.zoneFor(w.at.domain, nil), "")
-	if w.at.byHostName && w.maps.covers(at.name) {
-		w.showHostName(&at)
+	n := serviceNode(w.node.service, "", w.zoneFor(w.node.domain, nil), "")
+	if w.node.byHostName && w.maps.covers(n.name) {
+		w.showHostName(&n)
 	}
-	return at.name
+	return n.name
 }
 
 // srvWeight shares 100 among the backends. The arithmetic is stock's, so that it rounds alike.

@@ -9,8 +9,8 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// reading is one thing that an alias's target may mean: a Service, or a pod of one.
-type reading struct {
+// candidate is one thing that an alias's target may mean: a Service, or a pod of one.
+type candidate struct {
 	kubename.Ref
 	pod string
 	// hostName says that Ref is the name of a host Service, and not of a virtual one.
@@ -22,19 +22,19 @@ type reading struct {
 
 // target is an alias's externalName, read as a pod in the alias's namespace would read it.
 type target struct {
-	name     string
-	readings [3]reading
-	count    int
+	name       string
+	candidates [3]candidate
+	count      int
 	// domain is the one that the target ends in, if any.
 	domain *domain
-	// internal says that the target dangles if no reading exists. Otherwise it is an outside name.
+	// internal says that the target dangles if no candidate exists. Otherwise it is an outside name.
 	internal bool
 }
 
-func (t *target) add(read reading) {
+func (t *target) add(c candidate) {
 	// Host names are read under the host's domain only, and virtual names under a virtual one.
-	if d := t.domain; d == nil || read.hostName && d.host || !read.hostName && d.virtual {
-		t.readings[t.count] = read
+	if d := t.domain; d == nil || c.hostName && d.host || !c.hostName && d.virtual {
+		t.candidates[t.count] = c
 		t.count++
 	}
 }
@@ -61,56 +61,56 @@ func (t *target) read(alias *index.Service, own string, known domains) {
 	labels, last := cutLast(labels)
 	first, middle := cutLast(labels)
 	ref := kubename.Ref{Namespace: last, Name: middle}
-	ownPod := reading{Ref: kubename.Ref{Namespace: own, Name: last}, pod: middle, reason: ReasonOwnPod}
+	ownPod := candidate{Ref: kubename.Ref{Namespace: own, Name: last}, pod: middle, reason: ReasonOwnPod}
 	switch {
 	case middle == "":
 		t.internal = true
-		t.add(reading{Ref: ownPod.Ref, reason: ReasonOwnNamespace})
+		t.add(candidate{Ref: ownPod.Ref, reason: ReasonOwnNamespace})
 	case first == "" && t.internal:
-		t.add(reading{Ref: ref, reason: ReasonService, written: written})
-		t.add(reading{Ref: ref, hostName: true, reason: ReasonHostName})
+		t.add(candidate{Ref: ref, reason: ReasonService, written: written})
+		t.add(candidate{Ref: ref, hostName: true, reason: ReasonHostName})
 		t.add(ownPod)
 	case first == "":
 		t.add(ownPod)
-		t.add(reading{Ref: ref, reason: ReasonService})
+		t.add(candidate{Ref: ref, reason: ReasonService})
 	case !strings.Contains(first, "."):
-		t.add(reading{Ref: ref, pod: first, reason: ReasonPod, written: written})
+		t.add(candidate{Ref: ref, pod: first, reason: ReasonPod, written: written})
 		if t.internal {
-			t.add(reading{Ref: ref, pod: first, hostName: true, reason: ReasonHostName})
+			t.add(candidate{Ref: ref, pod: first, hostName: true, reason: ReasonHostName})
 		}
 	}
 }
 
-// resolveTarget finds where the alias of a vCluster leads: to the first reading that exists.
-func (r *Resolver) resolveTarget(alias *index.Service, home vcluster.Origin, from *domain) place {
+// resolveTarget finds where the alias of a vCluster leads: to the first candidate that exists.
+func (r *Resolver) resolveTarget(alias *index.Service, origin vcluster.Origin, from *domain) node {
 	if !fitsMessage(alias.Target) {
-		return nowhere(from, ReasonTooLong)
+		return unnamedNode(from, ReasonTooLong)
 	}
 	var t target
-	t.read(alias, home.Virtual.Namespace, r.domains)
+	t.read(alias, origin.Virtual.Namespace, r.domains)
 	d := r.zoneFor(t.domain, from)
-	for _, read := range t.readings[:t.count] {
-		if at, ok := r.side.reach(home.VCluster, read, d); ok {
-			return at
+	for _, c := range t.candidates[:t.count] {
+		if n, ok := r.side.findInVCluster(origin.VCluster, c, d); ok {
+			return n
 		}
 	}
-	return r.resolveAbsent(home.VCluster, t, d)
+	return r.resolveAbsent(origin.VCluster, t, d)
 }
 
-func (r *Resolver) resolveAbsent(vc vcluster.ID, t target, d *domain) place {
-	for _, read := range t.readings[:t.count] {
-		if at, ok := r.side.reachAcross(vc, read, d); ok {
-			return at
+func (r *Resolver) resolveAbsent(vc vcluster.ID, t target, d *domain) node {
+	for _, c := range t.candidates[:t.count] {
+		if n, ok := r.side.findOnHost(vc, c, d); ok {
+			return n
 		}
 	}
 	if !t.internal {
 		return r.locate(t.name)
 	}
-	at := r.side.dangle(vc, &t, d)
-	if !fitsMessage(at.name) {
-		return nowhere(d, ReasonTooLong)
+	n := r.side.danglingNode(vc, &t, d)
+	if !fitsMessage(n.name) {
+		return unnamedNode(d, ReasonTooLong)
 	}
-	return at
+	return n
 }
 
 // zoneFor picks the zone to write a name in: the one it was spelled with, else the one in use.
@@ -123,7 +123,7 @@ func (r *Resolver) zoneFor(spelled, inUse *domain) *domain {
 	return r.primary
 }
 
-// exists reports whether a reading's Service was found and has the reading's pod.
+// exists reports whether a candidate's Service was found and has the candidate's pod.
 func (r *Resolver) exists(service *index.Service, pod string) bool {
 	return service != nil && (pod == "" || r.hasPod(service, pod))
 }

@@ -10,11 +10,11 @@ import (
 type walk struct {
 	*Resolver
 	qtype uint16
-	at    place
-	// owner is the name of at as the reply has it: for the question's, in the question's case.
+	node  node
+	// owner is the node's name as the reply has it: for the question's, in the question's case.
 	owner string
-	// ours says that the chain has passed something that an overlay answers.
-	ours bool
+	// overrides says that the chain has passed something that an overlay answers.
+	overrides bool
 	// showing says that the chain is written with host names.
 	showing bool
 	aliases int
@@ -26,15 +26,15 @@ func (w *walk) run() {
 	if w.config.Overlay && !w.index.Synced() {
 		return
 	}
-	w.at = w.locate(strings.ToLower(w.owner))
+	w.node = w.locate(strings.ToLower(w.owner))
 	switch {
-	case w.at.kind == outside || w.at.kind == unwatched:
+	case w.node.kind == outside || w.node.kind == unwatched:
 		w.note()
 	case w.qtype == dns.TypeAXFR || w.qtype == dns.TypeIXFR:
 		if !w.config.Overlay {
 			w.answer.end(Refused)
 		}
-	case w.at.domain != nil && w.at.domain.zone && !w.index.Synced():
+	case w.node.domain != nil && w.node.domain.zone && !w.index.Synced():
 		w.answer.end(NotSynced)
 	default:
 		w.showing = w.config.ShowHostNames && (w.qtype == dns.TypeA || w.qtype == dns.TypeAAAA || w.qtype == dns.TypeCNAME)
@@ -49,10 +49,10 @@ func (w *walk) follow() {
 			w.answer.end(Loop)
 			break
 		}
-		if w.at.name == "" {
+		if w.node.name == "" {
 			continue
 		}
-		w.appendCNAME(w.at.name)
+		w.appendCNAME(w.node.name)
 		if w.qtype == dns.TypeCNAME {
 			w.note()
 			w.answer.Outcome = Found
@@ -60,80 +60,80 @@ func (w *walk) follow() {
 		}
 	}
 	switch {
-	case w.config.Overlay && !w.ours && !w.at.ours && !w.atVirtualPod():
+	case w.config.Overlay && !w.overrides && !w.node.synthesized && !w.isVirtualPod():
 		w.answer.end(PassOn)
 	case w.answer.Outcome == PassOn:
 		w.finish()
 	}
 }
 
-// step moves to the next place in the chain, if there is one.
+// step moves to the next node in the chain, if there is one.
 func (w *walk) step() bool {
-	at := &w.at
-	w.ours = w.ours || at.ours
+	n := &w.node
+	w.overrides = w.overrides || n.synthesized
 	switch {
-	case at.kind == exposed:
-		w.at = servicePlace(at.service, "", w.hostDomain, ReasonTwin)
+	case n.kind == exposed:
+		w.node = serviceNode(n.service, "", w.hostDomain, ReasonTwin)
 		return true
-	case at.kind == mapped && at.rule.ToHostname != "":
+	case n.kind == mapped && n.rule.ToHostname != "":
 		w.aliases++
-		w.at = w.locateTarget(w.mappedHostname(at), at.domain)
-	case at.kind != atService:
+		w.node = w.locateTarget(w.mappedHostname(n), n.domain)
+	case n.kind != inService:
 		return false
-	case w.showing && !at.byHostName && w.hasAddressName(at) && w.showHostName(at):
-		at.reason = ReasonShown
+	case w.showing && !n.byHostName && w.hasAddressName(n) && w.showHostName(n):
+		n.reason = ReasonShown
 		return true
-	case at.service.IsAlias() && at.beneath == "":
+	case n.service.IsAlias() && n.subdomain == "":
 		w.aliases++
-		w.answer.Tenant = at.service.Namespace
+		w.answer.Tenant = n.service.Namespace
 		w.stepThroughAlias()
 	default:
 		return false
 	}
-	if w.showing && at.kind == atService && !at.byHostName {
-		w.showHostName(at)
+	if w.showing && n.kind == inService && !n.byHostName {
+		w.showHostName(n)
 	}
 	return true
 }
 
 func (w *walk) stepThroughAlias() {
-	alias, d := w.at.service, w.at.domain
-	home, virtual := w.side.home(alias)
-	w.ours = w.ours || virtual
+	alias, d := w.node.service, w.node.domain
+	origin, virtual := w.side.origin(alias)
+	w.overrides = w.overrides || virtual
 	switch {
 	case isAddress(alias.Target):
-		w.at = nowhere(d, ReasonAddress)
+		w.node = unnamedNode(d, ReasonAddress)
 	case virtual:
-		w.at = w.resolveTarget(alias, home, d)
+		w.node = w.resolveTarget(alias, origin, d)
 	default:
-		w.at = w.locateTarget(alias.Target, d)
+		w.node = w.locateTarget(alias.Target, d)
 	}
 }
 
 // locateTarget locates a target that is a full name as it stands.
-func (r *Resolver) locateTarget(name string, from *domain) place {
+func (r *Resolver) locateTarget(name string, from *domain) node {
 	if name == "" {
-		return nowhere(from, ReasonMissing)
+		return unnamedNode(from, ReasonMissing)
 	}
 	if !fitsMessage(name) {
-		return nowhere(from, ReasonTooLong)
+		return unnamedNode(from, ReasonTooLong)
 	}
 	return r.locate(name)
 }
 
 func (w *walk) finish() {
-	switch w.at.kind {
-	case atService:
+	switch w.node.kind {
+	case inService:
 		w.finishAtService()
 	case mapped:
 		w.finishMapped()
 	case unsynced:
 		w.answer.end(NotSynced)
 	case unwatched:
-		w.ask(AskNext, w.at.name)
+		w.ask(AskNext, w.node.name)
 	case inZone, outside:
 		if len(w.answer.Records) > 0 {
-			w.ask(AskServer, w.at.name)
+			w.ask(AskServer, w.node.name)
 		} else {
 			w.finishInZone()
 		}
@@ -150,12 +150,12 @@ func (w *walk) finishMissing() {
 	switch {
 	case direct && w.qtype == dns.TypeSOA:
 		w.deny(NoData) // as stock: a SOA question never learns whether a name exists
-	case direct && !w.at.ours && w.config.fallsThrough(w.at.name):
+	case direct && !w.node.synthesized && w.config.fallsThrough(w.node.name):
 		w.answer.end(PassOn)
 	case direct:
 		w.deny(NoName)
-	case !w.config.OnHost() && w.at.name != "" && w.config.fallsThrough(w.at.name):
-		w.ask(AskNext, w.at.name)
+	case !w.config.OnHost() && w.node.name != "" && w.config.fallsThrough(w.node.name):
+		w.ask(AskNext, w.node.name)
 	default:
 		w.deny(Dangling)
 	}

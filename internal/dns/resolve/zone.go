@@ -16,8 +16,8 @@ const (
 // finishInZone answers the names of a zone that are not a Service's. Whether one of them exists
 // can depend on the type that is asked. That is how stock has it, and we replace stock.
 func (w *walk) finishInZone() {
-	labels := w.at.beneath
-	n := splitClusterName(labels)
+	labels := w.node.subdomain
+	parts := splitClusterName(labels)
 	switch {
 	case labels == "" && w.qtype == dns.TypeSOA:
 		w.answer.Outcome, w.answer.Records = Found, w.soa()
@@ -29,42 +29,42 @@ func (w *walk) finishInZone() {
 		w.answer.Outcome, w.answer.Records = Found, []dns.RR{&dns.TXT{Hdr: header, Txt: []string{schemaVersion}}}
 	case labels == "ns.dns" && w.qtype != dns.TypeTXT && w.qtype != dns.TypePTR:
 		var addrs []netip.Addr
-		for _, server := range w.nameServers(w.at.domain) {
+		for _, server := range w.nameServers(w.node.domain) {
 			addrs = append(addrs, server.addr)
 		}
 		w.finishWithAddrs(addrs)
-	case w.qtype == dns.TypePTR && IsReverse(w.at.name) && labels != "":
+	case w.qtype == dns.TypePTR && IsReverse(w.node.name) && labels != "":
 		w.finishWithPTR()
-	case n.kind == "pod" && n.Name != "" && !w.at.domain.reverse:
-		w.finishAtPodAddress(n)
-	case w.qtype != dns.TypeTXT && w.isEmptyNonTerminal(n):
+	case parts.kind == "pod" && parts.Name != "" && !w.node.domain.reverse:
+		w.finishAtPodAddress(parts)
+	case w.qtype != dns.TypeTXT && w.isEmptyNonTerminal(parts):
 		w.deny(NoData)
 	default:
 		w.finishMissing()
 	}
 }
 
-func (w *walk) isEmptyNonTerminal(n clusterName) bool {
+func (w *walk) isEmptyNonTerminal(parts clusterName) bool {
 	switch {
-	case n.Namespace == "":
-		return n.kind == "" || n.kind == "svc" || n.kind == "pod"
-	case w.at.domain.reverse:
+	case parts.Namespace == "":
+		return parts.kind == "" || parts.kind == "svc" || parts.kind == "pod"
+	case w.node.domain.reverse:
 		return false
-	case n.kind == "pod":
-		return w.config.InsecurePods && w.index.HasNamespace(n.Namespace)
+	case parts.kind == "pod":
+		return w.config.InsecurePods && w.index.HasNamespace(parts.Namespace)
 	}
-	return n.kind == "svc" &&
-		(w.index.HasNamespace(n.Namespace) || w.side.addsTo(n.Namespace, w.at.domain) || w.maps.namespaces[n.Namespace])
+	return parts.kind == "svc" &&
+		(w.index.HasNamespace(parts.Namespace) || w.side.synthesizesIn(parts.Namespace, w.node.domain) || w.maps.namespaces[parts.Namespace])
 }
 
 // finishAtPodAddress answers <dashed address>.<namespace>.pod, whether or not there is such a pod.
-func (w *walk) finishAtPodAddress(n clusterName) {
-	addr := undash(n.Name)
+func (w *walk) finishAtPodAddress(parts clusterName) {
+	addr := undash(parts.Name)
 	switch {
-	case !w.config.InsecurePods || !addr.IsValid() || countLabels(n.beneath) > 2 || !w.index.HasNamespace(n.Namespace):
+	case !w.config.InsecurePods || !addr.IsValid() || countLabels(parts.subdomain) > 2 || !w.index.HasNamespace(parts.Namespace):
 		w.finishMissing()
 	case w.qtype == dns.TypeSRV:
-		target := prefix(n.Name+"."+n.Namespace+".pod", w.at.domain.name)
+		target := prefix(parts.Name+"."+parts.Namespace+".pod", w.node.domain.name)
 		w.answer.Outcome = Found
 		w.answer.Records = []dns.RR{&dns.SRV{Hdr: w.header(w.owner, dns.TypeSRV), Weight: srvWeight(1), Target: target}}
 		w.answer.Additional = []dns.RR{w.addressRecord(target, addr)}
@@ -74,7 +74,7 @@ func (w *walk) finishAtPodAddress(n clusterName) {
 }
 
 func (w *walk) finishWithPTR() {
-	addr := reverseAddr(w.at.name)
+	addr := reverseAddr(w.node.name)
 	var names []string
 	if service := w.index.ServiceAt(addr); service != nil {
 		names = append(names, w.primary.serviceName("", service.Ref))
@@ -153,7 +153,7 @@ func (r *Resolver) nameServers(d *domain) []nameServer {
 
 func (w *walk) finishWithNS() {
 	named := map[string]bool{}
-	for _, server := range w.nameServers(w.at.domain) {
+	for _, server := range w.nameServers(w.node.domain) {
 		if !named[server.name] {
 			named[server.name] = true
 			w.answer.Records = append(w.answer.Records, &dns.NS{Hdr: w.header(w.owner, dns.TypeNS), Ns: server.name})
