@@ -56,6 +56,15 @@ func (s *Service) IsAlias() bool { return s.Target != "" }
 // IsHeadless reports whether the Service's name answers with its endpoints.
 func (s *Service) IsHeadless() bool { return len(s.Addrs) == 0 && !s.IsAlias() }
 
+// Names returns the names that a lookup may have found the Service by: its own and, for a twin
+// that has kept its virtual name, the translated one.
+func (s *Service) Names() []kubename.Ref {
+	if s.Origin == nil {
+		return []kubename.Ref{s.Ref}
+	}
+	return slices.Compact([]kubename.Ref{s.Ref, s.Origin.VCluster.HostService(s.Origin.Virtual)})
+}
+
 func (s *Service) equal(o *Service) bool {
 	sameOrigin := s.Origin == o.Origin || s.Origin != nil && o.Origin != nil && *s.Origin == *o.Origin
 	return sameOrigin && s.Target == o.Target && s.Absolute == o.Absolute && s.HostLabel == o.HostLabel &&

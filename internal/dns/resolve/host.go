@@ -27,7 +27,7 @@ func (s hostSide) synthesize(n node, ref kubename.Ref) node {
 // exposedTwin returns the host Service that an exposed virtual name leads to, or nil.
 func (r *Resolver) exposedTwin(ref kubename.Ref) *index.Service {
 	vc, ok := r.config.Expose[ref.Namespace]
-	if !ok || r.index.Service(ref) != nil {
+	if !ok || r.service(ref) != nil {
 		return nil
 	}
 	return r.twin(vc, ref)
@@ -36,9 +36,12 @@ func (r *Resolver) exposedTwin(ref kubename.Ref) *index.Service {
 // twin returns the host Service that stands for a virtual one, or nil.
 func (r *Resolver) twin(vc vcluster.ID, virtual kubename.Ref) *index.Service {
 	if virtual != vcluster.APIService() {
+		if r.consulted != nil {
+			r.consult(vc.HostService(virtual))
+		}
 		return r.index.Twin(vcluster.Origin{VCluster: vc, Virtual: virtual})
 	}
-	if service := r.index.Service(vc.HostService(virtual)); service != nil && service.Origin == nil {
+	if service := r.service(vc.HostService(virtual)); service != nil && service.Origin == nil {
 		return service
 	}
 	return nil
@@ -49,7 +52,7 @@ func (r *Resolver) twinByHostName(vc vcluster.ID, host kubename.Ref) *index.Serv
 	if host == vc.HostService(vcluster.APIService()) {
 		return r.twin(vc, vcluster.APIService())
 	}
-	if service := r.index.Service(host); service != nil && service.Origin != nil && service.Origin.VCluster == vc {
+	if service := r.service(host); service != nil && service.Origin != nil && service.Origin.VCluster == vc {
 		return service
 	}
 	return nil
@@ -86,7 +89,10 @@ func (s hostSide) findOnHost(vc vcluster.ID, c candidate, d *domain) (node, bool
 		n := node{kind: unwatched, name: d.serviceName(c.pod, c.Ref), domain: d, reason: ReasonAllowHost}
 		return n, c.reason != ReasonOwnPod
 	}
-	if service := s.index.Service(c.Ref); s.exists(service, c.pod) {
+	if s.index.Unread(c.Namespace) {
+		return node{kind: unsynced, domain: d, reason: ReasonUnsynced}, c.reason != ReasonOwnPod
+	}
+	if service := s.service(c.Ref); s.exists(service, c.pod) {
 		return serviceNode(service, c.pod, d, ReasonAllowHost), true
 	}
 	return node{}, false
@@ -100,7 +106,7 @@ func (s hostSide) danglingNode(vc vcluster.ID, t *target, d *domain) node {
 	}
 	c := t.candidates[0]
 	host := vc.HostService(c.Ref)
-	holder := s.index.Service(host)
+	holder := s.service(host)
 	if holder == nil {
 		holder = s.exposedTwin(host)
 	}

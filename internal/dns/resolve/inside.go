@@ -10,7 +10,7 @@ import (
 type insideSide struct{ *Resolver }
 
 func (s insideSide) synthesizesIn(namespace string, d *domain) bool {
-	return d.host && namespace == s.config.Inside.Namespace
+	return d.host && namespace != "" && namespace == s.config.Inside.Namespace
 }
 
 func (s insideSide) synthesize(n node, ref kubename.Ref) node {
@@ -27,7 +27,7 @@ func (s insideSide) origin(alias *index.Service) (vcluster.Origin, bool) {
 func (s insideSide) findInVCluster(vc vcluster.ID, c candidate, d *domain) (node, bool) {
 	var service *index.Service
 	if !c.hostName {
-		service = s.index.Service(c.Ref)
+		service = s.service(c.Ref)
 	} else if c.Namespace == vc.Namespace {
 		service = s.index.ByHostLabel(c.Name)
 	}

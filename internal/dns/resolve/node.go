@@ -91,7 +91,7 @@ func (r *Resolver) locateUnmapped(name string, d *domain, labels string) node {
 	}
 
 	n.subdomain = parts.subdomain
-	if n.service = r.index.Service(parts.Ref); n.service != nil {
+	if n.service = r.service(parts.Ref); n.service != nil {
 		if d.zone {
 			n.kind, n.reason = inService, ReasonService
 			return n

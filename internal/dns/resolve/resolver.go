@@ -25,6 +25,8 @@ type Resolver struct {
 	primary, hostDomain *domain
 	watched             map[string]bool
 	maps                mappings
+	// consulted collects the names that are looked up, in the copy of a Resolver that Follow makes.
+	consulted *[]kubename.Ref
 }
 
 // side is what differs between the inside of a vCluster and the host.

@@ -186,3 +186,13 @@ func TestBeforeTheFirstSyncNothingIsDenied(t *testing.T) {
 		check(t, w.resolver(t, mode+"; overlay"), "web.n~ A => passed_on")
 	}
 }
+
+func TestAnUnreadNamespaceFailsOnlyItsOwnNames(t *testing.T) {
+	w := newWorld("n/web 10.0.0.1", "host prod/billing 10.0.1.1", "host h/into -> billing.prod~", "n/out -> billing.prod~")
+	w.host.SetUnread("prod", true)
+	check(t, w.resolver(t, "host h prod; allow_host * prod"),
+		"billing.prod~ A => not_synced", "into.h~ A => not_synced", "out-x-n-x-v.h~ A => not_synced", "web-x-n-x-v.h~ A => found 10.0.0.1")
+	check(t, w.resolver(t, "host h prod; overlay"), "billing.prod~ A => passed_on")
+	w.host.SetUnread("prod", false)
+	check(t, w.resolver(t, "host h prod"), "billing.prod~ A => found 10.0.1.1")
+}
