@@ -2,7 +2,6 @@ package install
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,24 +12,10 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-var fencedBlock = regexp.MustCompile("(?ms)^ *```(\\w+)\n(.*?)^ *```$")
-
-// example returns the first fenced block of a page that starts with the given text.
-func example(t *testing.T, page, start string) string {
-	t.Helper()
-	for _, block := range fencedBlock.FindAllStringSubmatch(readFile(t, root, "docs", page), -1) {
-		if strings.HasPrefix(block[2], start) {
-			return block[2]
-		}
-	}
-	t.Fatalf("no example in %s starts with %q", page, start)
-	return ""
-}
-
 func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
 	for _, page := range []string{"guides/install.md", "guides/resolve-on-the-host.md", "guides/protect-twins.md", "reference/chart.md", "reference/images.md"} {
-		for _, block := range fencedBlock.FindAllStringSubmatch(readFile(t, root, "docs", page), -1) {
-			language, text := block[1], block[2]
+		for _, block := range lab.Blocks(t, page) {
+			language, text := block.Language, block.Text
 			if language != "yaml" {
 				continue
 			}

@@ -1,11 +1,9 @@
 package install
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -33,59 +31,36 @@ var (
 	syncRelease = release{"team-a", "dev-sync"}
 )
 
-// helm runs a command on the release, with none of the user's own Helm settings. Later values win.
+func (r release) onHost() lab.Release {
+	return lab.Release{Cluster: env.Host, Namespace: r.namespace, Name: r.name}
+}
+
 func (r release) helm(t *testing.T, command string, values []string, more ...string) (string, error) {
 	t.Helper()
-	args := append(strings.Fields(command), r.name)
-	if command == "install" || command == "upgrade" || command == "template" {
-		args = append(args, filepath.Join(root, "chart"))
-	}
-	for _, content := range values {
-		args = append(args, "-f", tempFile(t, content))
-	}
-	home := filepath.Join(env.Dir, "helm")
-	// The test's own context has ended by the time of its clean-up.
-	return lab.RunCommand(context.WithoutCancel(t.Context()), lab.Command{
-		Path: lab.Need(t, "helm"),
-		Args: slices.Concat(args, more, []string{"--namespace", r.namespace, "--kubeconfig", env.Host.Kubeconfig}),
-		Env:  []string{"HELM_CACHE_HOME=" + home, "HELM_CONFIG_HOME=" + home, "HELM_DATA_HOME=" + home},
-	})
+	return r.onHost().Helm(t, command, values, more...)
 }
 
 func (r release) must(t *testing.T, command string, values []string, more ...string) string {
 	t.Helper()
-	output, err := r.helm(t, command, values, more...)
-	lab.Check(t, err)
-	return output
+	return r.onHost().Must(t, command, values, more...)
 }
 
-// install returns Helm's output, which ends with the notes. The release goes when the test ends.
-func (r release) install(t *testing.T, values ...string) string {
+func (r release) install(t *testing.T, values ...string) (notes string) {
 	t.Helper()
-	lab.Need(t, "helm")
-	t.Cleanup(func() { r.uninstall(t) })
-	return r.must(t, "install", values, "--wait")
+	return r.onHost().Install(t, values...)
 }
 
 func (r release) upgrade(t *testing.T, values ...string) {
 	t.Helper()
-	r.must(t, "upgrade", values, "--wait")
+	r.onHost().Upgrade(t, values...)
 }
 
 func (r release) uninstall(t *testing.T) {
 	t.Helper()
-	r.must(t, "uninstall", nil, "--ignore-not-found")
-	ctx := context.WithoutCancel(t.Context())
-	lab.Check(t, lab.Wait(ctx, func() error {
-		pods, err := env.Host.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: r.selector()})
-		if err == nil && len(pods.Items) > 0 {
-			return fmt.Errorf("the pod %s outlives its release", pods.Items[0].Name)
-		}
-		return err
-	}))
+	r.onHost().Uninstall(t)
 }
 
-func (r release) selector() string { return "app.kubernetes.io/instance=" + r.name }
+func (r release) selector() string { return r.onHost().Selector() }
 
 // render returns the release's objects by "Kind namespace/name".
 func (r release) render(t *testing.T, values ...string) map[string]*unstructured.Unstructured {
@@ -137,6 +112,6 @@ func (r release) pod(t *testing.T, component string) *corev1.Pod {
 
 func kubectl(t *testing.T, cluster *lab.Cluster, args ...string) (string, error) {
 	t.Helper()
-	args = append([]string{"--kubeconfig", cluster.Kubeconfig, "--cache-dir", filepath.Join(env.Dir, "kubectl")}, args...)
-	return lab.RunCommand(t.Context(), lab.Command{Path: lab.Need(t, "kubectl"), Args: args})
+	lab.Need(t, "kubectl")
+	return cluster.Kubectl(t.Context(), args...)
 }

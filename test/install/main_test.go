@@ -1,4 +1,5 @@
-// Package install tests what a user installs: the chart with Helm, the images, and `go install`.
+// Package install tests what a user installs: the chart with Helm, and `go install`. No container
+// runs here; package pods runs them.
 // Its clusters are those of the examples in docs/guides/install.md.
 package install
 
@@ -40,23 +41,7 @@ const virtualObjects = `
 {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 ---
 {apiVersion: v1, kind: Service, metadata: {namespace: shop, name: web}, spec: {clusterIP: 10.96.1.1, ports: [{port: 80}]}}
----
-{apiVersion: v1, kind: Service, metadata: {name: check}, spec: {type: ExternalName, externalName: kube-dns.kube-system.svc}}
----
-{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: ExternalName, externalName: postgres.databases.svc.cluster.local}}
----
-{apiVersion: v1, kind: Service, metadata: {name: site}, spec: {type: ExternalName, externalName: www.example.org}}
----
-{apiVersion: v1, kind: Service, metadata: {name: custom}, spec: {type: ExternalName, externalName: web.shop.svc.dev.internal}}
 `
-
-// The alias that docs/guides/install.md verifies with, and its answers.
-const (
-	checkInside       = "check.default.svc.cluster.local"
-	checkInsideAnswer = "NOERROR kube-dns.kube-system.svc.cluster.local. 10.96.168.247"
-	checkOnHost       = "check-x-default-x-dev.team-a.svc.cluster.local"
-	checkOnHostAnswer = "NOERROR kube-dns-x-kube-system-x-dev.team-a.svc.cluster.local. 10.96.168.247"
-)
 
 func TestMain(m *testing.M) {
 	lab.Main(m, lab.Options{VClusters: []string{"team-a/dev"}}, func(ctx context.Context, l *lab.Lab) (err error) {
@@ -98,9 +83,7 @@ func run(t *testing.T, command lab.Command) string {
 
 func tempFile(t *testing.T, content string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "file.yaml")
-	lab.Check(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
+	return lab.TempFile(t, content)
 }
 
 func readFile(t *testing.T, path ...string) string {

@@ -164,6 +164,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.monitor.v1.c
   sandbox_image = "` + pauseImage + `"
   disable_cgroup = true
   disable_apparmor = true
+  enable_unprivileged_ports = false
   restrict_oom_score_adj = true
   cni = {bin_dir = "$CNI", conf_dir = "$DIR/cni"}
   registry = {config_path = "$DIR/registries"}
