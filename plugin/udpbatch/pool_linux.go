@@ -1,0 +1,156 @@
+package udpbatch
+
+import (
+	"net"
+	"sync"
+
+	"github.com/miekg/dns"
+	"golang.org/x/net/ipv4"
+)
+
+const (
+	// maxBacklog bounds the queries and replies that wait in memory. It is many times what the
+	// kernel holds for a socket, so a burst is taken in before the kernel has to drop it.
+	maxBacklog = 4096
+	// maxIdle bounds the workers that stay when a burst of slow queries is over.
+	maxIdle = 64
+)
+
+// pool serves one socket. Its workers are all alike: each takes whichever job is due, to write, to
+// read or to serve a query. One that leaves other work waiting first wakes a second worker. On one
+// core the second runs only if the first blocks, so quick queries are served in a row on a stack
+// that has already grown, and a slow one holds up nothing.
+type pool struct {
+	socket  *socket
+	handler dns.HandlerFunc
+	done    chan struct{}
+
+	mu            sync.Mutex
+	wakeUp        sync.Cond
+	workers, idle int
+	waking        bool // a worker is on its way
+
+	queries []*query
+	reading bool
+	readDue bool  // more packets are likely, so read before the queries have run out
+	readErr error // ends the pool
+
+	replies, spare []ipv4.Message
+	writing        bool
+}
+
+// serve returns the error of a read, once every query before it has its reply.
+func serve(s *socket, handler dns.HandlerFunc) error {
+	p := &pool{socket: s, handler: handler, done: make(chan struct{}), workers: 1}
+	p.wakeUp.L = &p.mu
+	go p.work()
+	<-p.done
+	return p.readErr
+}
+
+func (p *pool) work() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.leave()
+	for p.waking = false; ; {
+		switch {
+		case p.shouldWrite():
+			p.write()
+		case p.shouldRead():
+			p.read()
+		case len(p.queries) > 0:
+			q := p.queries[0]
+			p.queries[0], p.queries = nil, p.queries[1:]
+			p.unlocked(func() { q.serve(p.handler) })
+		case p.readErr == nil && p.idle < maxIdle:
+			p.idle++
+			p.wakeUp.Wait()
+			p.waking = false
+		default:
+			return
+		}
+	}
+}
+
+func (p *pool) leave() {
+	if p.workers--; p.workers == 0 {
+		close(p.done)
+	}
+}
+
+// shouldWrite lets replies wait only while queries that have already come are being served.
+func (p *pool) shouldWrite() bool {
+	return !p.writing && (len(p.replies) >= batchSize || len(p.replies) > 0 && len(p.queries) == 0)
+}
+
+func (p *pool) shouldRead() bool {
+	return !p.reading && p.readErr == nil && (p.readDue || len(p.queries) == 0) && len(p.queries)+len(p.replies) < maxBacklog
+}
+
+// unlocked runs a job that may block.
+func (p *pool) unlocked(job func()) {
+	p.wake()
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	job()
+}
+
+// wake makes sure that a worker is on its way if a job is due.
+func (p *pool) wake() {
+	if p.waking || len(p.queries) == 0 && !p.shouldWrite() && !p.shouldRead() {
+		return
+	}
+	p.waking = true
+	if p.idle > 0 {
+		p.idle--
+		p.wakeUp.Signal()
+		return
+	}
+	p.workers++
+	go p.work()
+}
+
+func (p *pool) read() {
+	var (
+		batch   [batchSize]*query
+		queries []*query
+		full    bool
+		err     error
+	)
+	p.reading = true
+	p.unlocked(func() { queries, full, err = p.socket.read(p, batch[:0]) })
+	p.queries, p.reading, p.readDue, p.readErr = append(p.queries, queries...), false, full, err
+	if err != nil {
+		p.idle = 0
+		p.wakeUp.Broadcast()
+	}
+}
+
+func (p *pool) write() {
+	replies := p.replies
+	p.replies, p.writing = p.spare, true
+	p.unlocked(func() {
+		p.socket.write(replies)
+		for i := range replies {
+			recycle(replies[i].Buffers)
+		}
+		clear(replies)
+	})
+	p.spare, p.writing, p.readDue = replies[:0], false, true
+}
+
+// send writes a reply at once, unless there are queries to serve whose replies can go with it.
+func (p *pool) send(reply ipv4.Message) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.workers == 0 {
+		return net.ErrClosed
+	}
+	p.workers++ // a plugin may write from a goroutine of its own
+	defer p.leave()
+	if p.replies = append(p.replies, reply); p.shouldWrite() {
+		p.write()
+	}
+	p.wake() // the caller may not be done with its query
+	return nil
+}
