@@ -53,10 +53,10 @@ lint: ## Run gofmt, go vet, golangci-lint and actionlint, and check the go.mod f
 	linter=$$($(FETCH) actionlint) && "$$linter" .github/workflows/*.yaml
 	releaser=$$($(FETCH) goreleaser) && "$$releaser" check
 
-demo: bin/coredns bin/endpoint-sync ## Show stock CoreDNS beside vclusterdns, against real API servers
+demo: bin/coredns bin/endpoint-sync bin/route-webhook ## Show stock CoreDNS beside vclusterdns, against real API servers
 	@go run -trimpath ./hack/demo
 
-playground: bin/coredns bin/endpoint-sync ## Leave the demo's lab running, and print commands to try
+playground: bin/coredns bin/endpoint-sync bin/route-webhook ## Leave the demo's lab running, and print commands to try
 	@go run -trimpath ./hack/demo -playground
 
 lab-programs: ## Find or fetch the programs that the tests run: etcd, kube-apiserver, dig and others

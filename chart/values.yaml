@@ -89,7 +89,7 @@ endpointSync:
   topologySpreadConstraints: []
 
 # Sends an Ingress or a Gateway route whose backend is an alias to the Service at the chain's end.
-# It covers every vCluster of the host, so turn it on in one release, in a namespace that holds no vCluster.
+# It covers every vCluster of the host, so turn it on in one release.
 routes:
   enabled: false
   # Required: the whole reference of the route-webhook image that you built.
