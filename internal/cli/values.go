@@ -28,6 +28,7 @@ func valuesCommand() *cobra.Command {
 		Short: "Print your vcluster.yaml with the vclusterdns image and Corefile",
 		Long: `Print your vcluster.yaml with the vclusterdns image and Corefile.
 
+The file may also be a parent chart's values, a Flux HelmRelease or an Argo CD Application.
 Comments, order and layout are kept, and the DNS settings are carried over.
 Running it on its own output changes nothing. It contacts no cluster.`,
 		Example: `  # Edit the file, then review it with git diff
@@ -37,24 +38,32 @@ Running it on its own output changes nothing. It contacts no cluster.`,
   vclusterdns values -f /dev/null --vcluster team-a/dev --image registry.example.com/vclusterdns/coredns:v1`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if f.chartValues != "" || f.options.RemoveReplication {
+				return nil
+			}
+			return cmd.MarkFlagRequired("image")
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&f.file, "filename", "f", "", "your vcluster.yaml `FILE`, or - for standard input")
+	flags.StringVar(&f.options.Path, "path", "", "where in the file vCluster's values are, as `KEY.KEY`, if they are not found")
 	flags.StringVar(&f.vcluster, "vcluster", "", "the vCluster, as `HOST_NS/NAME`")
-	flags.StringVar(&f.options.Image, "image", "", "the CoreDNS `IMAGE` that has the plugin")
+	flags.StringVar(&f.options.Image, "image", "", "the CoreDNS `IMAGE` that has the plugin; not needed to move replication alone")
 	flags.StringSliceVar(&f.options.HostDNS, "host-dns", nil, "`ADDRESS` of the host's DNS Service, for fallbackHostCluster and resolveDNS; repeatable")
 	flags.StringVar(&f.options.HostDomain, "host-domain", "", "the host's cluster `DOMAIN`, if it is not cluster.local")
 	flags.BoolVar(&f.showHostNames, "show-host-names", false, "answer with CNAMEs through the host names; =false turns it off again")
 	flags.BoolVarP(&f.inPlace, "in-place", "i", false, "write the result to the file instead of printing it")
 	flags.BoolVar(&f.check, "check", false, "write nothing, and exit with 1 if a file would change")
 	flags.StringVar(&f.chartValues, "chart-values", "", "add replicateServices.fromHost to this values `FILE` for the vclusterdns chart")
+	flags.BoolVar(&f.options.ToHost, "to-host", false, "with --chart-values or --remove-replication, do the same for replicateServices.toHost")
 	flags.BoolVar(&f.options.RemoveReplication, "remove-replication", false, "remove replicateServices.fromHost, once endpoint-sync has taken the replicas over")
-	for _, name := range []string{"filename", "vcluster", "image"} {
+	for _, name := range []string{"filename", "vcluster"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
-	for _, name := range []string{"vcluster", "image", "host-dns", "host-domain"} {
+	for _, name := range []string{"path", "vcluster", "image", "host-dns", "host-domain"} {
 		complete(cmd, name, cobra.NoFileCompletions)
 	}
 	cmd.MarkFlagsMutuallyExclusive("check", "in-place")
@@ -64,6 +73,12 @@ Running it on its own output changes nothing. It contacts no cluster.`,
 func (f *valuesFlags) run(cmd *cobra.Command) (err error) {
 	if f.options.VCluster, err = vcluster.ParseID(f.vcluster); err != nil {
 		return fmt.Errorf("--vcluster %w", err)
+	}
+	switch {
+	case f.options.Image == "" && cmd.Flags().Changed("image"):
+		return errors.New(`--image wants an image such as registry.example.com/vclusterdns/coredns:v1, got ""`)
+	case f.options.ToHost && f.chartValues == "" && !f.options.RemoveReplication:
+		return errors.New("--to-host works only with --chart-values or --remove-replication")
 	}
 	if cmd.Flags().Changed("show-host-names") {
 		f.options.ShowHostNames = &f.showHostNames
@@ -126,7 +141,7 @@ func (f *valuesFlags) chartResult(input values.File) (values.Result, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return values.Result{}, err
 	}
-	chart, err := values.ChartValues(input, values.File{Name: f.chartValues, Data: data}, f.options.VCluster)
+	chart, err := values.ChartValues(input, values.File{Name: f.chartValues, Data: data}, f.options)
 	if err == nil && f.options.RemoveReplication && len(chart.Changed) > 0 {
 		err = fmt.Errorf("%s does not hold these mappings yet, so vCluster would delete the replicas; run this without --remove-replication, install the chart, and come back when `vclusterdns doctor` finds nothing", f.chartValues)
 	}

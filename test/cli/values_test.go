@@ -1,9 +1,11 @@
 package cli_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -234,4 +236,56 @@ func TestReplicationMovesToTheChartInTwoSteps(t *testing.T) {
 func helm(t *testing.T, args ...string) result {
 	t.Helper()
 	return shell{}.run(t, lab.Need(t, "helm"), slices.Concat([]string{"template", "vclusterdns", inRepository(t, "chart"), "--namespace", "default"}, args)...)
+}
+
+func TestChartValuesAloneLeaveCoreDNSAsItIs(t *testing.T) {
+	const own = `controlPlane: {coredns: {embedded: true}}
+networking:
+  replicateServices:
+    fromHost: [{from: prod/billing, to: shared/billing}]
+    toHost: [{from: a/svc-a, to: web}]
+`
+	file, chartValues := writeFile(t, "vcluster.yaml", own), filepath.Join(t.TempDir(), "chart.yaml")
+	run := func(flags ...string) result {
+		return shell{}.vclusterdns(t, append([]string{"values", "-f", file, "--vcluster", lab.ScenarioVCluster, "--in-place"}, flags...)...)
+	}
+	run().expect(t, 2, `"image" not set`)
+	run("--image", image, "--to-host").expect(t, 2, "--to-host works only with")
+	run("--chart-values", chartValues, "--host-dns", "10.96.0.10").expect(t, 2, "only with --image")
+
+	run("--chart-values", chartValues).expect(t, 0)
+	if got := readFile(t, chartValues); readFile(t, file) != own || !strings.Contains(got, "prod/billing") || strings.Contains(got, "toHost") {
+		t.Fatalf("got:\n%s\nand:\n%s", readFile(t, file), got)
+	}
+	run("--chart-values", chartValues, "--to-host", "--remove-replication").expect(t, 2, "does not hold these mappings yet")
+	run("--chart-values", chartValues, "--to-host").expect(t, 0)
+	helm(t, "-f", chartValues, "--set", "endpointSync.image="+image).expect(t, 0, "kind: Deployment")
+	run("--chart-values", chartValues, "--to-host", "--remove-replication").expect(t, 0)
+	if got := readFile(t, file); got != "controlPlane: {coredns: {embedded: true}}\n" {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestPathSaysWhereTheValuesAre(t *testing.T) {
+	const own = "dev:\n  networking: {advanced: {clusterDomain: shop.internal}}\n"
+	shell{stdin: own}.vclusterdns(t, valuesArgs("-")...).expect(t, 2, "give --path dev")
+	shell{stdin: own}.vclusterdns(t, valuesArgs("-", "--path", "dev")...).expect(t, 0, own+"  controlPlane:\n", "vclusterdns shop.internal")
+}
+
+// The guide's steps leave values nothing to change in the Deployment, so its output causes no rollout.
+func TestTheInstallGuideAgreesWithValues(t *testing.T) {
+	type file struct {
+		ControlPlane struct {
+			CoreDNS struct{ Deployment map[string]json.RawMessage }
+		}
+	}
+	var guide, printed file
+	for _, example := range regexp.MustCompile("(?ms)^```yaml\n(.*?)^```$").FindAllStringSubmatch(readFile(t, inRepository(t, "docs/guides/install.md")), -1) {
+		lab.Check(t, yaml.UnmarshalStrict([]byte(example[1]), &guide))
+	}
+	dropIn := strings.Trim(string(guide.ControlPlane.CoreDNS.Deployment["image"]), `"`)
+	lab.Check(t, yaml.Unmarshal([]byte(shell{}.vclusterdns(t, valuesArgs(os.DevNull, "--image", dropIn)...).expect(t, 0).stdout), &printed))
+	if diff := cmp.Diff(printed, guide); diff != "" || !corefile.IsDropInImage(dropIn) {
+		t.Errorf("with the image %s: %s", dropIn, diff)
+	}
 }

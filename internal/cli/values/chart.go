@@ -3,27 +3,40 @@ package values
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // The values of our chart that describe replication.
 const (
-	keySyncEnabled  = "endpointSync.enabled"
-	keySyncVCluster = "endpointSync.vcluster"
-	keySyncList     = "endpointSync.fromHost"
-	keySyncImage    = "endpointSync.image"
+	keySync         = "endpointSync"
+	keySyncEnabled  = keySync + ".enabled"
+	keySyncVCluster = keySync + ".vcluster"
+	keySyncImage    = keySync + ".image"
 )
+
+// The lists of mappings have these names in both charts.
+const (
+	fromHost = "fromHost"
+	toHost   = "toHost"
+)
+
+func (o Options) lists() []string {
+	if o.ToHost {
+		return []string{fromHost, toHost}
+	}
+	return []string{fromHost}
+}
 
 // ChartValues adds the mappings of a vcluster.yaml to values for our chart, which may be empty.
 // It never removes a mapping there: endpoint-sync would delete that replica.
-func ChartValues(vclusterYAML, chartValues File, vc vcluster.ID) (Result, error) {
-	vclusterDoc, err := yamledit.Parse(vclusterYAML.Name, vclusterYAML.Data)
+func ChartValues(vclusterYAML, chartValues File, options Options) (Result, error) {
+	vclusterDoc, err := locate(vclusterYAML, options, new(Result)) // Rewrite reports on that file
 	if err != nil {
 		return Result{}, err
 	}
@@ -31,20 +44,15 @@ func ChartValues(vclusterYAML, chartValues File, vc vcluster.ID) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	wanted, err := readMappings(vclusterDoc, keyFromHost, vc)
-	if err != nil {
-		return Result{}, err
-	}
-	existing, err := readMappings(chartDoc, keySyncList, vc)
-	if err != nil {
-		return Result{}, err
-	}
-	r := &reader{doc: chartDoc, written: map[string]*yaml.Node{}}
+	vc := options.VCluster
+	r := newReader(chartDoc)
 	if other := r.text(keySyncVCluster, ""); other != "" && other != vc.String() {
 		r.refuse(keySyncVCluster, "is %s, not %s; use a values file for each vCluster", other, vc)
 	}
-	if r.node("controlPlane") != nil {
-		r.refuse("controlPlane", "belongs to a vcluster.yaml; --chart-values wants a file of its own")
+	for _, key := range []string{"controlPlane", "networking", "sync", parentKey, "vclusterdns", "apiVersion"} {
+		if r.node(key) != nil {
+			r.refuse(key, "is no value of the vclusterdns chart; --chart-values wants a file of its own, with that chart's values at the top")
+		}
 	}
 	hasImage := r.node(keySyncImage) != nil
 	if r.err != nil {
@@ -52,68 +60,112 @@ func ChartValues(vclusterYAML, chartValues File, vc vcluster.ID) (Result, error)
 	}
 
 	var result Result
-	if len(wanted) == 0 {
-		result.notef("%s has no %s, so %s is left as it is", vclusterYAML.Name, keyFromHost, chartValues.Name)
-		result.setDocument(chartValues, chartDoc)
-		return result, nil
+	for _, name := range options.lists() {
+		list, err := mergeMappings(vclusterYAML.Name, vclusterDoc, chartDoc, name, vc)
+		if err != nil {
+			return Result{}, err
+		}
+		if list == nil {
+			result.notef("%s has no %s.%s, so there is none to add to %s", vclusterYAML.Name, keyReplicate, name, chartValues.Name)
+			continue
+		}
+		if err := errors.Join(
+			chartDoc.Set(keySyncEnabled, yamledit.Bool(true)),
+			chartDoc.Set(keySyncVCluster, yamledit.String(vc.String())),
+			chartDoc.Set(keySync+"."+name, list),
+		); err != nil {
+			return Result{}, err
+		}
+		if !hasImage {
+			result.notef("set %s in %s, or with --set, before you install the chart", keySyncImage, chartValues.Name)
+		}
+	}
+	result.setDocument(chartValues, chartDoc)
+	return result, nil
+}
+
+// mergeMappings returns the chart's list with vCluster's added, or nil if vCluster has none.
+func mergeMappings(fileName string, vclusterDoc, chartDoc *yamledit.Document, name string, vc vcluster.ID) (*yaml.Node, error) {
+	wanted, _, err := readMappings(vclusterDoc, keyReplicate, name, vc)
+	if err != nil {
+		return nil, err
+	}
+	existing, byTarget, err := readMappings(chartDoc, keySync, name, vc)
+	if err != nil || len(wanted) == 0 {
+		return nil, err
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq"}
 	for _, entry := range existing {
 		list.Content = append(list.Content, entry.node)
 	}
 	for _, entry := range wanted {
-		switch found := slices.IndexFunc(existing, func(other mapping) bool { return other.To == entry.To }); {
-		case found < 0:
+		switch other, found := byTarget[entry.to]; {
+		case !found:
 			list.Content = append(list.Content, entry.node)
-		case existing[found].From != entry.From:
-			return Result{}, chartDoc.Errorf(existing[found].node, "%s is a copy of %s here, but of %s in %s:%d; make them agree",
-				entry.To, existing[found].From, entry.From, vclusterYAML.Name, entry.node.Line)
+		case other.from != entry.from:
+			return nil, chartDoc.Errorf(other.node, "%s is a copy of %s here, but of %s in %s:%d; make them agree",
+				entry.to, other.from, entry.from, fileName, entry.node.Line)
 		}
 	}
-	err = errors.Join(
-		chartDoc.Set(keySyncEnabled, yamledit.Bool(true)),
-		chartDoc.Set(keySyncVCluster, yamledit.String(vc.String())),
-		chartDoc.Set(keySyncList, list))
-	if !hasImage {
-		result.notef("set %s in %s, or with --set, before you install the chart", keySyncImage, chartValues.Name)
+	return list, nil
+}
+
+func removeReplication(doc *yamledit.Document, options Options, result *Result) error {
+	r := newReader(doc)
+	for _, name := range options.lists() {
+		key := keyReplicate + "." + name
+		if len(r.list(key)) == 0 {
+			continue
+		}
+		if err := doc.Delete(key); err != nil {
+			return err
+		}
+		if name == fromHost {
+			result.warnf("%s is removed: vCluster will delete every replica that endpoint-sync has not taken over, and `vclusterdns doctor` lists those", key)
+		} else {
+			result.warnf("%s is removed: a host Service that endpoint-sync has not taken over stays, with nothing to update it", key)
+		}
 	}
-	result.setDocument(chartValues, chartDoc)
-	return result, err
+	return r.err
 }
 
 type mapping struct {
-	config.Mapping
-	node *yaml.Node
+	from, to kubename.Ref
+	node     *yaml.Node
 }
 
 // readMappings checks a list with endpoint-sync's own parser, one entry at a time so that an
 // error can name the entry's line in the user's file.
-func readMappings(doc *yamledit.Document, key string, vc vcluster.ID) ([]mapping, error) {
-	r := &reader{doc: doc, written: map[string]*yaml.Node{}}
+func readMappings(doc *yamledit.Document, section, name string, vc vcluster.ID) ([]mapping, map[kubename.Ref]mapping, error) {
+	r, key := newReader(doc), section+"."+name
 	var mappings []mapping
+	byTarget := map[kubename.Ref]mapping{}
 	for i, node := range r.list(key) {
-		parsed, err := parseMapping(node, vc)
+		parsed, err := parseMapping(node, name, vc)
 		if err != nil {
-			return nil, doc.Errorf(node, "%s[%d]: %w", key, i, err)
+			return nil, nil, doc.Errorf(node, "%s[%d]: %w", key, i, err)
 		}
-		if found := slices.IndexFunc(mappings, func(other mapping) bool { return other.To == parsed.To }); found >= 0 {
-			return nil, doc.Errorf(node, "%s[%d]: %s is already the target at line %d; a target has one source", key, i, parsed.To, mappings[found].node.Line)
+		if other, found := byTarget[parsed.to]; found {
+			return nil, nil, doc.Errorf(node, "%s[%d]: %s is already the target at line %d; a target has one source", key, i, parsed.to, other.node.Line)
 		}
-		mappings = append(mappings, mapping{parsed, node})
+		mappings, byTarget[parsed.to] = append(mappings, parsed), parsed
 	}
-	return mappings, r.err
+	return mappings, byTarget, r.err
 }
 
-func parseMapping(entry *yaml.Node, vc vcluster.ID) (config.Mapping, error) {
-	data, err := yaml.Marshal(map[string]map[string]map[string][]*yaml.Node{"networking": {"replicateServices": {"fromHost": {entry}}}})
+func parseMapping(entry *yaml.Node, name string, vc vcluster.ID) (mapping, error) {
+	data, err := yaml.Marshal(map[string]map[string]map[string][]*yaml.Node{"networking": {"replicateServices": {name: {entry}}}})
 	if err != nil {
-		return config.Mapping{}, fmt.Errorf("encoding the entry: %w", err)
+		return mapping{}, fmt.Errorf("encoding the entry: %w", err)
 	}
-	parsed, err := config.Parse(data, vc)
-	if mistake := new(config.Error); errors.As(err, &mistake) {
-		return config.Mapping{}, errors.New(mistake.Problem)
-	} else if err != nil {
-		return config.Mapping{}, err
+	parsed, err := config.ParseWithToHost(data, vc)
+	switch mistake := new(config.Error); {
+	case errors.As(err, &mistake):
+		return mapping{}, errors.New(mistake.Problem)
+	case err != nil:
+		return mapping{}, err
+	case name == toHost:
+		return mapping{parsed.ToHost[0].From, parsed.ToHost[0].To, entry}, nil
 	}
-	return parsed.Mappings[0], nil
+	return mapping{parsed.Mappings[0].From, parsed.Mappings[0].To, entry}, nil
 }

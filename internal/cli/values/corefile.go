@@ -92,6 +92,9 @@ func (w *corefileWriter) run(text string) (_ string, err error) {
 	for _, warning := range conversion.Warnings {
 		w.result.warnf("%s %s", keyCorefile, warning)
 	}
+	if !w.file.Has("reload") {
+		w.result.warnf("%s has no reload plugin, so a pod sees a change to it only when it is restarted; add `reload`, or restart the Deployment kube-system/coredns after each change", keyCorefile)
+	}
 	err = w.file.Apply(inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules), inPluginBlocks(w.validate))
 	if w.file.String() == text {
 		return text, err
@@ -130,6 +133,13 @@ func (w *corefileWriter) setOptions(block, plugin *corefile.Statement) error {
 		w.setOption(plugin, slices.Concat([]string{"host_dns"}, hostDNS)...)
 	case len(hostDNS) > 0 && forwardsToHost(block, plugin) == nil:
 		w.result.notef("--host-dns is not used, since no rule or setting leads to the host")
+	}
+	if w.networkPolicy && w.mapsToHost(plugin) {
+		w.result.warnf("with %s, mapped host Services resolve but time out until policies.networkPolicy.workload.egress (in v0.30, extraWorkloadRules) allows them", keyNetworkPolicy)
+	}
+	if hostDNS := w.hostDNS(block, plugin); w.networkPolicy && len(hostDNS) > 0 && (w.fallbackHost || w.mapsToHost(plugin)) {
+		w.result.warnf("with %s, CoreDNS may reach the host's kube-dns pods but not the chart's resolver; make sure that %s is the host's kube-dns Service",
+			keyNetworkPolicy, strings.Join(hostDNS, " "))
 	}
 	if w.options.HostDomain != "" {
 		w.setOption(plugin, "host_domain", canonicalDomain(w.options.HostDomain))
@@ -179,13 +189,14 @@ func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
 	for _, option := range plugin.Body {
 		known[ruleSource(option.Words)] = option.Words
 	}
+	hasHostDNS, warned := plugin.Find("host_dns") != nil, false
 	for _, rule := range w.rules {
 		switch earlier := known[ruleSource(rule.words)]; {
 		case slices.Equal(earlier, rule.words):
 			continue
 		case earlier != nil:
 			return w.errorAt(rule.line, "%s maps a name that already has the rule `%s`; keep one", rule.origin, strings.Join(earlier, " "))
-		case rule.needsHostDNS() && plugin.Find("host_dns") == nil:
+		case rule.needsHostDNS() && !hasHostDNS:
 			return w.errorAt(rule.line, "%s leads to the host, so give --host-dns the address of the host's DNS Service: %s", rule.origin, findHostDNS)
 		}
 		if err := w.validateRule(rule); err != nil {
@@ -193,11 +204,9 @@ func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
 		}
 		known[ruleSource(rule.words)] = rule.words
 		w.file.Append(plugin, append(slices.Clone(rule.comments), strings.Join(rule.words, " "))...)
-		if rule.words[1] == "hostname" && !servesRoot(block) {
+		if rule.words[1] == "hostname" && !warned && !servesRoot(block) {
+			warned = true
 			w.result.warnf("%s is now in the server block %q, which sees only names in its own zones", rule.origin, strings.Join(block.Words, " "))
-		}
-		if rule.needsHostDNS() && w.networkPolicy {
-			w.result.warnf("with %s, mapped host Services resolve but time out until policies.networkPolicy.workload.egress allows them", keyNetworkPolicy)
 		}
 	}
 	return nil

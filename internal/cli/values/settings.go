@@ -11,23 +11,34 @@ import (
 
 // The keys of vcluster.yaml that bear on DNS.
 const (
-	keyEnabled       = "controlPlane.coredns.enabled"
-	keyEmbedded      = "controlPlane.coredns.embedded"
-	keyManifests     = "controlPlane.coredns.overwriteManifests"
-	keyCorefile      = "controlPlane.coredns.overwriteConfig"
-	keyImage         = "controlPlane.coredns.deployment.image"
-	keyReplicas      = "controlPlane.coredns.deployment.replicas"
-	keyRegistry      = "controlPlane.advanced.defaultImageRegistry"
-	keyClusterDomain = "networking.advanced.clusterDomain"
-	keyFallbackHost  = "networking.advanced.fallbackHostCluster"
-	keyKubeletNames  = "networking.advanced.proxyKubelets.byHostname"
-	keyResolveDNS    = "networking.resolveDNS"
-	keyFromHost      = "networking.replicateServices.fromHost"
-	keyNetworkPolicy = "policies.networkPolicy.enabled"
-	keyFallbackDNS   = "policies.networkPolicy.fallbackDns"
-	keyNamespaceSync = "sync.toHost.namespaces.enabled"
-	keyPrivateNodes  = "privateNodes.enabled"
+	keyEnabled        = "controlPlane.coredns.enabled"
+	keyEmbedded       = "controlPlane.coredns.embedded"
+	keyManifests      = "controlPlane.coredns.overwriteManifests"
+	keyCorefile       = "controlPlane.coredns.overwriteConfig"
+	keyImage          = "controlPlane.coredns.deployment.image"
+	keyReplicas       = "controlPlane.coredns.deployment.replicas"
+	keySpread         = "controlPlane.coredns.deployment.topologySpreadConstraints"
+	keyRegistry       = "controlPlane.advanced.defaultImageRegistry"
+	keyClusterDomain  = "networking.advanced.clusterDomain"
+	keyFallbackHost   = "networking.advanced.fallbackHostCluster"
+	keyKubeletNames   = "networking.advanced.proxyKubelets.byHostname"
+	keyResolveDNS     = "networking.resolveDNS"
+	keyReplicate      = "networking.replicateServices"
+	keyNetworkPolicy  = "policies.networkPolicy.enabled"
+	keyFallbackDNS    = "policies.networkPolicy.fallbackDns"
+	keyNamespaceSync  = "sync.toHost.namespaces.enabled"
+	keyMultiNamespace = "experimental.multiNamespaceMode.enabled"
+	keyStandalone     = "controlPlane.standalone.enabled"
+	keyPrivateNodes   = "privateNodes.enabled"
 )
+
+// dnsKeys are those that decide what is written, or are written.
+func dnsKeys() []string {
+	return []string{
+		keyEnabled, keyEmbedded, keyManifests, keyCorefile, keyImage, keyClusterDomain, keyFallbackHost, keyKubeletNames,
+		keyResolveDNS, keyNetworkPolicy, keyFallbackDNS, keyReplicas, keySpread,
+	}
+}
 
 // The defaults of vCluster's chart.
 const (
@@ -38,6 +49,7 @@ const (
 // settings are what a vcluster.yaml says about DNS, with vCluster's defaults filled in.
 type settings struct {
 	corefile      string
+	image         string
 	registry      string
 	replicas      *int
 	clusterDomain string
@@ -46,7 +58,7 @@ type settings struct {
 	networkPolicy bool
 	fallbackDNS   []string
 	rules         []rule
-	replicates    bool
+	spread        []*yaml.Node
 	// written holds the keys that the file sets.
 	written map[string]*yaml.Node
 }
@@ -56,6 +68,10 @@ type reader struct {
 	doc     *yamledit.Document
 	written map[string]*yaml.Node
 	err     error
+}
+
+func newReader(doc *yamledit.Document) *reader {
+	return &reader{doc: doc, written: map[string]*yaml.Node{}}
 }
 
 func (r *reader) node(key string) *yaml.Node {
@@ -111,7 +127,7 @@ func (r *reader) list(key string) []*yaml.Node {
 }
 
 func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
-	r := &reader{doc: doc, written: map[string]*yaml.Node{}}
+	r := newReader(doc)
 	refuseUnsupported(r)
 	s := settings{
 		corefile:      r.text(keyCorefile, ""),
@@ -122,10 +138,10 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 		kubeletNames:  r.flag(keyKubeletNames, true),
 		networkPolicy: r.flag(keyNetworkPolicy, false),
 		fallbackDNS:   strings.Fields(r.text(keyFallbackDNS, defaultFallbackDNS)),
-		replicates:    len(r.list(keyFromHost)) > 0,
+		spread:        r.list(keySpread),
+		image:         r.text(keyImage, ""),
 		written:       r.written,
 	}
-	r.text(keyImage, "")
 	if !isDomain(s.clusterDomain) {
 		r.refuse(keyClusterDomain, "wants a domain such as cluster.local, got %q", s.clusterDomain)
 	}
@@ -134,7 +150,13 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 			r.refuse(keyFallbackDNS, "wants IP or IP:PORT, got %q", server)
 		}
 	}
-	for _, key := range []string{keyNamespaceSync, keyPrivateNodes} {
+	for _, key := range []string{keyNamespaceSync, keyMultiNamespace} {
+		if r.flag(key, false) {
+			result.warnf("with %s, a Service of a synced namespace keeps its name on the host, and its twin is not named NAME-x-NAMESPACE-x-VCLUSTER: "+
+				"its host name will not work inside the vCluster, nor will an alias to that; virtual names and short targets work", key)
+		}
+	}
+	for _, key := range []string{keyPrivateNodes, keyStandalone} {
 		if r.flag(key, false) {
 			result.warnf("with %s, Services have no twin named NAME-x-NAMESPACE-x-VCLUSTER: names inside the vCluster work, host names do not", key)
 		}
@@ -149,10 +171,7 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 }
 
 func refuseUnsupported(r *reader) {
-	if r.node("apiVersion") != nil {
-		r.refuse("apiVersion", "belongs to a Kubernetes manifest; -f wants a vcluster.yaml, the values of vCluster's chart")
-	}
-	for _, key := range []string{"coredns", "syncer", "mapServices", "fallbackHostDns"} {
+	for _, key := range legacyKeys() {
 		if r.node(key) != nil {
 			r.refuse(key, "is a top-level key of vCluster 0.19 and older; run `vcluster convert config` on the file first")
 		}
@@ -161,7 +180,7 @@ func refuseUnsupported(r *reader) {
 		r.refuse(keyEnabled, "is false, so vCluster runs no CoreDNS to configure; remove the key, or set up your own CoreDNS by hand")
 	}
 	if r.flag(keyEmbedded, false) {
-		r.refuse(keyEmbedded, "runs CoreDNS inside vCluster's own program, where no image applies; remove the key and run this again (resolveDNS then becomes map rules)")
+		r.refuse(keyEmbedded, "runs CoreDNS inside vCluster's own program, where no image applies; remove the key and run this again (resolveDNS then becomes map rules), and put both back if you ever return")
 	}
 	if r.text(keyManifests, "") != "" {
 		r.refuse(keyManifests, "replaces the Deployment and the Corefile, so vCluster would ignore ours; remove the key, or put the image and Corefile into those manifests by hand")

@@ -3,12 +3,14 @@
 package values
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
@@ -19,6 +21,17 @@ import (
 // With vCluster's one replica and maxUnavailable 1, every rollout would be an outage.
 const defaultReplicas = 2
 
+// softSpread replaces vCluster's default, which refuses to schedule and counts tainted nodes: with one
+// worker beside a control plane, the second replica would stay Pending. Helm does not merge lists.
+const softSpread = `
+- maxSkew: 1
+  topologyKey: kubernetes.io/hostname
+  whenUnsatisfiable: ScheduleAnyway
+  labelSelector:
+    matchLabels:
+      k8s-app: vcluster-kube-dns
+`
+
 // File is a file's content, and the name that errors call it by.
 type File struct {
 	Name string
@@ -28,13 +41,18 @@ type File struct {
 // Options are the choices that a vcluster.yaml does not hold. Those left empty keep what an
 // earlier run wrote into the Corefile.
 type Options struct {
-	VCluster      vcluster.ID
+	VCluster vcluster.ID
+	// Path is where in the file vCluster's values are, as KEY.KEY. If empty, they are looked for.
+	Path string
+	// Image may be empty, to leave CoreDNS as it is.
 	Image         string
 	HostDNS       []string
 	HostDomain    string
 	ShowHostNames *bool
 	// RemoveReplication takes replicateServices.fromHost out of the file.
 	RemoveReplication bool
+	// ToHost makes what is done with replicateServices.fromHost apply to toHost too.
+	ToHost bool
 }
 
 // Result is a rewritten file.
@@ -55,7 +73,8 @@ func (r *Result) warnf(format string, args ...any) {
 }
 
 func appendNew(list []string, item string) []string {
-	if slices.Contains(list, item) {
+	// Only recent ones are compared, so that a file with very many stays quick.
+	if slices.Contains(list[max(len(list)-100, 0):], item) {
 		return list
 	}
 	return append(list, item)
@@ -73,47 +92,77 @@ func Rewrite(file File, options Options) (Result, error) {
 	if err := options.validate(); err != nil {
 		return Result{}, err
 	}
-	doc, err := yamledit.Parse(file.Name, file.Data)
-	if err != nil {
-		return Result{}, err
-	}
 	var result Result
-	if doc.Empty() {
-		result.notef("%s sets nothing, so vCluster's defaults are assumed", file.Name)
-	}
-	settings, err := readSettings(doc, &result)
+	doc, err := locate(file, options, &result)
 	if err != nil {
 		return Result{}, err
 	}
-	corefile, err := writeCorefile(file.Name, settings, options, &result)
-	if err != nil {
-		return Result{}, err
+	if options.Image != "" {
+		if err := setCoreDNS(file.Name, doc, options, &result); err != nil {
+			return Result{}, err
+		}
 	}
-
-	edits := []error{doc.Set(keyImage, yamledit.String(imageSetting(options.Image, settings.registry, &result)))}
-	switch {
-	case settings.replicas == nil:
-		edits = append(edits, doc.Set(keyReplicas, yamledit.Int(defaultReplicas)))
-	case *settings.replicas < defaultReplicas:
-		result.warnf("%s stays %d, so DNS pauses during every rollout; %d avoids that", keyReplicas, *settings.replicas, defaultReplicas)
-	}
-	edits = append(edits, doc.Set(keyCorefile, yamledit.String(corefile)))
-	if len(settings.rules) > 0 {
-		edits = append(edits, doc.Delete(keyResolveDNS))
-		result.notef("%s is now the Corefile's map rules", keyResolveDNS)
-	}
-	if options.RemoveReplication && settings.replicates {
-		edits = append(edits, doc.Delete(keyFromHost))
-		result.warnf("%s is removed: vCluster will delete every replica that endpoint-sync has not taken over, and `vclusterdns doctor` lists those", keyFromHost)
-	}
-	if err := errors.Join(edits...); err != nil {
-		return Result{}, err
+	if options.RemoveReplication {
+		if err := removeReplication(doc, options, &result); err != nil {
+			return Result{}, err
+		}
 	}
 	result.setDocument(file, doc)
 	return result, nil
 }
 
+func setCoreDNS(fileName string, doc *yamledit.Document, options Options, result *Result) error {
+	if doc.Empty() {
+		result.notef("%s sets nothing, so vCluster's defaults are assumed", fileName)
+	}
+	settings, err := readSettings(doc, result)
+	if err != nil {
+		return err
+	}
+	corefile, err := writeCorefile(fileName, settings, options, result)
+	if err != nil {
+		return err
+	}
+	image := imageSetting(options.Image, settings.registry, result)
+	if image != settings.image && corefile != settings.corefile {
+		result.notef("the image and the Corefile both change; on a running vCluster, apply %s alone and wait for its rollout first, since an old pod that restarts may not run the new Corefile", keyImage)
+	}
+	edits := []error{doc.Set(keyImage, yamledit.String(image)), setReplicas(doc, settings, result), doc.Set(keyCorefile, yamledit.String(corefile))}
+	if len(settings.rules) > 0 {
+		edits = append(edits, doc.Delete(keyResolveDNS))
+		result.notef("%s is now the Corefile's map rules", keyResolveDNS)
+	}
+	return cmp.Or(edits...)
+}
+
+func setReplicas(doc *yamledit.Document, s settings, result *Result) error {
+	switch {
+	case s.replicas == nil:
+		if err := doc.Set(keyReplicas, yamledit.Int(defaultReplicas)); err != nil {
+			return err
+		}
+	case *s.replicas < defaultReplicas:
+		result.warnf("%s stays %d, so DNS pauses during every rollout; %d avoids that", keyReplicas, *s.replicas, defaultReplicas)
+		return nil
+	}
+	if s.written[keySpread] == nil {
+		return doc.Set(keySpread, yamledit.Literal(softSpread))
+	}
+	if slices.ContainsFunc(s.spread, func(constraint *yaml.Node) bool {
+		return text(constraint, "whenUnsatisfiable") == "DoNotSchedule" && text(constraint, "nodeTaintsPolicy") != "Honor"
+	}) {
+		result.warnf("%s has DoNotSchedule and counts tainted nodes, so with one worker a second replica stays Pending; write ScheduleAnyway, or add nodeTaintsPolicy: Honor", keySpread)
+	}
+	return nil
+}
+
 func (o Options) validate() error {
+	if o.Image == "" {
+		if len(o.HostDNS) > 0 || o.HostDomain != "" || o.ShowHostNames != nil {
+			return errors.New("--host-dns, --host-domain and --show-host-names go into the Corefile, which is written only with --image")
+		}
+		return nil
+	}
 	if _, err := name.ParseReference(o.Image); err != nil || strings.ContainsAny(o.Image, " \t\r\n") || strings.HasSuffix(o.Image, ":") {
 		return fmt.Errorf("--image wants an image such as registry.example.com/vclusterdns/coredns:v1, got %q", o.Image)
 	}

@@ -161,6 +161,7 @@ func TestAnExistingCorefileIsEdited(t *testing.T) {
     ttl 30 # seconds
   }
   forward . 192.0.2.1
+  reload
 }
 corp.example:1053 {
   forward . 192.0.2.2
@@ -174,16 +175,17 @@ corp.example:1053 {
     ttl 30 # seconds
   }
   forward . 192.0.2.1
+  reload
 }
 corp.example:1053 {
   forward . 192.0.2.2
 }`, ""},
 		{"no options, and a lameduck of the user's",
-			".:1053 {\n\thealth {\n\t\tlameduck 9s\n\t}\n\tkubernetes cluster.local\n}",
-			".:1053 {\n\thealth {\n\t\tlameduck 9s\n\t}\n\tvclusterdns cluster.local {\n\t\tinside team/dev\n\t}\n}", ""},
+			".:1053 {\n\treload\n\thealth {\n\t\tlameduck 9s\n\t}\n\tkubernetes cluster.local\n}",
+			".:1053 {\n\treload\n\thealth {\n\t\tlameduck 9s\n\t}\n\tvclusterdns cluster.local {\n\t\tinside team/dev\n\t}\n}", ""},
 		{"one written for the embedded CoreDNS",
-			".:1053 {\n  health\n  vcluster\n  kubernetes cluster.local {\n    kubeconfig /data/vcluster/admin.conf\n  }\n}",
-			".:1053 {\n  health {\n    lameduck 5s\n  }\n  vclusterdns cluster.local {\n    inside team/dev\n  }\n}", ""},
+			".:1053 {\n  reload\n  health\n  vcluster\n  kubernetes cluster.local {\n    kubeconfig /data/vcluster/admin.conf\n  }\n}",
+			".:1053 {\n  reload\n  health {\n    lameduck 5s\n  }\n  vclusterdns cluster.local {\n    inside team/dev\n  }\n}", ""},
 		{"an option that we lack",
 			".:1053 {\n  kubernetes cluster.local {\n    pods verified\n    ttl 9\n  }\n}",
 			".:1053 {\n  vclusterdns cluster.local {\n    inside team/dev\n    ttl 9\n  }\n  kubernetes cluster.local {\n    pods verified\n    ttl 9\n  }\n}", "`pods verified`; vclusterdns runs before it as an overlay"},
@@ -206,7 +208,7 @@ corp.example:1053 {
 }
 
 func TestASettingThatTheUsersCorefileOverrulesIsReported(t *testing.T) {
-	own := withCorefile(".:1053 {\n  health\n  kubernetes cluster.local\n  forward . /etc/resolv.conf\n}")
+	own := withCorefile(".:1053 {\n  reload\n  health\n  kubernetes cluster.local\n  forward . /etc/resolv.conf\n}")
 	edited := strings.Replace(string(rewrite(t, "", testOptions()).Data), "/etc/resolv.conf", "192.0.2.1", 1)
 	for key, text := range map[string]string{
 		keyClusterDomain: own + "networking: {advanced: {clusterDomain: shop.internal}}",
@@ -285,7 +287,7 @@ func TestChartValuesGainMappingsAndLoseNone(t *testing.T) {
 		{name: "a bad mapping", in: sync + "    - {from: a/b}\n", err: `chart.yaml:5: endpointSync.fromHost[0]: the mapping has no "to"`},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			result, err := ChartValues(source, File{"chart.yaml", []byte(test.in)}, testOptions().VCluster)
+			result, err := ChartValues(source, File{"chart.yaml", []byte(test.in)}, testOptions())
 			if (err == nil) != (test.err == "") || err != nil && !strings.Contains(err.Error(), test.err) {
 				t.Fatalf("got error %v, want %q", err, test.err)
 			}
@@ -303,7 +305,7 @@ func TestRemovingReplicationLeavesTheChartValuesAlone(t *testing.T) {
 	if strings.Contains(string(result.Data), "replicateServices") {
 		t.Errorf("still replicates:\n%s", result.Data)
 	}
-	chart, err := ChartValues(File{"vcluster.yaml", result.Data}, File{"chart.yaml", []byte("endpointSync: {fromHost: [{from: a/b, to: a/b}]}")}, options.VCluster)
+	chart, err := ChartValues(File{"vcluster.yaml", result.Data}, File{"chart.yaml", []byte("endpointSync: {fromHost: [{from: a/b, to: a/b}]}")}, options)
 	if err != nil || len(chart.Changed) > 0 {
 		t.Errorf("changed %v, error %v", chart.Changed, err)
 	}

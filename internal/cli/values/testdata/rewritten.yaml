@@ -10,6 +10,13 @@ controlPlane:
     deployment:
       image: dns/coredns:v1
       replicas: 2
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              k8s-app: vcluster-kube-dns
     overwriteConfig: |
       # `vclusterdns values` keeps this Corefile in step with the DNS settings in vcluster.yaml.
       .:1053 {

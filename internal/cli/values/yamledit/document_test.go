@@ -1,6 +1,7 @@
 package yamledit
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -49,6 +50,14 @@ func TestAnEditTouchesOnlyItsOwnLines(t *testing.T) {
 	}
 }
 
+func aliasBomb() string {
+	text := "k0: &k0 [x]\n"
+	for i := range 30 {
+		text += fmt.Sprintf("k%d: &k%[1]d [*k%d, *k%[2]d]\n", i+1, i)
+	}
+	return text
+}
+
 func TestWhatCannotBeEditedIsAnError(t *testing.T) {
 	for in, want := range map[string]string{
 		"a: &a\n  x: 1\nz: *a\n": "through a YAML anchor",
@@ -58,6 +67,9 @@ func TestWhatCannotBeEditedIsAnError(t *testing.T) {
 		"a: {}\na: {}\n":         `line 2: mapping key "a" already defined`,
 		"a: {}\n---\nb: 1\n":     "line 2: a second YAML document",
 		"a: &a {x: *a}\n":        "contains itself",
+		"a: {<<: 1}\n":           "line 1: << wants a mapping",
+		"a: {[b]: 1}\n":          "line 1: a key wants to be text",
+		aliasBomb():              "excessive aliasing",
 		"a:\n\tb: 1\n":           "line 2",
 	} {
 		doc, err := Parse("f", []byte(in))

@@ -25,6 +25,15 @@ func Bool(b bool) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!bool", Value: strconv.FormatBool(b)}
 }
 
+// Literal returns the node of a YAML text that is part of the program.
+func Literal(text string) *yaml.Node {
+	tree, err := parse(text)
+	if err != nil {
+		panic(err)
+	}
+	return tree.Content[0]
+}
+
 // Comments returns the lines of every comment in and beneath a node, each with its "#".
 func Comments(node *yaml.Node) []string {
 	comments := strings.Split(node.HeadComment+"\n"+node.LineComment, "\n")
@@ -78,16 +87,34 @@ func merged(mapping *yaml.Node) []*yaml.Node {
 	return []*yaml.Node{source}
 }
 
-func lookup(mapping *yaml.Node, key string) *yaml.Node {
-	if keyIndex := index(mapping, key); keyIndex >= 0 {
-		return unalias(mapping.Content[keyIndex+1])
+// itemIndex returns the place in a list that a key names, or -1.
+func itemIndex(list *yaml.Node, key string) int {
+	if i, err := strconv.Atoi(key); err == nil && list.Kind == yaml.SequenceNode && i >= 0 && i < len(list.Content) {
+		return i
 	}
-	return inherited(mapping, key)
+	return -1
+}
+
+// Lookup returns the node beneath these keys, or nil.
+func Lookup(node *yaml.Node, keys ...string) *yaml.Node {
+	if node == nil || len(keys) == 0 {
+		return node
+	}
+	if i := itemIndex(node, keys[0]); i >= 0 {
+		return Lookup(unalias(node.Content[i]), keys[1:]...)
+	}
+	if node.Kind != yaml.MappingNode {
+		return nil
+	}
+	if i := index(node, keys[0]); i >= 0 {
+		return Lookup(unalias(node.Content[i+1]), keys[1:]...)
+	}
+	return Lookup(inherited(node, keys[0]), keys[1:]...)
 }
 
 func inherited(mapping *yaml.Node, key string) *yaml.Node {
 	for _, source := range merged(mapping) {
-		if value := lookup(unalias(source), key); value != nil {
+		if value := Lookup(unalias(source), key); value != nil {
 			return value
 		}
 	}
@@ -110,20 +137,64 @@ func expand(node *yaml.Node) *yaml.Node {
 			clone.Content = append(clone.Content, expand(pair[0]), expand(pair[1]))
 		}
 	}
-	for _, source := range merged(node) {
-		for pair := range slices.Chunk(expand(source).Content, 2) {
-			if index(&clone, pair[0].Value) < 0 {
-				clone.Content = append(clone.Content, pair...)
+	if sources := merged(node); len(sources) > 0 {
+		values := valuesByKey(&clone)
+		for _, source := range sources {
+			for pair := range slices.Chunk(expand(source).Content, 2) {
+				if values[pair[0].Value] == nil {
+					values[pair[0].Value], clone.Content = pair[1], append(clone.Content, pair...)
+				}
 			}
 		}
 	}
 	return &clone
 }
 
+func valuesByKey(mapping *yaml.Node) map[string]*yaml.Node {
+	values := make(map[string]*yaml.Node, len(mapping.Content)/2)
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		values[pair[0].Value] = pair[1]
+	}
+	return values
+}
+
+// equal compares the data of two expanded nodes, whatever their layout, order and comments.
+func equal(a, b *yaml.Node) bool {
+	switch {
+	case a.Kind != b.Kind || len(a.Content) != len(b.Content):
+		return false
+	case a.Kind == yaml.SequenceNode:
+		return slices.EqualFunc(a.Content, b.Content, equal)
+	case a.Kind == yaml.MappingNode:
+		values := valuesByKey(b)
+		for pair := range slices.Chunk(a.Content, 2) {
+			if other := values[pair[0].Value]; other == nil || !equal(pair[1], other) {
+				return false
+			}
+		}
+		return true
+	case a.Value == b.Value && a.ShortTag() == b.ShortTag():
+		return true
+	}
+	var left, right any // 0x1 is 1
+	return a.Decode(&left) == nil && b.Decode(&right) == nil && left == right
+}
+
 // put sets a path beneath a mapping, or deletes it if value is nil. What the path reaches through
 // an alias or a merge key is copied first, so that its other users keep their value.
 func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
 	key, rest := keys[0], keys[1:]
+	if i := itemIndex(mapping, key); i >= 0 {
+		switch item := mapping.Content[i]; {
+		case isNull(unalias(item)):
+			mapping.Content[i] = newMapping()
+		case item.Kind == yaml.AliasNode:
+			mapping.Content[i] = expand(item)
+		}
+		mapping.Style &^= yaml.FlowStyle
+		put(mapping.Content[i], rest, value)
+		return
+	}
 	if inherited(mapping, key) != nil {
 		mapping.Content = expand(mapping).Content
 	}
@@ -148,6 +219,8 @@ func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
 	case len(rest) == 0:
 		clone := *value
 		next = &clone
+	case itemIndex(old, rest[0]) >= 0:
+		put(old, rest, value)
 	case value == nil && (old.Kind != yaml.MappingNode || len(old.Content) == 0):
 		return
 	default:

@@ -7,31 +7,88 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// splice makes an edit by replacing only the lines of the innermost key that it has to touch.
-func (d *Document) splice(keys []string, value *yaml.Node) (string, bool) {
-	lines := strings.SplitAfter(d.text, "\n")
-	if last := len(lines) - 1; lines[last] == "" {
-		lines = lines[:last]
-	} else {
-		lines[last] += d.newline()
+// editLines lets edit change the text's lines, which all end in a line break. If the last one had
+// none and is still the last, it gets none.
+func (d *Document) editLines(edit func(lines []string) []string) string {
+	lines := slices.Collect(strings.Lines(d.text))
+	if d.text == "" || strings.HasSuffix(d.text, "\n") {
+		return strings.Join(edit(lines), "")
 	}
+	last := lines[len(lines)-1] + d.newline()
+	lines[len(lines)-1] = last
+	text := strings.Join(edit(lines), "")
+	if strings.HasSuffix(text, last) {
+		return strings.TrimSuffix(text, d.newline())
+	}
+	return text
+}
+
+// spliceLiteral changes a literal block by replacing only the lines that differ. Like splice, it
+// returns no text if it does not apply.
+func (d *Document) spliceLiteral(old, value *yaml.Node) string {
+	if old == nil || value == nil || old.Style&yaml.LiteralStyle == 0 || strings.TrimSpace(old.Value) == "" {
+		return ""
+	}
+	split := func(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") }
+	before, after := split(old.Value), split(value.Value)
+	lines := slices.Collect(strings.Lines(d.text))
+	from, to := old.Line, old.Line+len(before)
+	if to > len(lines) {
+		return ""
+	}
+	first := slices.IndexFunc(before, func(line string) bool { return strings.TrimSpace(line) != "" })
+	indent, _, _ := strings.Cut(lines[from+first], before[first])
+	unterminated := !strings.HasSuffix(lines[to-1], "\n")
+	if unterminated {
+		lines[to-1] += d.newline()
+	}
+	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
+		before, after, from = before[1:], after[1:], from+1
+	}
+	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
+		before, after, to = before[:len(before)-1], after[:len(after)-1], to-1
+	}
+	for i, line := range after {
+		if after[i] = indent + line + d.newline(); line == "" {
+			after[i] = d.newline()
+		}
+	}
+	text := strings.Join(slices.Replace(lines, from, to, after...), "")
+	if unterminated {
+		return strings.TrimSuffix(text, d.newline())
+	}
+	return text
+}
+
+// splice makes an edit by replacing only the lines of the innermost key that it has to touch.
+func (d *Document) splice(keys []string, value *yaml.Node) string {
+	return d.editLines(func(lines []string) []string { return d.spliceLines(lines, keys, value) })
+}
+
+func (d *Document) spliceLines(lines, keys []string, value *yaml.Node) []string {
 	tree, _ := parse(d.text) // a copy to change
 	if tree == nil {
 		root := newMapping()
 		put(root, keys, value)
-		return strings.Join(append(lines, d.render(root, 0)...), ""), true
+		return append(lines, d.render(root, 0)...)
 	}
 	mapping := tree.Content[0]
 	if !isBlockMapping(mapping) {
-		return "", false
+		return nil
 	}
 
 	var emptied []*yaml.Node // the keys above that hold nothing else
 	keyIndex := index(mapping, keys[0])
-	for keyIndex >= 0 && len(keys) > 1 && isBlockMapping(mapping.Content[keyIndex+1]) {
-		key := mapping.Content[keyIndex]
-		mapping, keys = mapping.Content[keyIndex+1], keys[1:]
-		if emptied = append(emptied, key); len(mapping.Content) > 2 {
+	for keyIndex >= 0 && len(keys) > 1 {
+		key, inner, depth := mapping.Content[keyIndex], mapping.Content[keyIndex+1], 1
+		if i := itemIndex(inner, keys[1]); i >= 0 && len(keys) > 2 {
+			inner, depth = inner.Content[i], 2
+		}
+		if !isBlockMapping(inner) {
+			break
+		}
+		mapping, keys = inner, keys[depth:]
+		if emptied = append(emptied, key); len(mapping.Content) > 2 || depth > 1 {
 			emptied = nil
 		}
 		keyIndex = index(mapping, keys[0])
@@ -44,7 +101,7 @@ func (d *Document) splice(keys []string, value *yaml.Node) (string, bool) {
 		key := mapping.Content[keyIndex]
 		from, to = key.Line-1, entryEnd(lines, key, mapping.Content[keyIndex+1])
 		if to < 0 {
-			return "", false
+			return nil
 		}
 		entry.Content = slices.Clone(mapping.Content[keyIndex : keyIndex+2])
 	} else {
@@ -60,7 +117,11 @@ func (d *Document) splice(keys []string, value *yaml.Node) (string, bool) {
 		dropTrailingComments(entry)
 	}
 	put(entry, keys, value)
-	lines = slices.Replace(lines, min(from, len(lines)), min(to, len(lines)), d.render(entry, column)...)
+	rendered := d.render(entry, column)
+	if from < to && len(rendered) > 0 && len(lines[from]) > column {
+		rendered[0] = lines[from][:column] + rendered[0][column:] // keeps the dash of a list's item
+	}
+	lines = slices.Replace(lines, min(from, len(lines)), min(to, len(lines)), rendered...)
 	if len(entry.Content) == 0 {
 		for _, key := range slices.Backward(emptied) {
 			lines[key.Line-1] = ""
@@ -69,7 +130,7 @@ func (d *Document) splice(keys []string, value *yaml.Node) (string, bool) {
 			}
 		}
 	}
-	return strings.Join(lines, ""), true
+	return lines
 }
 
 func dropTrailingComments(node *yaml.Node) {
@@ -129,7 +190,7 @@ func split(line string) (indent int, content string) {
 	return len(line) - len(strings.TrimLeft(line, " ")), strings.TrimSpace(line)
 }
 
-// rewrite makes an edit by encoding the whole file again. Comments and order survive; layout does not.
+// rewrite makes an edit by encoding the whole document again. Comments and order survive; layout does not.
 func (d *Document) rewrite(keys []string, value *yaml.Node) string {
 	tree, _ := parse(d.text)
 	if tree == nil {
@@ -145,7 +206,11 @@ func (d *Document) rewrite(keys []string, value *yaml.Node) string {
 		})
 	}
 	put(tree.Content[0], keys, value)
-	return strings.Join(d.render(tree, 0), "")
+	text := strings.Join(d.render(tree, 0), "")
+	if d.offset > 0 && d.store == nil {
+		return "---" + d.newline() + text
+	}
+	return text
 }
 
 // render encodes a node in the file's own indentation and line ending, starting in a column.
@@ -175,6 +240,9 @@ func (d *Document) render(node *yaml.Node, column int) []string {
 }
 
 func (d *Document) indentStep() int {
+	if d.root().Kind != yaml.MappingNode {
+		return 2
+	}
 	for pair := range slices.Chunk(d.root().Content, 2) {
 		if isBlockMapping(pair[1]) {
 			return min(max(pair[1].Content[0].Column-pair[0].Column, 2), 8)

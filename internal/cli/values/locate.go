@@ -1,0 +1,327 @@
+package values
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
+)
+
+// parentKey holds vCluster's values in those of a chart that depends on it.
+const parentKey = "vcluster"
+
+// location is a place in a file that vCluster's values are at, or may be at.
+type location struct {
+	doc  *yamledit.Document
+	keys []string
+	// node is what stands there, or nil. YAML that is written as text is parsed.
+	node *yaml.Node
+	line int
+	// release is the manifest that installs the chart with these values, if one does.
+	release *release
+}
+
+func (l location) path() string {
+	if len(l.keys) == 0 {
+		return "."
+	}
+	return strings.Join(l.keys, ".")
+}
+
+func (l location) String() string {
+	switch {
+	case l.release != nil:
+		return fmt.Sprintf("%s of the %s (line %d)", l.path(), l.release, l.line)
+	case len(l.keys) == 0:
+		return fmt.Sprintf("the top (line %d)", l.line)
+	}
+	return fmt.Sprintf("%s (line %d)", l.path(), l.line)
+}
+
+func (l location) beneath(keys ...string) location {
+	for _, key := range keys {
+		l = l.enter(key, yamledit.Lookup(l.node, key))
+	}
+	return l
+}
+
+func (l location) enter(key string, node *yaml.Node) location {
+	l.keys, l.node = append(slices.Clip(l.keys), key), node
+	if node == nil {
+		return l
+	}
+	l.line = node.Line
+	// Argo CD's values, and those in a ConfigMap for Flux. If they are not YAML, Beneath says so later.
+	if node.ShortTag() == "!!str" && (key == "values" || strings.HasSuffix(key, ".yaml") || strings.HasSuffix(key, ".yml")) {
+		if inner := yamledit.Embedded(node); inner != nil {
+			l.node = inner
+		}
+	}
+	return l
+}
+
+func (l location) children() (keys []string) {
+	switch {
+	case l.node == nil:
+	case l.node.Kind == yaml.MappingNode:
+		for pair := range slices.Chunk(l.node.Content, 2) {
+			keys = append(keys, pair[0].Value)
+		}
+	case l.node.Kind == yaml.SequenceNode:
+		for i := range l.node.Content {
+			keys = append(keys, strconv.Itoa(i))
+		}
+	}
+	return keys
+}
+
+// locate returns the mapping that vCluster's chart gets as its values. It guesses nothing, because
+// Helm says nothing of keys in the wrong place.
+func locate(file File, options Options, result *Result) (*yamledit.Document, error) {
+	docs, err := yamledit.ParseAll(file.Name, file.Data)
+	if err != nil {
+		return nil, err
+	}
+	var tops []location
+	for _, doc := range docs {
+		node, err := doc.Get("")
+		if err != nil {
+			return nil, err
+		}
+		// Beside other documents, a list may be a JSON patch.
+		if node.Kind == yaml.MappingNode {
+			tops = append(tops, location{doc: doc, node: node, line: node.Line})
+		} else if len(tops) == 0 && doc == docs[len(docs)-1] {
+			return nil, doc.Errorf(node, "wants keys and values at the top level")
+		}
+	}
+	var found location
+	if options.Path == "" {
+		found, err = findValues(tops)
+	} else {
+		found, err = followPath(tops, options)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name, err)
+	}
+	if found.release != nil {
+		if err := found.release.check(found, options, result); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range found.children() {
+		if !slices.Contains(chartKeys(), key) {
+			result.warnf("%q is no key of vCluster's chart, which refuses those it does not know; if these are a parent chart's values, give --path", key)
+			break
+		}
+	}
+	if len(found.keys) > 0 {
+		result.notef("vCluster's values are at %s", found)
+	}
+	return found.doc.Beneath(found.keys...)
+}
+
+func findValues(tops []location) (location, error) {
+	var found []location
+	var manifests int
+	for _, top := range tops {
+		if !isManifest(top.node) {
+			found = append(found, inValues(top, true)...)
+			continue
+		}
+		manifests++
+		releases := releasesIn(top)
+		for _, values := range releases {
+			found = append(found, inValues(values, values.release.ofVCluster)...)
+		}
+		if len(releases) == 0 {
+			found = append(found, settingsBeneath(top)...)
+		}
+	}
+	switch {
+	case len(found) > 1:
+		return location{}, fmt.Errorf("vCluster's values could be at %s; choose with --path, such as --path %s", list(found), found[len(found)-1].path())
+	case len(found) == 1 && found[0].isConventional():
+		return found[0], nil
+	case len(found) == 1:
+		return location{}, fmt.Errorf("vCluster's settings seem to be at %s; if they are, give --path %s", found[0], found[0].path())
+	case manifests > 0:
+		return location{}, fmt.Errorf("line %d: no Kubernetes manifest here is a Flux HelmRelease or an Argo CD Application of the chart vcluster; give --path KEY.KEY if one holds its values", tops[0].line)
+	default:
+		return location{}, fmt.Errorf("line %d: the keys here are not vCluster's; say with --path KEY.KEY where its values are, or with --path . that they go at the top", tops[0].line)
+	}
+}
+
+// isConventional reports whether Helm is known to give what stands here to vCluster's chart.
+func (l location) isConventional() bool {
+	keys := l.keys
+	if l.release != nil {
+		keys = keys[l.release.depth:]
+	}
+	return len(keys) == 0 || slices.Equal(keys, []string{parentKey})
+}
+
+// inValues returns the places for vCluster's values among those of some chart. If expected, that
+// chart is taken for vCluster's as long as nothing speaks against it.
+func inValues(values location, expected bool) []location {
+	found := settingsBeneath(values)
+	parent := values.beneath(parentKey)
+	isParent := parent.node != nil && (parent.node.Kind == yaml.MappingNode || parent.node.ShortTag() == "!!null") && hasOnlyChartKeys(parent)
+	switch {
+	case len(found) == 0 && expected && slices.ContainsFunc(legacyKeys(), func(key string) bool { return values.beneath(key).node != nil }) && !isParent:
+		return []location{values} // to be refused for what it is
+	case isParent && !hasSettings(parent.node):
+		return append(found, parent)
+	case len(found) == 0 && expected && hasOnlyChartKeys(values):
+		return []location{values}
+	}
+	return found
+}
+
+// settingsBeneath returns each mapping at or beneath a location that has settings of vCluster's.
+func settingsBeneath(l location) []location {
+	var found []location
+	here := hasSettings(l.node)
+	if here {
+		found = append(found, l)
+	}
+	// Values that nest this deep are nobody's, and the paths to them would cost too much.
+	if len(l.keys) > 20 {
+		return found
+	}
+	for i, key := range l.children() {
+		// Looking each key up would take quadratic time.
+		child := l.node.Content[i]
+		if l.node.Kind == yaml.MappingNode {
+			child = l.node.Content[2*i+1]
+		}
+		if !here || !slices.Contains(chartKeys(), key) {
+			found = append(found, settingsBeneath(l.enter(key, child))...)
+		}
+	}
+	return found
+}
+
+// hasSettings looks for keys that other charts are unlikely to have.
+func hasSettings(node *yaml.Node) bool {
+	if node == nil || node.Kind != yaml.MappingNode {
+		return false
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		var inner string
+		switch pair[0].Value {
+		case "controlPlane":
+			inner = "distro backingStore coredns statefulSet proxy advanced hostPathMapper standalone"
+		case "sync":
+			inner = "toHost fromHost"
+		case "networking":
+			inner = "advanced replicateServices resolveDNS"
+		case "policies":
+			inner = "networkPolicy resourceQuota limitRange podSecurityStandard centralAdmission"
+		case "experimental":
+			inner = "deploy syncSettings multiNamespaceMode"
+		case "exportKubeConfig", "privateNodes":
+			return true
+		}
+		for key := range strings.FieldsSeq(inner) {
+			if yamledit.Lookup(pair[1], key) != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// chartKeys are the top-level keys of vCluster's chart since v0.20, and a dependency's usual condition.
+func chartKeys() []string {
+	return []string{
+		"controlPlane", "deletion", "deploy", "enabled", "experimental", "exportKubeConfig", "external", "global", "integrations", "logging",
+		"networking", "platform", "plugin", "plugins", "policies", "privateNodes", "pro", "rbac", "serviceCIDR", "sleep", "sleepMode",
+		"snapshots", "sync", "telemetry",
+	}
+}
+
+// legacyKeys are the top-level keys about DNS of vCluster 0.19 and older.
+func legacyKeys() []string { return []string{"coredns", "syncer", "mapServices", "fallbackHostDns"} }
+
+func hasOnlyChartKeys(l location) bool {
+	return !slices.ContainsFunc(l.children(), func(key string) bool { return !slices.Contains(chartKeys(), key) })
+}
+
+// followPath returns the one place that --path names. If several documents have it, --vcluster chooses.
+func followPath(tops []location, options Options) (location, error) {
+	var found []location
+	for _, top := range tops {
+		if l, ok := top.follow(options.Path, len(tops) == 1); ok {
+			found = append(found, l)
+		}
+	}
+	for _, fits := range []func(location) bool{
+		func(l location) bool { return hasSettings(l.node) || l.release != nil && l.release.ofVCluster },
+		func(l location) bool { return l.release != nil && l.release.name == options.VCluster.Name },
+		func(l location) bool { return l.release != nil && l.release.namespace == options.VCluster.Namespace },
+	} {
+		if slices.ContainsFunc(found, fits) {
+			found = slices.DeleteFunc(found, func(l location) bool { return !fits(l) })
+		}
+	}
+	switch {
+	case len(found) == 0:
+		return location{}, fmt.Errorf("--path %s leads to no key of the file; correct it, or add that key with the value {}", options.Path)
+	case len(found) > 1:
+		return location{}, fmt.Errorf("--path fits %s, and not just one of them is the release %s; give each a file of its own", list(found), options.VCluster)
+	case isManifest(found[0].node):
+		return location{}, fmt.Errorf("--path %s leads to a Kubernetes manifest (line %d), not to the values in it", options.Path, found[0].line)
+	}
+	l := found[0]
+	if inner := inValues(l, false); len(inner) > 0 && !hasSettings(l.node) {
+		return location{}, fmt.Errorf("--path %s has none of vCluster's settings, and they seem to be at %s; give --path %s", options.Path, inner[0], inner[0].path())
+	}
+	if len(l.keys) > 0 && !hasSettings(l.node) && !hasOnlyChartKeys(l) {
+		return location{}, fmt.Errorf("--path %s leads to keys that are not vCluster's (line %d)", options.Path, l.line)
+	}
+	return l, nil
+}
+
+// follow goes down a path whose keys may hold dots themselves, as values.yaml does. The path has to
+// exist, unless it is where a release's values belong or, if mayCreate, the document is empty.
+func (l location) follow(path string, mayCreate bool) (_ location, ok bool) {
+	top, words := l, strings.FieldsFunc(path, func(c rune) bool { return c == '.' || c == '[' || c == ']' })
+	for len(words) > 0 {
+		n := 1
+		for n <= len(words) && yamledit.Lookup(l.node, strings.Join(words[:n], ".")) == nil {
+			n++
+		}
+		if n > len(words) {
+			break
+		}
+		l, words = l.beneath(strings.Join(words[:n], ".")), words[n:]
+	}
+	l, ok = l.beneath(words...), len(words) == 0 || mayCreate && len(top.children()) == 0
+	for _, values := range releasesIn(top) {
+		switch depth := len(values.keys); {
+		case len(l.keys) >= depth && slices.Equal(l.keys[:depth], values.keys):
+			l.release = values.release
+			return l, ok || len(l.keys) == depth
+		case ok && len(l.keys) > 0:
+			l.release = &release{kind: values.release.kind, name: values.release.name, namespace: values.release.namespace, unread: true}
+		}
+	}
+	return l, ok
+}
+
+func list(locations []location) string {
+	const shown = 4
+	var names []string
+	for _, l := range locations[:min(shown, len(locations))] {
+		names = append(names, l.String())
+	}
+	if more := len(locations) - shown; more > 0 {
+		names = append(names, fmt.Sprintf("%d more", more))
+	}
+	return strings.Join(names, " or ")
+}
