@@ -11,13 +11,14 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/version"
+	"github.com/vclusterdns/vclusterdns/plugin/udpbatch"
 	_ "github.com/vclusterdns/vclusterdns/plugin/vclusterdns"
 )
 
 func main() {
 	order := slices.Clone(dnsserver.Directives)
 	order = slices.Insert(order, slices.Index(order, "kubernetes"), config.Name)
-	if err := dnsserver.SetDirectives(order); err != nil {
+	if err := dnsserver.SetDirectives(append(order, udpbatch.Name)); err != nil {
 		log.Fatal(err)
 	}
 	dropIn := flag.Bool("drop-in", false, "Run vclusterdns in place of the Corefile's kubernetes plugin, inside a vCluster")

@@ -44,7 +44,7 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 		log, rows      []string
 	}{
 		{"kubernetes", serverWith(kubernetesWith("pods insecure", "fallthrough in-addr.arpa ip6.arpa")) + "import " + dir + "/*.server",
-			[]string{replaced, "vclusterdns cluster.local in-addr.arpa ip6.arpa {", " inside\n", " pods insecure\n"},
+			[]string{replaced, "vclusterdns cluster.local in-addr.arpa ip6.arpa {", " inside\n", " pods insecure\n", "plugin/udpbatch: Serving UDP in batches"},
 			[]string{shortTargetRow, translatedTargetRow, "10-244-0-99.a.pod.cluster.local. A => NOERROR 10.244.0.99", "www.example.org. A => NOERROR 192.0.2.80"}},
 		{"an option that only kubernetes serves", serverWith(kubernetesWith("pods verified")),
 			[]string{overlay, "`pods verified`"},
@@ -54,6 +54,7 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 		{"an import with a variable", serverWith("import " + imported),
 			[]string{replaced, "vclusterdns shop.internal cluster.local {"},
 			[]string{translatedTargetRow, "short.b.svc.shop.internal. A => NOERROR svc-a.a.svc.shop.internal. 10.96.235.165"}},
+		{"a plugin that udpbatch stands aside for", serverWith(stock, "shed"), []string{replaced}, []string{translatedTargetRow}},
 		{"an option that hides Services", serverWith(kubernetesWith("namespaces a")),
 			[]string{"[WARNING] drop-in: ", `Corefile:6: the kubernetes option "namespaces" hides Services`},
 			[]string{"svc-a.a~ A => NOERROR 10.96.235.165", "short.b~ A => NXDOMAIN -", noHostNameRow}},

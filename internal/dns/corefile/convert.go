@@ -17,7 +17,7 @@ func Plugins() []string {
 	return strings.Fields(`acl any auto autopath bind bufsize cache cancel chaos debug dns64 dnssec dnstap erratic errors file
 		forward grpc grpc_server header health hosts https https3 k8s_external kubernetes loadbalance local
 		log loop metadata minimal multisocket nsid on pprof prometheus proxyproto quic ready reload rewrite
-		root secondary shed sign siit template timeouts tls transfer tsig vclusterdns view whoami`)
+		root secondary shed sign siit template timeouts tls transfer tsig udpbatch vclusterdns view whoami`)
 }
 
 // Conversion is what the user should know about a converted Corefile.

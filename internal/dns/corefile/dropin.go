@@ -113,7 +113,7 @@ func (f *File) convertForDropIn() (Conversion, error) {
 		return conversion, err
 	}
 	return conversion, f.Apply(func(block *Statement) error {
-		if block.Find(config.Name) != nil && block.Find(udpBatch) == nil && slices.Contains(Plugins(), udpBatch) {
+		if block.Find(config.Name) != nil && block.Find(udpBatch) == nil {
 			f.Append(block, udpBatch)
 		}
 		return nil

@@ -2,8 +2,10 @@ package corefile
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,6 +64,7 @@ func TestTheDropInAdaptsWhatCoreDNSWouldRead(t *testing.T) {
 		{"an option that only kubernetes has", ". {\n kubernetes a {\n  pods verified\n  fallthrough\n }\n}", nil, Overlay,
 			plugins{". vclusterdns": "a|{|inside|fallthrough|}", ". kubernetes": "a|{|pods|verified|fallthrough|}"}},
 		{"other server blocks", "a {\n kubernetes\n}\nb,\nc {\n whoami\n}\n", nil, Replaced, plugins{"a vclusterdns": "{|inside|}", "b c whoami": ""}},
+		{"udpbatch already", ". {\n udpbatch\n kubernetes a\n}", nil, Replaced, plugins{". vclusterdns": "a|{|inside|}"}},
 		{"no braces", ".\nkubernetes a\nwhoami\n", nil, Replaced, plugins{". vclusterdns": "a|{|inside|}", ". whoami": ""}},
 		{"shared lines", ". { kubernetes a { ttl 9\n}\n}", nil, Replaced, plugins{". vclusterdns": "a|{|inside|ttl|9|}"}},
 		{"empty braces", ". {\n health { }\n kubernetes a { }\n}", nil, Replaced, plugins{". vclusterdns": "a|{|inside|}", ". health": "{|lameduck|5s|}"}},
@@ -84,6 +87,11 @@ func TestTheDropInAdaptsWhatCoreDNSWouldRead(t *testing.T) {
 			adapted := Load(path, test.text, accept)
 			if adapted.Outcome != test.outcome {
 				t.Fatalf("got outcome %d (%s), want %d", adapted.Outcome, adapted.Reason, test.outcome)
+			}
+			for _, name := range slices.Collect(maps.Keys(test.want)) {
+				if server, ok := strings.CutSuffix(name, " vclusterdns"); ok && test.outcome != Unchanged {
+					test.want[server+" udpbatch"] = ""
+				}
 			}
 			if diff := cmp.Diff(test.want, directives(t, path, adapted.Text)); diff != "" {
 				t.Error(diff)
