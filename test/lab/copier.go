@@ -135,7 +135,7 @@ func (c *copier[T]) next(ref kubename.Ref, virtual, host T, service *corev1.Serv
 	}
 	ours := isCopy && origin == ref
 	switch {
-	case ours && host.GetDeletionTimestamp() != nil:
+	case ours && (host.GetDeletionTimestamp() != nil || host.GetLabels()[labelControlledBy] != ""):
 		return nil
 	case ours && (!wanted || host.GetAnnotations()[annotationUID] != string(virtual.GetUID())):
 		return c.removeCopy(ref, host)
