@@ -10,6 +10,9 @@ const (
 	LabelNamespace = "vcluster.loft.sh/namespace"
 	// LabelControlledBy, with any value, keeps the syncer away from an object.
 	LabelControlledBy = "vcluster.loft.sh/controlled-by"
+	// LabelVClusterName and LabelVClusterNamespace name the vCluster on a Namespace that it syncs.
+	LabelVClusterName      = "vcluster.loft.sh/vcluster-name"
+	LabelVClusterNamespace = "vcluster.loft.sh/vcluster-namespace"
 	// AnnotationName holds the virtual object's name.
 	AnnotationName = "vcluster.loft.sh/object-name"
 	// AnnotationNamespace holds the virtual object's namespace.
@@ -28,17 +31,52 @@ type Origin struct {
 // TwinOrigin reports whether a host Service is a twin, and of what. Its labels and annotations
 // count only if translating them gives the Service's own name, so a forged set claims nothing.
 func TwinOrigin(host kubename.Ref, labels, annotations map[string]string) (Origin, bool) {
+	origin, ok := claimedOrigin(host, labels, annotations)
+	if !ok || origin.VCluster.HostService(origin.Virtual) != host {
+		return Origin{}, false
+	}
+	return origin, true
+}
+
+// MappedTwinOrigin is TwinOrigin for a vCluster that syncs namespaces, where a twin keeps its
+// name. Such a twin does not say where its vCluster runs: see InNamespace.
+//
+// The syncer overwrites the labels and annotations that are read here, whatever a tenant gives.
+func MappedTwinOrigin(host kubename.Ref, labels, annotations map[string]string) (Origin, bool) {
+	origin, ok := claimedOrigin(host, labels, annotations)
+	if !ok || origin.Virtual.Name != host.Name {
+		return Origin{}, false
+	}
+	return origin, true
+}
+
+// NamespaceOwner returns the vCluster that syncs a host Namespace with these labels, or zero.
+// The syncer overwrites both, whatever a tenant gives.
+func NamespaceOwner(labels map[string]string) ID {
+	owner := ID{Namespace: labels[LabelVClusterNamespace], Name: labels[LabelVClusterName]}
+	if !kubename.IsLabel(owner.Namespace) || !kubename.IsLabel(owner.Name) {
+		return ID{}
+	}
+	return owner
+}
+
+// InNamespace completes the Origin of a mapped twin with the owner of its host namespace. If that
+// is another vCluster or none, the twin belongs only with the others of its own namespace.
+func (o Origin) InNamespace(namespace string, owner ID) Origin {
+	o.VCluster.Namespace = namespace
+	if owner.Name == o.VCluster.Name {
+		o.VCluster = owner
+	}
+	return o
+}
+
+func claimedOrigin(host kubename.Ref, labels, annotations map[string]string) (Origin, bool) {
 	origin := Origin{
 		VCluster: ID{Namespace: host.Namespace, Name: labels[LabelManagedBy]},
 		Virtual:  kubename.Ref{Namespace: annotations[AnnotationNamespace], Name: annotations[AnnotationName]},
 	}
-	genuine := kubename.IsLabel(origin.VCluster.Name) && kubename.IsLabel(origin.Virtual.Namespace) && kubename.IsLabel(origin.Virtual.Name) &&
-		labels[LabelNamespace] == origin.Virtual.Namespace &&
-		origin.VCluster.HostService(origin.Virtual) == host && origin.Virtual != APIService()
-	if !genuine {
-		return Origin{}, false
-	}
-	return origin, true
+	return origin, kubename.IsLabel(origin.VCluster.Name) && kubename.IsLabel(origin.Virtual.Namespace) && kubename.IsLabel(origin.Virtual.Name) &&
+		labels[LabelNamespace] == origin.Virtual.Namespace && origin.Virtual != APIService()
 }
 
 // Synced reports whether vCluster gives a virtual Service with this metadata a host name.

@@ -1,109 +1,217 @@
 package vclusterdns
 
 import (
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/miekg/dns"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 const (
-	maxLookupsPerTarget = 32
-	maxLookupsPerTenant = 1024
-	// stallAfter is below the two seconds after which a forwarder sends its question again.
-	stallAfter = time.Second
+	// maxWait is how long after a lookup began others wait for it. It outlasts a forwarder's
+	// first retry, and ends a loop through another server before a client gives up.
+	maxWait = 3 * time.Second
+	// holdDown is how long a timeout is repeated with no new lookup, as RFC 9520 asks. Without
+	// it, the other server's last retry could start a loop again.
+	holdDown = time.Second
+
+	maxLookupsPerTarget = 16
+	maxWaitersPerLookup = 512
+	maxWaiters          = 1024
+	maxKnownTargets     = 4096
 )
 
-// lookupGuard ends loops that go through another server. Such a loop comes back as a new
-// question from a new client, so all that shows of it is lookups for one target that pile up and
-// never finish. The guard lets a few run at once, and fails the rest when none has made room.
+var (
+	errTimeout    = errors.New("no reply in time")
+	errOverloaded = errors.New("too many lookups are pending")
+)
+
+// health is how a target's last lookups ended.
+type health uint8
+
+const (
+	unknown health = iota
+	answering
+	silent
+	healths
+)
+
+// maxLookups is how many lookups may run for targets of this health. Each has its own pool, so
+// that dead targets cannot use up the share of those that answer.
+func (h health) maxLookups() int { return [healths]int{unknown: 1536, answering: 1024, silent: 128}[h] }
+
+// lookupGuard lets identical questions share one lookup, and bounds the lookups and the questions
+// that wait for them, each of which holds a goroutine.
 //
-// It counts by tenant, so that one tenant's dead or looping targets cost no other its lookups.
+// A loop through another server comes back as a new question from a new client. It joins the
+// lookup that caused it, so it cannot multiply, and ends as a timeout.
 type lookupGuard struct {
-	mu         sync.Mutex
-	targets    map[guardKey]*guardedTarget
-	byTenant   map[string]int
-	stallAfter time.Duration
+	mu       sync.Mutex
+	flights  map[lookupKey]*flight
+	byTarget counts[lookupTarget]
+	// running counts lookups, and waiting the questions that share them, by tenant.
+	running [healths]counts[string]
+	waiting counts[string]
+	history *simplelru.LRU[lookupTarget, lastLookup]
 }
 
-type guardKey struct {
-	tenant string
-	target dns.Question
+type lookupTarget struct {
+	tenant, name string
+	qtype        uint16
+	via          resolve.Via
 }
 
-type guardedTarget struct {
-	users   int // running or waiting
-	running chan struct{}
-	stalled chan struct{}
-	stall   func()
+// lookupKey holds all of a question that the reply to its lookup depends on.
+type lookupKey struct {
+	lookupTarget
+	size                                uint16
+	dnssec, checkingDisabled, recursion bool
+}
+
+type lastLookup struct {
+	health   health
+	timedOut time.Time
+}
+
+type flight struct {
+	began   time.Time
+	pool    health
+	waiters int
+	// released is closed when the lookup ends or its waiters are shed, once reply and err are set.
+	released chan struct{}
+	closed   bool
+	reply    *dns.Msg
+	err      error
 }
 
 func newLookupGuard() *lookupGuard {
-	return &lookupGuard{targets: map[guardKey]*guardedTarget{}, byTenant: map[string]int{}, stallAfter: stallAfter}
+	history, _ := simplelru.NewLRU[lookupTarget, lastLookup](maxKnownTargets, nil) // fails only for a size below one
+	return &lookupGuard{flights: map[lookupKey]*flight{}, history: history}
 }
 
-// run calls lookup, if there is room. It reports whether the target stalled, before or meanwhile.
-func (g *lookupGuard) run(tenant string, target dns.Question, lookup func()) (stalled bool) {
-	key := guardKey{tenant, target}
-	t, admitted := g.enter(key)
-	if !admitted {
-		return t != nil
+// do returns the result of lookup, or of an identical one that is running. The reply is shared.
+func (g *lookupGuard) do(key lookupKey, lookup func() (*dns.Msg, error)) (reply *dns.Msg, err error) {
+	f, leads, err := g.enter(key)
+	switch {
+	case err != nil:
+		return nil, err
+	case !leads:
+		return g.wait(key, f)
 	}
-	defer g.leave(key, t)
+	err = errors.New("the lookup panicked") // the server recovers, so the waiters must not be left
+	defer func() { g.finish(key, f, reply, err) }()
+	return lookup()
+}
 
-	timeout := time.NewTimer(g.stallAfter)
+func (g *lookupGuard) enter(key lookupKey) (f *flight, leads bool, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if f = g.flights[key]; f != nil {
+		return f, false, g.join(key, f)
+	}
+	last, _ := g.history.Get(key.lookupTarget)
+	pool := &g.running[last.health]
+	// A tenant takes no more than it leaves free, so there is always room for one more tenant.
+	full := pool.of[key.tenant] >= last.health.maxLookups()-pool.total || g.byTarget.of[key.lookupTarget] >= maxLookupsPerTarget
+	switch {
+	case last.health == silent && full || time.Since(last.timedOut) < holdDown:
+		return nil, false, errTimeout
+	case full:
+		return nil, false, errOverloaded
+	}
+	f = &flight{began: time.Now(), pool: last.health, released: make(chan struct{})}
+	g.flights[key] = f
+	pool.add(key.tenant, 1)
+	g.byTarget.add(key.lookupTarget, 1)
+	return f, true, nil
+}
+
+func (g *lookupGuard) join(key lookupKey, f *flight) error {
+	if time.Since(f.began) >= maxWait {
+		return errTimeout
+	}
+	if !f.closed && g.waiting.total >= maxWaiters {
+		g.shedOldest()
+	}
+	if f.closed || f.waiters >= maxWaitersPerLookup {
+		return errOverloaded
+	}
+	f.waiters++
+	g.waiting.add(key.tenant, 1)
+	return nil
+}
+
+// shedOldest fails the waiters of the oldest lookup, which is the likeliest to be dead, of the
+// tenant that has the most. That lookup takes no more, so each is searched for once at most.
+func (g *lookupGuard) shedOldest() {
+	var oldest *flight
+	tenant, most := "", 0
+	for key, f := range g.flights {
+		if f.waiters == 0 {
+			continue
+		}
+		if count := g.waiting.of[key.tenant]; count > most || count == most && f.began.Before(oldest.began) {
+			oldest, tenant, most = f, key.tenant, count
+		}
+	}
+	g.release(tenant, oldest, nil, errOverloaded)
+}
+
+func (g *lookupGuard) release(tenant string, f *flight, reply *dns.Msg, err error) {
+	if !f.closed {
+		g.waiting.add(tenant, -f.waiters)
+		f.closed, f.waiters, f.reply, f.err = true, 0, reply, err
+		close(f.released)
+	}
+}
+
+func (g *lookupGuard) wait(key lookupKey, f *flight) (*dns.Msg, error) {
+	timeout := time.NewTimer(maxWait - time.Since(f.began))
 	defer timeout.Stop()
 	select {
-	case t.running <- struct{}{}:
-		defer func() { <-t.running }()
-		if !t.isStalled() {
-			lookup()
-		}
+	case <-f.released:
 	case <-timeout.C:
-		t.stall()
-	case <-t.stalled:
+		g.mu.Lock()
+		g.release(key.tenant, f, nil, errTimeout)
+		g.mu.Unlock()
 	}
-	return t.isStalled()
+	return f.reply, f.err
 }
 
-// enter refuses a stalled target until its lookups have drained, and returns it. It refuses a
-// tenant that has too many, and returns nothing.
-func (g *lookupGuard) enter(key guardKey) (t *guardedTarget, admitted bool) {
+func (g *lookupGuard) finish(key lookupKey, f *flight, reply *dns.Msg, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t = g.targets[key]
-	switch {
-	case t != nil && t.isStalled():
-		return t, false
-	case g.byTenant[key.tenant] >= maxLookupsPerTenant:
-		return nil, false
-	case t == nil:
-		t = &guardedTarget{running: make(chan struct{}, maxLookupsPerTarget), stalled: make(chan struct{})}
-		stalled := t.stalled
-		t.stall = sync.OnceFunc(func() { close(stalled) })
-		g.targets[key] = t
+	g.release(key.tenant, f, reply, err)
+	delete(g.flights, key)
+	g.running[f.pool].add(key.tenant, -1)
+	g.byTarget.add(key.lookupTarget, -1)
+	last := lastLookup{health: answering}
+	if errors.Is(err, errTimeout) {
+		// One timeout does not put a target that has answered among the dead.
+		last = lastLookup{health: silent, timedOut: time.Now()}
+		if f.pool == answering {
+			last.health = unknown
+		}
 	}
-	t.users++
-	g.byTenant[key.tenant]++
-	return t, true
+	g.history.Add(key.lookupTarget, last)
 }
 
-func (g *lookupGuard) leave(key guardKey, t *guardedTarget) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if t.users--; t.users == 0 {
-		delete(g.targets, key)
-	}
-	if g.byTenant[key.tenant]--; g.byTenant[key.tenant] == 0 {
-		delete(g.byTenant, key.tenant)
-	}
+// counts holds no key whose count is zero.
+type counts[K comparable] struct {
+	of    map[K]int
+	total int
 }
 
-func (t *guardedTarget) isStalled() bool {
-	select {
-	case <-t.stalled:
-		return true
-	default:
-		return false
+func (c *counts[K]) add(key K, n int) {
+	if c.of == nil {
+		c.of = map[K]int{}
+	}
+	c.total += n
+	if c.of[key] += n; c.of[key] == 0 {
+		delete(c.of, key)
 	}
 }

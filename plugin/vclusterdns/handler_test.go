@@ -2,6 +2,7 @@ package vclusterdns
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -32,8 +33,11 @@ func newTestHandler(t *testing.T, options string) *handler {
 
 type lastReply struct {
 	test.ResponseWriter
-	msg *dns.Msg
+	msg    *dns.Msg
+	client net.UDPAddr
 }
+
+func (w *lastReply) RemoteAddr() net.Addr { return &w.client }
 
 func (w *lastReply) WriteMsg(msg *dns.Msg) error {
 	w.msg = msg

@@ -2,10 +2,10 @@ package vclusterdns
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/coredns/coredns/plugin"
 	"github.com/coredns/coredns/plugin/pkg/nonwriter"
@@ -13,103 +13,140 @@ import (
 	"github.com/coredns/coredns/request"
 	"github.com/miekg/dns"
 
+	"github.com/vclusterdns/vclusterdns/internal/dns/hostdns"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
-// serveWithLookup finishes an answer that memory alone does not give.
-func (h *handler) serveWithLookup(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, answer resolve.Answer) (int, error) {
+// forwardTimeout is how long forward waits for a reply. The server keeps a plugin's error to
+// itself, so a failure that took this long is all that shows of a timeout.
+const forwardTimeout = 2 * time.Second
+
+var errLoop = errors.New("the question came back to a name that it had passed")
+
+// serveWithLookup answers a question that memory alone does not.
+func (h *handler) serveWithLookup(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, lookup *resolve.Lookup) (int, error) {
+	var answer resolve.Answer
 	var hostErr error
-	// A name that the host denies can fall to a wider rule. Each is wider than the last, so this ends.
-	for answer.Outcome == resolve.AskHost {
-		var fromHost *dns.Msg
-		fromHost, hostErr = h.hostDNS.Lookup(answer.Next, resolve.HostType(r.Question[0].Qtype))
-		answer = h.currentResolver().CompleteFromHost(answer, fromHost)
+	// Each lookup is for a wider rule than the last, or is the last, so this ends.
+	for lookup != nil {
+		reply, err := h.lookUp(ctx, request.Request{W: w, Req: r}, lookup)
+		if err == nil {
+			answer, lookup = lookup.Complete(reply)
+			continue
+		}
+		answer = resolve.Empty(failure(lookup.Via, err))
+		if answer.Outcome == resolve.HostFailed {
+			hostErr = plugin.Error(h.Name(), fmt.Errorf("host_dns: %q", err.Error()))
+		}
+		break
 	}
-	rcode := answer.Outcome.Rcode()
-	if answer.Next != "" {
-		rcode = h.completeOutside(ctx, request.Request{W: w, Req: r}, &answer)
+	if path := pathOf(ctx); path != nil && answer.Outcome == resolve.Loop {
+		path.looped.Store(true)
 	}
-	written, err := h.reply(ctx, w, r, &answer, rcode)
-	if hostErr != nil {
-		err = plugin.Error(h.Name(), fmt.Errorf("host_dns: %q", hostErr.Error()))
-	}
-	return written, err
+	rcode, err := h.reply(ctx, w, r, &answer)
+	return rcode, errors.Join(err, hostErr)
 }
 
-// queryPath follows one client's question through the server, however often that is entered again.
+func failure(via resolve.Via, err error) resolve.Outcome {
+	switch {
+	case errors.Is(err, errLoop):
+		return resolve.Loop
+	case errors.Is(err, errOverloaded):
+		return resolve.Overloaded
+	case via == resolve.ViaHostDNS:
+		return resolve.HostFailed
+	}
+	return resolve.TimedOut
+}
+
+// lookUp returns a reply that others may share.
+func (h *handler) lookUp(ctx context.Context, state request.Request, lookup *resolve.Lookup) (*dns.Msg, error) {
+	key := lookupKey{lookupTarget: lookupTarget{tenant: lookup.Tenant, name: lookup.Name, qtype: lookup.Type, via: lookup.Via}}
+	if lookup.Via == resolve.ViaHostDNS {
+		return h.askHost(key)
+	}
+
+	path := &queryPath{parent: pathOf(ctx), target: key.lookupTarget, cnames: len(lookup.CNAMEs())}
+	if path.loops() {
+		return nil, errLoop
+	}
+	// Others wait for the reply, so it must not end with this client's connection.
+	ask := func() (*dns.Msg, error) {
+		reply, err := h.askPlugins(context.WithValue(context.WithoutCancel(ctx), queryPathKey{}, path), state, lookup)
+		if path.looped.Load() {
+			return nil, errLoop
+		}
+		return reply, err
+	}
+	if path.parent != nil {
+		return ask() // the first lookup of the path holds its share, and two paths must not wait for each other
+	}
+	key.size, key.dnssec = replySize(state.W, state.Req), state.Do()
+	key.checkingDisabled, key.recursion = state.Req.CheckingDisabled, state.Req.RecursionDesired
+	return h.outside.do(key, ask)
+}
+
+func (h *handler) askHost(key lookupKey) (*dns.Msg, error) {
+	if reply := h.hostDNS.Cached(key.name, key.qtype); reply != nil {
+		return reply, nil
+	}
+	return h.outside.do(key, func() (*dns.Msg, error) {
+		reply, err := h.hostDNS.Lookup(key.name, key.qtype)
+		if errors.Is(err, hostdns.ErrTimeout) {
+			return nil, errTimeout
+		}
+		return reply, err
+	})
+}
+
+// askPlugins asks the whole server, or the rest of the chain.
+func (h *handler) askPlugins(ctx context.Context, state request.Request, lookup *resolve.Lookup) (*dns.Msg, error) {
+	var reply *dns.Msg
+	began, rcode := time.Now(), dns.RcodeServerFailure
+	if lookup.Via == resolve.ViaServer {
+		reply, _ = upstream.New().Lookup(ctx, state, lookup.Name, lookup.Type)
+	} else {
+		recorder := nonwriter.New(state.W)
+		code, _ := plugin.NextOrFailure(h.Name(), h.next, ctx, recorder, state.NewWithQuestion(lookup.Name, lookup.Type).Req)
+		if reply = recorder.Msg; !plugin.ClientWrite(code) {
+			reply, rcode = nil, code
+		}
+	}
+	if reply == nil {
+		reply = &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rcode}}
+	}
+	if reply.Rcode == dns.RcodeServerFailure && time.Since(began) >= forwardTimeout {
+		return nil, errTimeout
+	}
+	return reply, nil
+}
+
+// queryPath is the lookups that one client's question has led to, the latest first, as it enters
+// the server again and again.
 type queryPath struct {
-	cnames atomic.Int64
+	parent *queryPath
+	target lookupTarget
+	cnames int
 	// looped outlives the plugins in between, some of which turn SERVFAIL into an empty answer.
 	looped atomic.Bool
 }
 
 type queryPathKey struct{}
 
-// completeOutside adds what the server, or the rest of the chain, says of the answer's last target.
-func (h *handler) completeOutside(ctx context.Context, state request.Request, answer *resolve.Answer) (rcode int) {
-	t, entered := ctx.Value(queryPathKey{}).(*queryPath)
-	if !entered {
-		t = &queryPath{}
-		ctx = context.WithValue(ctx, queryPathKey{}, t)
-	}
-
-	var reply *dns.Msg
-	// Twice the limit leaves room for the CNAMEs that show_host_names and expose add.
-	looped := t.cnames.Add(int64(len(answer.Records))) > 2*resolve.MaxAliases
-	if !looped {
-		target := dns.Question{Name: answer.Next, Qtype: state.QType()}
-		stalled := h.outside.run(answer.Tenant, target, func() { reply = h.ask(ctx, state, answer) })
-		looped = stalled && !hasType(reply, state.QType())
-	}
-	if looped || t.looped.Load() || reply != nil && returnsTo(answer.Records, reply.Answer) {
-		t.looped.Store(true)
-		*answer = resolve.Answer{Outcome: resolve.Loop}
-		return dns.RcodeServerFailure
-	}
-	if reply == nil {
-		return dns.RcodeServerFailure
-	}
-	answer.Records = appendCopies(answer.Records, reply.Answer)
-	answer.Authority, answer.Additional = appendCopies(nil, reply.Ns), appendCopies(nil, reply.Extra)
-	answer.Truncated = reply.Truncated
-	if reply.Rcode > 0xF {
-		return dns.RcodeServerFailure // an extended code is about another server's EDNS, not this reply's
-	}
-	return reply.Rcode
+func pathOf(ctx context.Context) *queryPath {
+	path, _ := ctx.Value(queryPathKey{}).(*queryPath)
+	return path
 }
 
-// ask returns nil if nothing replied.
-func (h *handler) ask(ctx context.Context, state request.Request, answer *resolve.Answer) *dns.Msg {
-	if answer.Outcome == resolve.AskServer {
-		reply, _ := upstream.New().Lookup(ctx, state, answer.Next, state.QType())
-		return reply
-	}
-	recorder := nonwriter.New(state.W)
-	query := state.NewWithQuestion(answer.Next, state.QType()).Req
-	if rcode, _ := plugin.NextOrFailure(h.Name(), h.next, ctx, recorder, query); !plugin.ClientWrite(rcode) {
-		return new(dns.Msg).SetRcode(query, rcode)
-	}
-	return recorder.Msg
-}
-
-func hasType(reply *dns.Msg, rrtype uint16) bool {
-	return reply != nil && slices.ContainsFunc(reply.Answer, func(record dns.RR) bool { return record.Header().Rrtype == rrtype })
-}
-
-// returnsTo reports whether a CNAME among more leads back to a name that chain has already passed.
-func returnsTo(chain, more []dns.RR) bool {
-	return slices.ContainsFunc(more, func(record dns.RR) bool {
-		cname, ok := record.(*dns.CNAME)
-		return ok && slices.ContainsFunc(chain, func(passed dns.RR) bool { return strings.EqualFold(passed.Header().Name, cname.Target) })
-	})
-}
-
-// appendCopies copies because the plugin that made the records may still hold them.
-func appendCopies(to, records []dns.RR) []dns.RR {
-	for _, record := range records {
-		if rrtype := record.Header().Rrtype; rrtype != dns.TypeOPT && rrtype != dns.TypeTSIG {
-			to = append(to, dns.Copy(record))
+// loops reports whether the latest lookup repeats an earlier one, or the chain has grown too long.
+func (p *queryPath) loops() bool {
+	cnames := p.cnames
+	for earlier := p.parent; earlier != nil; earlier = earlier.parent {
+		if earlier.target == p.target {
+			return true
 		}
+		cnames += max(earlier.cnames, 1)
 	}
-	return to
+	// Twice the limit leaves room for the CNAMEs that show_host_names and expose add.
+	return cnames > 2*resolve.MaxAliases
 }

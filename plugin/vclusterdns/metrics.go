@@ -38,10 +38,8 @@ type answerCounters [resolve.Outcomes]prometheus.Counter
 
 func newAnswerCounters(scope string) *answerCounters {
 	var counters answerCounters
-	for outcome := range resolve.Outcomes {
-		if outcome != resolve.AskHost { // never how a question ends
-			counters[outcome] = answersTotal.WithLabelValues(scope, outcome.String())
-		}
+	for outcome := resolve.PassOn; outcome < resolve.Outcomes; outcome++ {
+		counters[outcome] = answersTotal.WithLabelValues(scope, outcome.String())
 	}
 	return &counters
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-func TestMapReachesAcrossTheBorder(t *testing.T) {
+func TestMapReachesTheHostAndOtherVClusters(t *testing.T) {
 	host.apply(t, headless("prod/ledger"), statefulPod("prod/ledger", "ledger-0", "10.244.5.1"), statefulPod("prod/ledger", "ledger-1", "10.244.5.2"))
 	// A rule wins over the virtual shared/billing.
 	one.apply(t, namespace("shared"),

@@ -38,7 +38,7 @@ func (e *exam) checkAliases() {
 				"Point one alias of the chain at a Service that has an address: vclusterdns explain "+alias.String()+" shows the chain.")
 		case chain.Broken():
 			e.report(DanglingAlias, object, fmt.Sprintf("This alias to %s gets NXDOMAIN inside: %s.", target, chain.WhyMissing()), e.danglingRemedy(chain))
-		case chain.Outcome == resolve.AskNext && chain.Last().Step.Reason == resolve.ReasonMissing:
+		case chain.Outcome == resolve.NextPlugin && chain.Last().Step.Reason == resolve.ReasonMissing:
 			e.report(DanglingAlias, object, fmt.Sprintf("This alias to %s is left to the next plugins: %s.", target, chain.WhyMissing()), e.danglingRemedy(chain))
 		}
 	}
@@ -63,14 +63,14 @@ func (e *exam) hostServiceNamed(name string) *index.Service {
 	if name == "" {
 		return nil
 	}
-	_, steps := resolve.New(resolve.Config{Zones: e.Host.Settings.Config.Zones}, e.Host.Index).Explain(name, dns.TypeA)
+	_, _, steps := resolve.New(resolve.Config{Zones: e.Host.Settings.Config.Zones}, e.Host.Index).Explain(name, dns.TypeA)
 	return steps[0].Service
 }
 
 // targetOnHost returns the hop that follows a twin alias, under a config.
 func (e *exam) targetOnHost(alias *index.Service, config resolve.Config) resolve.Step {
 	config.Namespaces = nil // the snapshot holds them all
-	_, steps := resolve.New(config, e.Host.Index).Explain(e.Host.Settings.Name(alias.Ref), dns.TypeCNAME)
+	_, _, steps := resolve.New(config, e.Host.Index).Explain(e.Host.Settings.Name(alias.Ref), dns.TypeCNAME)
 	return steps[min(1, len(steps)-1)]
 }
 
@@ -181,7 +181,7 @@ func (e *exam) asControllerReads(alias *index.Service, config resolve.Config) *i
 		names = append(names, alias.Target+"svc."+domain, alias.Target+domain)
 	}
 	for _, name := range names {
-		if _, steps := resolver.Explain(name, dns.TypeCNAME); steps[0].Service != nil {
+		if _, _, steps := resolver.Explain(name, dns.TypeCNAME); steps[0].Service != nil {
 			return steps[0].Service
 		}
 	}

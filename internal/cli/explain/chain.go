@@ -73,20 +73,29 @@ func NewTracer(s *snapshot.Snapshot) *Tracer {
 // host's DNS, by a map rule or by fallthrough, the chain goes on there.
 func (t *Tracer) Trace(side Side, name string, qtype uint16) Chain {
 	chain := Chain{Side: side}
-	answer := t.extend(&chain, side, name, qtype)
-	if side == Inside && t.Inside.Settings.ForwardsToHost && chain.Last().Step.Reason == resolve.ReasonMissing && !isFinal(answer.Outcome) {
-		throughAlias := answer.Outcome == resolve.AskNext
-		if answer = t.extend(&chain, Host, chain.Last().Step.Name, qtype); throughAlias && answer.Outcome == resolve.NoName {
+	answer, lookup := t.extend(&chain, side, name, qtype)
+	switch last := chain.Last().Step; {
+	case lookup != nil && last.Reason == resolve.ReasonSearch:
+		answer, lookup = t.search(&chain, lookup)
+	case side == Inside && t.Inside.Settings.ForwardsToHost && last.Reason == resolve.ReasonMissing && !isFinal(answer.Outcome):
+		throughAlias := lookup != nil
+		if answer, lookup = t.extend(&chain, Host, last.Name, qtype); throughAlias && answer.Outcome == resolve.NoName {
 			answer.Outcome = resolve.Dangling
 		}
 	}
-	for answer.Outcome == resolve.AskHost {
-		reply := t.extend(&chain, Host, answer.Next, resolve.HostType(qtype))
+	for lookup != nil && lookup.Via == resolve.ViaHostDNS {
+		reply, further := t.extend(&chain, Host, lookup.Name, lookup.Type)
 		if !isFinal(reply.Outcome) || reply.Outcome == resolve.Loop {
-			answer = resolve.Answer{Outcome: reply.Outcome}
+			answer, lookup = reply, further
 			break
 		}
-		answer = t.inside.CompleteFromHost(answer, &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: reply.Outcome.Rcode()}, Answer: reply.Records})
+		answer, lookup = lookup.Complete(&dns.Msg{MsgHdr: dns.MsgHdr{Rcode: reply.Rcode}, Answer: reply.Records})
+	}
+	if lookup != nil {
+		answer.Outcome = resolve.Outside
+		if lookup.Via == resolve.ViaNextPlugins {
+			answer.Outcome = resolve.NextPlugin
+		}
 	}
 
 	for _, record := range answer.Records {
@@ -102,20 +111,36 @@ func (t *Tracer) Trace(side Side, name string, qtype uint16) Chain {
 	return chain
 }
 
+// search goes on with the host's Service of a short target's name, if the next plugins lead to
+// one. Otherwise the target is an outside name.
+func (t *Tracer) search(chain *Chain, lookup *resolve.Lookup) (resolve.Answer, *resolve.Lookup) {
+	if t.Inside.Settings.ForwardsToHost {
+		onHost := *chain
+		if answer, further := t.extend(&onHost, Host, lookup.Name, lookup.Type); further != nil || answer.Outcome == resolve.Found || answer.Outcome == resolve.NoData {
+			*chain = onHost
+			return answer, further
+		}
+	}
+	answer, outside := lookup.Complete(&dns.Msg{MsgHdr: dns.MsgHdr{Rcode: dns.RcodeNameError}})
+	target := dns.Fqdn(chain.Hops[len(chain.Hops)-2].Target)
+	chain.Hops[len(chain.Hops)-1] = hopOf(Inside, resolve.Step{Name: target, Reason: resolve.ReasonOutside})
+	return answer, outside
+}
+
 // extend asks one side, and adds its hops to the chain. Of a loop it adds one round.
-func (t *Tracer) extend(chain *Chain, side Side, name string, qtype uint16) resolve.Answer {
+func (t *Tracer) extend(chain *Chain, side Side, name string, qtype uint16) (resolve.Answer, *resolve.Lookup) {
 	resolver := t.host
 	if side == Inside {
 		resolver = t.inside
 	}
-	answer, steps := resolver.Explain(name, qtype)
+	answer, lookup, steps := resolver.Explain(name, qtype)
 	for i, step := range steps {
 		chain.Hops = append(chain.Hops, hopOf(side, step))
 		if answer.Outcome == resolve.Loop && slices.ContainsFunc(steps[:i], func(earlier resolve.Step) bool { return earlier.Name == step.Name }) {
 			break
 		}
 	}
-	return answer
+	return answer, lookup
 }
 
 // isFinal reports whether an outcome is a reply, and not a question for someone else.

@@ -54,7 +54,7 @@ func (c Chain) ending(recordType string) string {
 		return "NXDOMAIN: " + c.WhyMissing()
 	case resolve.Loop:
 		return "SERVFAIL: " + c.WhyLoop()
-	case resolve.AskServer:
+	case resolve.Outside:
 		return "whatever the rest of the server, and its upstream, says of " + c.Last().Name
 	default:
 		return "left to the next plugins, such as forward"

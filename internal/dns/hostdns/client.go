@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,28 +16,30 @@ import (
 	"github.com/coredns/coredns/plugin/pkg/transport"
 	"github.com/coredns/coredns/request"
 	"github.com/miekg/dns"
-	"golang.org/x/sync/singleflight"
 )
 
 const (
 	// deadline ends a lookup before a host's forward plugin would send its question again, after
 	// two seconds. So a loop through the host, which waits on its own lookup, does not multiply.
 	deadline = 1800 * time.Millisecond
-	// patience is how long the servers have, between them, before the last one is asked too.
-	patience = 600 * time.Millisecond
+	// lastAttempt is when the last of a lookup's attempts starts, which leaves it time for a reply.
+	lastAttempt = 900 * time.Millisecond
 
-	maxLookups   = 1024
 	maxIdleConns = 8
 	udpSize      = 1232
 )
+
+// ErrTimeout says that some server was still silent at the deadline.
+var ErrTimeout = fmt.Errorf("no reply within %s", deadline)
+
+// errBadReply says that a server did reply, so that asking it again is of no use.
+var errBadReply = errors.New("replied")
 
 // Client is safe for concurrent use. It runs nothing in the background, so it needs no closing.
 type Client struct {
 	servers []*proxy.Proxy
 	// preferred is the server that answered last.
 	preferred atomic.Int64
-	lookups   atomic.Int64
-	flights   singleflight.Group
 	cache     *cache
 }
 
@@ -52,39 +55,50 @@ func New(name string, servers []netip.AddrPort) *Client {
 	return c
 }
 
-// Lookup returns the host's NOERROR or NXDOMAIN reply. The message is the caller's own.
-func (c *Client) Lookup(name string, qtype uint16) (*dns.Msg, error) {
-	question := dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}
-	if known := c.cache.get(question, time.Now()); known != nil {
-		return known.unpack(time.Now())
+// Cached returns a reply that Lookup got and whose TTL has not run out, or nil.
+func (c *Client) Cached(name string, qtype uint16) *dns.Msg {
+	now := time.Now()
+	known := c.cache.get(dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}, now)
+	if known == nil {
+		return nil
 	}
-	result, err, _ := c.flights.Do(question.String(), func() (any, error) { return c.fetch(question) })
-	if fetched, ok := result.(*reply); ok && err == nil {
-		return fetched.unpack(time.Now())
-	}
-	return nil, err
+	msg, _ := known.unpack(now) // what cannot be read is asked again
+	return msg
 }
 
-func (c *Client) fetch(question dns.Question) (*reply, error) {
-	if known := c.cache.get(question, time.Now()); known != nil {
-		return known, nil // the flight before this one has just landed
-	}
-	defer c.lookups.Add(-1)
-	if c.lookups.Add(1) > maxLookups {
-		return nil, fmt.Errorf("more than %d lookups are in flight", maxLookups)
-	}
+// Lookup asks the host, and returns its NOERROR or NXDOMAIN reply. The caller bounds how many run.
+func (c *Client) Lookup(name string, qtype uint16) (*dns.Msg, error) {
+	question := dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}
 	msg, err := c.askAny(question)
 	if err != nil {
 		return nil, err
 	}
-	fetched, err := pack(msg, time.Now())
-	if err == nil {
-		c.cache.put(question, fetched)
+	packed, err := pack(msg, time.Now())
+	if err != nil {
+		return nil, err
 	}
-	return fetched, err
+	c.cache.put(question, packed)
+	return msg, nil
 }
 
-// askAny asks one server after another, as each fails or is slow, and takes the first good reply.
+type attempt struct {
+	server  int
+	overTCP bool
+}
+
+// attempts asks each server in turn over UDP, each again, and then each over TCP.
+func (c *Client) attempts() []attempt {
+	var all []attempt
+	first := int(c.preferred.Load())
+	for _, overTCP := range []bool{false, false, true} {
+		for i := range c.servers {
+			all = append(all, attempt{server: (first + i) % len(c.servers), overTCP: overTCP})
+		}
+	}
+	return all
+}
+
+// askAny starts one attempt after another, as each fails or is slow, and takes the first good reply.
 func (c *Client) askAny(question dns.Question) (*dns.Msg, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
@@ -93,45 +107,41 @@ func (c *Client) askAny(question dns.Question) (*dns.Msg, error) {
 		msg    *dns.Msg
 		err    error
 	}
-	results := make(chan result, len(c.servers))
-	first, asked := int(c.preferred.Load()), 0
-	askNext := func() {
-		if asked == len(c.servers) {
-			return
-		}
-		server := (first + asked) % len(c.servers)
-		asked++
-		go func() {
-			msg, err := ask(ctx, c.servers[server], question)
-			results <- result{server, msg, err}
-		}()
-	}
-	slow := time.NewTicker(patience / time.Duration(max(len(c.servers)-1, 1)))
+	left, running := c.attempts(), 0
+	results, failures := make(chan result, len(left)), make([]error, len(c.servers))
+	slow := time.NewTicker(lastAttempt / time.Duration(len(left)-1))
 	defer slow.Stop()
-
-	askNext()
-	var failures []error
-	for len(failures) < len(c.servers) {
+	for len(left)+running > 0 {
+		if len(left) > 0 {
+			next := left[0]
+			left, running = left[1:], running+1
+			go func() {
+				msg, err := ask(ctx, c.servers[next.server], question, next.overTCP)
+				results <- result{next.server, msg, err}
+			}()
+		}
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("no reply within %s", deadline)
+			return nil, ErrTimeout
 		case <-slow.C:
 		case r := <-results:
-			if r.err == nil {
+			if running--; r.err == nil {
 				c.preferred.Store(int64(r.server))
 				return r.msg, nil
 			}
-			failures = append(failures, fmt.Errorf("%s: %w", c.servers[r.server].Addr(), r.err))
+			failures[r.server] = fmt.Errorf("%s: %w", c.servers[r.server].Addr(), r.err)
+			if errors.Is(r.err, errBadReply) {
+				left = slices.DeleteFunc(left, func(a attempt) bool { return a.server == r.server })
+			}
 		}
-		askNext()
 	}
 	return nil, errors.Join(failures...)
 }
 
-func ask(ctx context.Context, server *proxy.Proxy, question dns.Question) (*dns.Msg, error) {
+func ask(ctx context.Context, server *proxy.Proxy, question dns.Question, overTCP bool) (*dns.Msg, error) {
 	query := new(dns.Msg).SetQuestion(question.Name, question.Qtype).SetEdns0(udpSize, false)
 	state := request.Request{W: noClient{}, Req: query}
-	options := proxy.Options{PreferUDP: true}
+	options := proxy.Options{PreferUDP: true, ForceTCP: overTCP}
 	for {
 		msg, _, _, err := server.Connect(ctx, state, options)
 		switch {
@@ -141,9 +151,9 @@ func ask(ctx context.Context, server *proxy.Proxy, question dns.Question) (*dns.
 		case msg.Truncated && !options.ForceTCP:
 			options.ForceTCP = true
 		case msg.Rcode != dns.RcodeSuccess && msg.Rcode != dns.RcodeNameError:
-			return nil, fmt.Errorf("replied %s", dns.RcodeToString[msg.Rcode])
+			return nil, fmt.Errorf("%w %s", errBadReply, dns.RcodeToString[msg.Rcode])
 		case len(msg.Question) != 1 || msg.Question[0].Qtype != question.Qtype || !strings.EqualFold(msg.Question[0].Name, question.Name):
-			return nil, errors.New("replied to another question")
+			return nil, fmt.Errorf("%w to another question", errBadReply)
 		default:
 			return msg, nil
 		}

@@ -1,10 +1,10 @@
 package hostdns
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,8 +17,7 @@ import (
 const name = "billing.prod.svc.cluster.local."
 
 type server struct {
-	addr  netip.AddrPort
-	asked atomic.Int64
+	addr netip.AddrPort
 }
 
 // serve starts a server that lets edit change a reply of one address. It is silent if edit says false.
@@ -31,7 +30,6 @@ func serve(t *testing.T, edit func(reply *dns.Msg, network string) bool) *server
 		started := make(chan error, 2)
 		listener := &dns.Server{Addr: addr, Net: network, NotifyStartedFunc: func() { started <- nil }}
 		listener.Handler = dns.HandlerFunc(func(w dns.ResponseWriter, r *dns.Msg) {
-			s.asked.Add(1)
 			if reply := addressReply(r.Question[0].Name, 30); edit(reply, network) {
 				reply.Id = r.Id
 				_ = w.WriteMsg(reply)
@@ -115,30 +113,44 @@ func TestATruncatedReplyIsAskedAgainOverTCP(t *testing.T) {
 	})), name, "NOERROR 192.0.2.1")
 }
 
-func TestManyQuestionsMakeOneLookupAndShareNoRecord(t *testing.T) {
-	const clients = 50
-	var waiting, done sync.WaitGroup
-	waiting.Add(clients)
-	s := serve(t, func(*dns.Msg, string) bool {
-		waiting.Wait()
-		return true
-	})
-	c := clientOf(s)
-	for range clients {
-		done.Go(func() {
-			waiting.Done()
-			if reply, err := c.Lookup(name, dns.TypeA); err == nil {
-				reply.Answer[0].Header().Name = "edited."
+func TestALostPacketIsSentAgainAndThenOverTCP(t *testing.T) {
+	for lost, want := range map[int64]string{1: "udp", 2: "tcp"} {
+		var seen atomic.Int64
+		var answeredOver atomic.Value
+		s := serve(t, func(_ *dns.Msg, network string) bool {
+			if network == "udp" && seen.Add(1) <= lost {
+				return false
 			}
+			answeredOver.CompareAndSwap(nil, network)
+			return true
 		})
-	}
-	done.Wait()
-	if reply, err := c.Lookup(name, dns.TypeA); err != nil || reply.Answer[0].Header().Name != name || s.asked.Load() != 1 {
-		t.Errorf("the server was asked %d times, and the cache gives %v, %v", s.asked.Load(), reply, err)
+		if expect(t, clientOf(s), name, "NOERROR 192.0.2.1"); answeredOver.Load() != want {
+			t.Errorf("after %d lost packets the answer came over %v, want %s", lost, answeredOver.Load(), want)
+		}
 	}
 }
 
-func sealed(t *testing.T, msg *dns.Msg, now time.Time) *reply {
+func TestSilenceIsATimeoutAndARefusalIsNot(t *testing.T) {
+	if _, err := clientOf(serve(t, silent)).Lookup(name, dns.TypeA); !errors.Is(err, ErrTimeout) {
+		t.Errorf("silence gives %v", err)
+	}
+	if _, err := clientOf(serve(t, failing(dns.RcodeRefused))).Lookup(name, dns.TypeA); err == nil || errors.Is(err, ErrTimeout) {
+		t.Errorf("REFUSED gives %v", err)
+	}
+}
+
+func TestTheCacheSharesNoRecord(t *testing.T) {
+	c := clientOf(serve(t, healthy))
+	reply, err := c.Lookup(name, dns.TypeA)
+	lab.Check(t, err)
+	reply.Answer[0].Header().Name = "edited."
+	c.Cached(name, dns.TypeA).Answer[0].Header().Name = "edited."
+	if cached := c.Cached(name, dns.TypeA); cached.Answer[0].Header().Name != name {
+		t.Errorf("the cache gives %v", cached)
+	}
+}
+
+func packed(t *testing.T, msg *dns.Msg, now time.Time) *reply {
 	t.Helper()
 	r, err := pack(msg, now)
 	lab.Check(t, err)
@@ -150,12 +162,12 @@ func TestAReplyIsKeptForItsTTL(t *testing.T) {
 	denial.Answer, denial.Ns = nil, []dns.RR{&dns.SOA{Hdr: dns.RR_Header{Name: ".", Rrtype: dns.TypeSOA, Ttl: 300}, Ns: ".", Mbox: ".", Minttl: 30}}
 	for _, msg := range []*dns.Msg{addressReply(name, 30), denial} {
 		c, question := newCache(maxCacheBytes), msg.Question[0]
-		c.put(question, sealed(t, msg, start))
+		c.put(question, packed(t, msg, start))
 		if c.get(question, start.Add(29*time.Second)) == nil || c.get(question, start.Add(30*time.Second)) != nil {
 			t.Errorf("this is not kept for just 30 s:\n%v", msg)
 		}
 	}
-	aged, err := sealed(t, addressReply(name, 30), start).unpack(start.Add(12 * time.Second))
+	aged, err := packed(t, addressReply(name, 30), start).unpack(start.Add(12 * time.Second))
 	if err != nil || aged.Answer[0].Header().Ttl != 18 {
 		t.Errorf("after 12 s of 30, got %v, %v", aged, err)
 	}
@@ -168,7 +180,7 @@ func TestTheCacheKeepsToItsBudget(t *testing.T) {
 	for i := range 1000 {
 		msg := addressReply(fmt.Sprint(i, ".", name), 30)
 		last = msg.Question[0]
-		c.put(last, sealed(t, msg, now))
+		c.put(last, packed(t, msg, now))
 	}
 	if c.replies.Len() > budget/entryOverhead || c.get(last, now) == nil {
 		t.Errorf("%d replies are kept, and the newest is %v", c.replies.Len(), c.get(last, now))

@@ -1,6 +1,6 @@
 // Package index is a compact index of one cluster's Services, endpoints and namespaces.
 //
-// Reads take no lock and allocate nothing. A write costs what the one object costs.
+// Reads by name take no lock and allocate nothing. A write costs what the one object costs.
 package index
 
 import (
@@ -22,7 +22,7 @@ type Index struct {
 	byOrigin       table[vcluster.Origin, Service]
 	slices         table[kubename.Ref, Slice]
 	sliceSets      table[kubename.Ref, sliceSet]
-	slicesByAddr   table[[16]byte, Slice]
+	slicesByAddr   reverseIndex
 	namespaces     table[string, namespace]
 	unread         sync.Map // of namespaces
 
@@ -32,11 +32,8 @@ type Index struct {
 	writer sync.Mutex
 	epoch  uint32
 	shared sharedValues
-}
-
-type namespace struct {
-	name  string
-	epoch uint32
+	// mapped holds the names of each namespace's mapped twins.
+	mapped map[string]map[string]struct{}
 }
 
 // Synced reports whether the index has held the whole cluster at least once.
@@ -94,25 +91,15 @@ func (c *Index) sliceSet(service kubename.Ref) *sliceSet {
 	return c.sliceSets.find(service, func(set *sliceSet) bool { return set.slices[0].Service == service })
 }
 
-// EndpointsAt yields each endpoint that has this address, with its Service. It may repeat one.
-func (c *Index) EndpointsAt(addr netip.Addr) iter.Seq2[kubename.Ref, Endpoint] {
-	return func(yield func(kubename.Ref, Endpoint) bool) {
-		c.slicesByAddr.find(addr.As16(), func(s *Slice) bool {
-			for i := range s.Len() {
-				if s.addr(i) == addr && !yield(s.Service, s.At(i)) {
-					return true
-				}
-			}
-			return false
+// EndpointsAt yields the endpoints that have this address, a slice at a time, with their Service.
+// It may repeat one. A long loop over it holds up writes.
+func (c *Index) EndpointsAt(addr netip.Addr) iter.Seq2[kubename.Ref, Selection] {
+	return func(yield func(kubename.Ref, Selection) bool) {
+		c.slicesByAddr.each(addr, func(s *Slice) bool {
+			found := s.WithAddr(addr)
+			return found.Len() == 0 || yield(s.Service, found)
 		})
 	}
-}
-
-// HasNamespace reports whether the namespace exists.
-func (c *Index) HasNamespace(name string) bool { return c.namespace(name) != nil }
-
-func (c *Index) namespace(name string) *namespace {
-	return c.namespaces.find(name, func(n *namespace) bool { return n.name == name })
 }
 
 // Size counts what an Index holds.
@@ -124,5 +111,5 @@ type Size struct {
 func (c *Index) Size() Size {
 	c.writer.Lock()
 	defer c.writer.Unlock()
-	return Size{Services: c.services.live, Slices: c.slices.live, Endpoints: c.slicesByAddr.live, Namespaces: c.namespaces.live}
+	return Size{Services: c.services.live, Slices: c.slices.live, Endpoints: c.slicesByAddr.size(), Namespaces: c.namespaces.live}
 }

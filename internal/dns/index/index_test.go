@@ -69,7 +69,7 @@ func (m *model) change(c *Index, r *rand.Rand) {
 	case 2:
 		s := modelSlice{service: i%3 + 3*r.IntN(modelSize/3)}
 		for range 1 + r.IntN(5) {
-			s.addrs = append(s.addrs, addr(r.IntN(modelSize)))
+			s.addrs = append(s.addrs, addr(r.IntN(1+r.IntN(2)*(modelSize-1)))) // one address is in most slices
 		}
 		m.slices[i] = s
 		m.putSlice(c, i)
@@ -102,6 +102,7 @@ func (m *model) compare(t *testing.T, c *Index) {
 	endpoints := 0
 	wantAddrs, wantServices := map[int][]netip.Addr{}, map[netip.Addr]map[kubename.Ref]bool{}
 	for _, s := range m.slices {
+		s.addrs = slices.Compact(slices.SortedFunc(slices.Values(s.addrs), netip.Addr.Compare))
 		endpoints += len(s.addrs)
 		wantAddrs[s.service] = append(wantAddrs[s.service], s.addrs...)
 		for _, a := range s.addrs {

@@ -52,8 +52,7 @@ func (r Relist) SweepNamespaces() {
 	defer c.writer.Unlock()
 	for n := range c.namespaces.all() {
 		if r.missed(n.name, n.epoch) {
-			c.namespaces.swap(n.name, n, nil)
-			c.touch()
+			c.deleteNamespace(n.name)
 		}
 	}
 }

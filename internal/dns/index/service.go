@@ -8,21 +8,12 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// NoPort is the number of a Port that only says "every port".
-const NoPort = -1
-
-// Port is a port of a Service or of its endpoints. Name and Protocol are in lower case.
-type Port struct {
-	Name     string
-	Protocol string
-	Number   int32
-}
-
 // Service is what DNS needs of a Service. It does not change once it is in an Index.
 type Service struct {
 	kubename.Ref
 	// Addrs are the ClusterIPs. A headless Service and an alias have none.
 	Addrs []netip.Addr
+	// Ports are not in the order of the spec.
 	Ports []Port
 	// Target is an alias's externalName, with a dot at the end. Other Services have none.
 	Target string
@@ -34,6 +25,8 @@ type Service struct {
 	Age Age
 	// Absolute says that the externalName itself ended in a dot.
 	Absolute bool
+	// Mapped says that a twin has kept its name, in a namespace that its vCluster syncs.
+	Mapped bool
 
 	epoch uint32 // the writer's alone
 }
@@ -67,6 +60,6 @@ func (s *Service) Names() []kubename.Ref {
 
 func (s *Service) equal(o *Service) bool {
 	sameOrigin := s.Origin == o.Origin || s.Origin != nil && o.Origin != nil && *s.Origin == *o.Origin
-	return sameOrigin && s.Target == o.Target && s.Absolute == o.Absolute && s.HostLabel == o.HostLabel &&
+	return sameOrigin && s.Target == o.Target && s.Absolute == o.Absolute && s.Mapped == o.Mapped && s.HostLabel == o.HostLabel &&
 		s.Age == o.Age && slices.Equal(s.Addrs, o.Addrs) && slices.Equal(s.Ports, o.Ports)
 }

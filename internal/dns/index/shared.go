@@ -16,6 +16,7 @@ func (v *sharedValues) text(s string) string { return share(&v.texts, s, s) }
 
 // ports also gives an object without ports the one that stands for all, so it still has a name.
 func (v *sharedValues) ports(ports []Port) []Port {
+	sortPorts(ports)
 	if len(ports) > maxSharedPorts {
 		return ports
 	}

@@ -28,6 +28,9 @@ func (c *Index) PutService(s *Service) {
 	if old != nil && old.Age.Created == s.Age.Created {
 		s.Age = old.Age
 	}
+	if s.Mapped {
+		c.assignMapped(s)
+	}
 	s.Ports = c.shared.ports(s.Ports)
 	if old != nil && old.equal(s) {
 		old.epoch = c.epoch
@@ -35,7 +38,7 @@ func (c *Index) PutService(s *Service) {
 	}
 	s.Namespace, s.epoch = c.shared.text(s.Namespace), c.epoch
 	if o := s.Origin; o != nil {
-		o.VCluster = vcluster.ID{Namespace: s.Namespace, Name: c.shared.text(o.VCluster.Name)}
+		o.VCluster = vcluster.ID{Namespace: c.shared.text(o.VCluster.Namespace), Name: c.shared.text(o.VCluster.Name)}
 		o.Virtual.Namespace = c.shared.text(o.Virtual.Namespace)
 	}
 	c.swapService(old, s)
@@ -69,6 +72,7 @@ func (c *Index) swapService(old, next *Service) {
 	}
 	link(next, next)
 	link(old, nil)
+	c.trackMapped(old, next)
 	c.touch()
 }
 
@@ -110,8 +114,8 @@ func (c *Index) swapSlice(old, next *Slice) {
 		}
 		c.slices.swap(keys.ref(), old, value)
 		c.swapInSet(keys.Service, old, value)
-		for i := range keys.Len() {
-			c.slicesByAddr.swap(keys.addr(i).As16(), old, value)
+		for addr := range keys.distinctAddrs() {
+			c.slicesByAddr.swap(addr, old, value)
 		}
 	}
 	link(next, next)
@@ -125,14 +129,18 @@ func (c *Index) swapInSet(service kubename.Ref, old, next *Slice) {
 	if set != nil {
 		members = set.slices
 	}
-	switch i := slices.Index(members, old); {
+	i := -1
+	if old != nil {
+		i = slices.Index(members, old)
+	}
+	switch {
 	case i >= 0 && next != nil:
 		members = slices.Clone(members)
 		members[i] = next
 	case i >= 0:
 		members = slices.Concat(members[:i], members[i+1:])
 	case next != nil:
-		members = slices.Concat(members, []*Slice{next})
+		members = append(members, next) // in place, past the end that readers know
 	default:
 		return
 	}
@@ -141,26 +149,6 @@ func (c *Index) swapInSet(service kubename.Ref, old, next *Slice) {
 		return
 	}
 	c.sliceSets.swap(service, set, &sliceSet{slices: members})
-}
-
-// PutNamespace records that a namespace exists.
-func (c *Index) PutNamespace(name string) {
-	c.writer.Lock()
-	defer c.writer.Unlock()
-	if old := c.namespace(name); old != nil {
-		old.epoch = c.epoch
-		return
-	}
-	c.namespaces.swap(name, nil, &namespace{name: name, epoch: c.epoch})
-	c.touch()
-}
-
-// DeleteNamespace records that a namespace is gone.
-func (c *Index) DeleteNamespace(name string) {
-	c.writer.Lock()
-	defer c.writer.Unlock()
-	c.namespaces.swap(name, c.namespace(name), nil)
-	c.touch()
 }
 
 func (c *Index) touch() { c.modified.Store(time.Now().Unix()) }

@@ -4,13 +4,22 @@ import (
 	"github.com/miekg/dns"
 )
 
-// Outcome says how a question ends, or what has to happen next.
+// Question is what a client asks.
+type Question struct {
+	// Name is fully qualified, in any letter case.
+	Name string
+	Type uint16
+	// Size is the most bytes that the reply may have. Zero is as many as TCP carries.
+	Size uint16
+}
+
+// Outcome says how a question ends.
 type Outcome uint8
 
 // The outcomes.
 const (
 	// PassOn leaves the question to the next plugin.
-	PassOn Outcome = iota
+	PassOn Outcome = iota + 1
 	// Found has records of the type that was asked.
 	Found
 	// NoData ends at a name that has no records of that type.
@@ -25,16 +34,18 @@ const (
 	NotSynced
 	// Refused is for zone transfers.
 	Refused
-	// AskServer goes on with what the whole server says of Answer.Next.
-	AskServer
-	// AskNext goes on with what the next plugins say of Answer.Next.
-	AskNext
-	// AskHost goes on with what the host's DNS says of Answer.Next. See Resolver.CompleteFromHost.
-	AskHost
+	// Outside is a chain that ends with what the whole server says of its last target.
+	Outside
+	// NextPlugin is a chain that ends with what the next plugins say of its last target.
+	NextPlugin
 	// HostFailed is for a host's DNS that gave no usable reply.
 	HostFailed
+	// TimedOut is for a Lookup that got no reply in time.
+	TimedOut
+	// Overloaded is for a Lookup that was not made, because too many are pending.
+	Overloaded
 
-	// Outcomes is how many there are.
+	// Outcomes is one more than the last.
 	Outcomes
 )
 
@@ -42,17 +53,17 @@ const (
 func (o Outcome) String() string {
 	return [Outcomes]string{
 		PassOn: "passed_on", Found: "found", NoData: "nodata", NoName: "nxdomain", Dangling: "dangling",
-		Loop: "loop", NotSynced: "not_synced", Refused: "refused", AskServer: "outside", AskNext: "next_plugin",
-		AskHost: "host", HostFailed: "host_failed",
+		Loop: "loop", NotSynced: "not_synced", Refused: "refused", Outside: "outside", NextPlugin: "next_plugin",
+		HostFailed: "host_failed", TimedOut: "timeout", Overloaded: "overloaded",
 	}[o]
 }
 
-// Rcode is the response code of an outcome that ends a question.
+// Rcode is the response code of an outcome. That of Outside and NextPlugin is another's to give.
 func (o Outcome) Rcode() int {
 	switch o {
 	case NoName, Dangling:
 		return dns.RcodeNameError
-	case Loop, NotSynced, HostFailed:
+	case Loop, NotSynced, HostFailed, TimedOut, Overloaded:
 		return dns.RcodeServerFailure
 	case Refused:
 		return dns.RcodeRefused
@@ -61,23 +72,16 @@ func (o Outcome) Rcode() int {
 	}
 }
 
-// Answer is a reply, or as much of one as memory gives.
-// Its records are its own: plugins may edit them in place.
+// Answer is a reply. Its records are its own: plugins may edit them in place.
 type Answer struct {
-	Outcome Outcome
+	Outcome   Outcome
+	Truncated bool
+	Rcode     int
 	// Records are the CNAMEs in order, then the rest.
 	Records    []dns.RR
 	Authority  []dns.RR
 	Additional []dns.RR
-	Truncated  bool
-
-	// Next is the name to ask about, for the outcomes that ask.
-	Next string
-	// Tenant is the namespace of the alias that leads to Next.
-	Tenant string
-
-	host *hostQuestion
 }
 
-// end finishes an answer that carries no records at all.
-func (a *Answer) end(outcome Outcome) { *a = Answer{Outcome: outcome} }
+// Empty returns an Answer that has no records.
+func Empty(outcome Outcome) Answer { return Answer{Outcome: outcome, Rcode: outcome.Rcode()} }

@@ -48,7 +48,7 @@ func TestAllocationsStayWithinBudget(t *testing.T) {
 	for label, c := range costCases() {
 		r := w.resolver(t, c.options)
 		name, qtype, _ := readRow(c.question)
-		if got := testing.AllocsPerRun(100, func() { r.Resolve(name, qtype) }); got > c.allocations {
+		if got := testing.AllocsPerRun(100, func() { ask(r, name, qtype) }); got > c.allocations {
 			t.Errorf("%s: %v allocations, want at most %v", label, got, c.allocations)
 		}
 	}
@@ -62,7 +62,7 @@ func BenchmarkResolve(b *testing.B) {
 		b.Run(label, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				r.Resolve(name, qtype)
+				ask(r, name, qtype)
 			}
 		})
 	}

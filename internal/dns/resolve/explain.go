@@ -17,17 +17,20 @@ type Step struct {
 
 // Explain is Resolve, and also returns the question's name and each name that it leads to.
 // The steps of a Loop go round until there are more than MaxAliases.
-func (r *Resolver) Explain(name string, qtype uint16) (Answer, []Step) {
+func (r *Resolver) Explain(name string, qtype uint16) (Answer, *Lookup, []Step) {
 	var steps []Step
 	w := walk{Resolver: r, qtype: qtype, owner: name, trace: &steps}
-	w.run()
-	return w.answer, steps
+	answer, lookup := w.result(w.resolve())
+	return answer, lookup, steps
 }
 
 func (w *walk) note() {
-	if w.trace == nil {
-		return
+	if w.trace != nil {
+		w.appendStep()
 	}
+}
+
+func (w *walk) appendStep() {
 	step := Step{Name: w.node.name, Reason: w.node.reason, Service: w.node.service}
 	if w.node.rule != nil {
 		step.Rule = w.node.rule.MapRule

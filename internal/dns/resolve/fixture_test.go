@@ -120,10 +120,22 @@ func check(t *testing.T, r *resolve.Resolver, rows ...string) {
 	t.Helper()
 	for _, row := range rows {
 		name, qtype, want := readRow(row)
-		if got := describe(t, name, r.Resolve(name, qtype)); got != want {
+		if got := describe(t, name, ask(r, name, qtype)); got != want {
 			t.Errorf("%s\n%*s but got %s", row, strings.Index(row, " => ")-5, "", got)
 		}
 	}
+}
+
+// result is an answer or a lookup.
+type result struct {
+	resolve.Answer
+	lookup *resolve.Lookup
+}
+
+func resultOf(answer resolve.Answer, lookup *resolve.Lookup) result { return result{answer, lookup} }
+
+func ask(r *resolve.Resolver, name string, qtype uint16) result {
+	return resultOf(r.Resolve(resolve.Question{Name: name, Type: qtype}))
 }
 
 func readRow(row string) (name string, qtype uint16, want string) {
@@ -133,9 +145,12 @@ func readRow(row string) (name string, qtype uint16, want string) {
 }
 
 // describe also checks what holds of every answer.
-func describe(t *testing.T, name string, answer resolve.Answer) string {
+func describe(t *testing.T, name string, answer result) string {
 	t.Helper()
 	words, owner := []string{answer.Outcome.String()}, name
+	if answer.lookup != nil {
+		words[0], answer.Records = answer.lookup.Via.String(), answer.lookup.CNAMEs()
+	}
 	for _, record := range answer.Records {
 		if record.Header().Name != owner {
 			t.Errorf("%s: the chain is at %s, but has %s", name, owner, record)
@@ -154,8 +169,8 @@ func describe(t *testing.T, name string, answer resolve.Answer) string {
 	if denial != (len(answer.Authority) == 1) {
 		t.Errorf("%s: %s has the authority section %v", name, answer.Outcome, answer.Authority)
 	}
-	if answer.Next != "" {
-		words = append(words, "?"+answer.Next)
+	if answer.lookup != nil {
+		words = append(words, "?"+answer.lookup.Name)
 	}
 	return strings.ReplaceAll(strings.Join(words, " "), suffix+".", "~")
 }

@@ -46,16 +46,13 @@ func (r *Resolver) Follow(start kubename.Ref) Chain {
 	var chain Chain
 	confined := *r
 	confined.config.AllowHost, confined.config.Expose, confined.consulted = nil, nil, &chain.Consulted
-	confined.side = insideSide{&confined}
-	if r.config.OnHost() {
-		confined.side = hostSide{&confined}
-	}
 	confined.consult(start)
 
-	w := walk{Resolver: &confined, node: confined.locate(r.primary.serviceName("", start))}
+	w := walk{Resolver: &confined}
+	w.locate(&w.node, r.primary.serviceName("", start))
 	for w.aliases <= MaxAliases {
 		n := w.node
-		if n.kind == inService && r.config.OnHost() && n.service.Origin == nil {
+		if n.kind == inService && r.onHost && n.service.Origin == nil {
 			chain.End = EndOutside
 			return chain
 		}

@@ -10,14 +10,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// hostQuestion is what it takes to put the host's reply under the name that was asked.
-type hostQuestion struct {
-	walk walk
-	// hostBase is the host Service's name, and base is what that Service is called here.
-	hostBase, base string
-}
-
-func (w *walk) askHost() {
+func (w *walk) askHost() *Lookup {
 	rule, subdomain := w.node.rule, w.node.subdomain
 	service := rule.ToHostService
 	switch {
@@ -29,106 +22,96 @@ func (w *walk) askHost() {
 	}
 	name := w.hostDomain.serviceName(subdomain, service)
 	if countLabels(subdomain) > 2 || !kubename.IsLabel(service.Name) || !fitsMessage(name) {
-		w.denyMapped()
-		return
+		return w.endAtAbsentName()
 	}
-	base := w.node.name
+	l := w.ask(ViaHostDNS, name)
+	l.hostBase, l.base = w.hostDomain.serviceName("", service), w.node.name
 	if subdomain != "" {
-		base = base[len(subdomain)+1:]
+		l.base = l.base[len(subdomain)+1:]
 	}
-	w.ask(AskHost, name)
-	w.answer.host = &hostQuestion{walk: *w, hostBase: w.hostDomain.serviceName("", service), base: base}
+	return l
 }
 
-// HostType is the type to ask of the host's DNS. Its CNAMEs never reach the client, so a CNAME
-// question only needs to learn whether the name exists.
-func HostType(qtype uint16) uint16 {
-	if qtype == dns.TypeCNAME {
-		return dns.TypeA
-	}
-	return qtype
-}
-
-// CompleteFromHost finishes an AskHost answer with the host's reply, whose records it takes over.
-// A nil reply is a failure.
-//
-// No host name goes to the client, since it may mean something else inside: the host's CNAMEs
-// are followed here, and its records come back under the name that was asked.
-func (r *Resolver) CompleteFromHost(pending Answer, reply *dns.Msg) Answer {
-	q := pending.host
-	w := q.walk
-	w.answer.Next, w.trace = "", nil
-	if reply == nil || reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError {
-		return Answer{Outcome: HostFailed}
-	}
-	last, ttl, ok := followCNAMEs(reply.Answer, pending.Next)
-	if !ok {
-		return Answer{Outcome: Loop}
-	}
-	if reply.Rcode == dns.RcodeNameError {
-		w.finishUnknownOnHost()
-		return w.answer
+// completeFromHost lets no host name go to the client, since it may mean something else inside:
+// the host's CNAMEs are followed here, and its records come back under the name that was asked.
+func (l *Lookup) completeFromHost(reply *dns.Msg) *Lookup {
+	w := &l.walk
+	last, ttl, ok := followCNAMEs(reply.Answer, l.Name)
+	switch {
+	case reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError:
+		return w.end(HostFailed)
+	case !ok:
+		return w.end(Loop)
+	case reply.Rcode == dns.RcodeNameError:
+		return w.resolveUnknownOnHost()
 	}
 
-	chain := len(w.answer.Records)
-	renamed := map[string]string{}
+	var records []dns.RR
 	for _, record := range reply.Answer {
-		header := record.Header()
-		if header.Rrtype != w.qtype || header.Rrtype == dns.TypeCNAME || !strings.EqualFold(header.Name, last) {
-			continue
+		if header := record.Header(); header.Rrtype == w.qtype && header.Rrtype != dns.TypeCNAME && strings.EqualFold(header.Name, last) {
+			records = append(records, record)
 		}
+	}
+	chain, renamed := len(w.answer.Records), map[string]string{}
+	// The reply came for any client, and may be far more than this one can take.
+	count, start := min(len(records), w.room(0)), 0
+	if count > w.room(0)/8 {
+		start = randomBelow(len(records))
+	}
+	for i := range count {
+		record := dns.Copy(records[(start+i)%len(records)])
 		if srv, isSRV := record.(*dns.SRV); isSRV {
 			hostTarget := strings.ToLower(srv.Target)
-			if srv.Target = q.rename(hostTarget, last); srv.Target == "" {
+			if srv.Target = l.rename(hostTarget, last); srv.Target == "" {
 				continue
 			}
 			renamed[hostTarget] = srv.Target
 		}
-		header.Name, header.Ttl = w.owner, min(header.Ttl, ttl)
+		record.Header().Name, record.Header().Ttl = w.owner, min(record.Header().Ttl, ttl)
 		w.answer.Records = append(w.answer.Records, record)
 	}
 	for _, record := range reply.Extra {
 		header := record.Header()
 		if name := renamed[strings.ToLower(header.Name)]; name != "" && (header.Rrtype == dns.TypeA || header.Rrtype == dns.TypeAAAA) {
-			header.Name = name
+			record = dns.Copy(record)
+			record.Header().Name = name
 			w.answer.Additional = append(w.answer.Additional, record)
 		}
 	}
-	w.answer.Truncated = reply.Truncated
+	w.answer.Truncated = reply.Truncated || count < len(records)
 
-	switch {
-	case len(w.answer.Records) > chain:
-		w.answer.Outcome = Found
-	case last != pending.Next && !within(last, r.hostDomain.svc) && r.Resolve(last, w.qtype).Next == pending.Next:
-		// The host's alias leads back to us. Stock hides the failure of that as an empty answer.
-		return Answer{Outcome: Loop}
-	default:
-		w.deny(NoData)
+	if len(w.answer.Records) > chain {
+		return w.end(Found)
 	}
-	return w.answer
+	if last != l.Name && !within(last, w.hostDomain.svc) {
+		// Where the host's alias leads back to us, stock hides the failure as an empty answer.
+		if _, again := w.Resolve(Question{Name: last, Type: w.qtype}); again != nil && again.Name == l.Name {
+			return w.end(Loop)
+		}
+	}
+	return w.end(NoData)
 }
 
-// finishUnknownOnHost ends at a name that the host denies. If that was only perhaps a pod, as
+// resolveUnknownOnHost ends at a name that the host denies. If that was only perhaps a pod, as
 // www.example.com is when example.com is mapped, it gets back the meaning that it had.
-func (w *walk) finishUnknownOnHost() {
-	rule := w.node.rule
-	if rule.FromHostname == "" || rule.wildcard || w.node.subdomain == "" {
-		w.denyMapped()
-		return
+func (w *walk) resolveUnknownOnHost() *Lookup {
+	n := &w.node
+	if n.rule.FromHostname == "" || n.rule.wildcard || n.subdomain == "" {
+		return w.endAtAbsentName()
 	}
-	if wider, subdomain := w.maps.matchAbove(w.node.name, rule.source); wider != nil {
-		w.node = mappedNode(w.node.name, w.node.domain, wider, subdomain)
+	if wider, subdomain := w.maps.matchAbove(n.name, n.rule.source); wider != nil {
+		n.setMapped(n.name, n.domain, wider, subdomain)
 	} else {
-		d, labels := w.domains.closest(w.node.name)
-		w.node = w.locateUnmapped(w.node.name, d, labels)
+		d, labels := w.domains.closest(n.name)
+		w.locateUnmapped(n, n.name, d, labels)
 	}
-	w.answer.Outcome = PassOn
 	switch {
-	case w.node.kind != outside:
-		w.follow()
+	case n.kind != outside:
+		return w.resolveNode()
 	case len(w.answer.Records) > 0:
-		w.ask(AskNext, w.node.name)
+		return w.ask(ViaNextPlugins, n.name)
 	}
+	return w.end(PassOn)
 }
 
 // followCNAMEs returns the name that a reply's chain ends at, and the chain's shortest TTL.
@@ -149,11 +132,11 @@ func followCNAMEs(records []dns.RR, name string) (last string, ttl uint32, ok bo
 }
 
 // rename returns what an SRV target on the host is called here, or nothing if it has no name here.
-func (q *hostQuestion) rename(target, chainEnd string) string {
-	if !within(target, q.walk.hostDomain.svc) {
+func (l *Lookup) rename(target, chainEnd string) string {
+	if !within(target, l.walk.hostDomain.svc) {
 		return target
 	}
-	for _, base := range [...][2]string{{q.hostBase, q.base}, {chainEnd, q.walk.node.name}} {
+	for _, base := range [...][2]string{{l.hostBase, l.base}, {chainEnd, l.walk.node.name}} {
 		if pod, ok := cutDomain(target, base[0]); ok && fitsMessage(prefix(pod, base[1])) {
 			return prefix(pod, base[1])
 		}

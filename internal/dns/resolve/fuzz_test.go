@@ -23,10 +23,13 @@ func everyMode(tb testing.TB, w world) []*resolve.Resolver {
 }
 
 // checkSendable fails unless the answer is well formed, survives the wire, and leads nowhere on the host.
-func checkSendable(t *testing.T, name string, answer resolve.Answer) {
+func checkSendable(t *testing.T, name string, answer result) {
 	t.Helper()
 	if description := describe(t, name, answer); strings.Contains(description, " 10.0.1.") && strings.Contains(name, "link") {
 		t.Errorf("%s reaches a host Service: %s", name, description)
+	}
+	if answer.lookup != nil {
+		answer.Records = answer.lookup.CNAMEs()
 	}
 	wire, err := (&dns.Msg{Answer: answer.Records, Ns: answer.Authority, Extra: answer.Additional}).Pack()
 	if err == nil {
@@ -60,7 +63,7 @@ func FuzzQuestion(f *testing.F) {
 			return
 		}
 		for _, r := range resolvers {
-			checkSendable(t, name, r.Resolve(name, qtype))
+			checkSendable(t, name, ask(r, name, qtype))
 		}
 	})
 }
@@ -84,7 +87,7 @@ func FuzzTarget(f *testing.F) {
 		for _, r := range resolvers {
 			for _, name := range []string{"link.own~ A", "link-x-own-x-v.h~ SRV", "link-x-own-x-v.h~ A", "link-x-own-x-v.h.svc.host.example A"} {
 				name, qtype, _ := readRow(name)
-				checkSendable(t, name, r.Resolve(name, qtype))
+				checkSendable(t, name, ask(r, name, qtype))
 			}
 		}
 	})

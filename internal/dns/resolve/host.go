@@ -9,19 +9,62 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// hostSide reads a twin's target among the twins of its own vCluster, and writes host names.
-type hostSide struct{ *Resolver }
+// On the host, a twin's target is read among the twins of its own vCluster, and host names are
+// written. Each find function moves n to a candidate if it reports true.
 
-func (s hostSide) synthesizesIn(namespace string, _ *domain) bool {
-	_, ok := s.config.Expose[namespace]
-	return ok
+func (r *Resolver) findTwin(n *node, t *target, c *candidate) bool {
+	var twin *index.Service
+	if c.hostName {
+		twin = r.twinByHostName(t.alias.VCluster, c.Ref)
+	} else {
+		twin = r.twin(t.alias.VCluster, c.Ref)
+	}
+	if !r.exists(twin, c.pod) {
+		return false
+	}
+	n.setService(twin, c.pod, t.zone, c.reason)
+	return true
 }
 
-func (s hostSide) synthesize(n node, ref kubename.Ref) node {
-	if twin := s.exposedTwin(ref); twin != nil && n.subdomain == "" {
-		n.kind, n.service, n.synthesized, n.reason = exposed, twin, true, ReasonExpose
+// findAllowed finds a host Service that allow_host opens to the vCluster.
+func (r *Resolver) findAllowed(n *node, t *target, c *candidate) bool {
+	vc := t.alias.VCluster
+	allowed := r.config.AllowHost[Allowance{vc, c.Namespace}] || r.config.AllowHost[Allowance{Namespace: c.Namespace}]
+	switch {
+	case !allowed || r.twin(vc, c.Ref) != nil:
+		return false
+	case !r.watches(c.Namespace):
+		*n = node{kind: unwatched, name: t.zone.serviceName(c.pod, c.Ref), domain: t.zone, reason: ReasonAllowHost}
+	case r.unread(c.Namespace):
+		*n = node{kind: unsynced, domain: t.zone, reason: ReasonUnsynced}
+	default:
+		service := r.service(c.Ref)
+		if !r.exists(service, c.pod) {
+			return false
+		}
+		n.setService(service, c.pod, t.zone, ReasonAllowHost)
+		return true
 	}
-	return n
+	// The index cannot tell, so example.org is not guessed to be the pod of a Service org.
+	return c.reason != ReasonOwnPod
+}
+
+// nameAbsentTwin names the twin that the target would have. A client may ask for that name by
+// itself, so it is left out if it would lead to anything but that twin.
+func (r *Resolver) nameAbsentTwin(n *node, t *target) {
+	*n = node{kind: missing, domain: t.zone, reason: ReasonMissing}
+	c := &t.candidates[0]
+	if t.count == 0 || c.hostName {
+		return
+	}
+	host := t.alias.VCluster.HostService(c.Ref)
+	holder := r.service(host)
+	if holder == nil {
+		holder = r.exposedTwin(host)
+	}
+	if holder == nil || holder == r.twin(t.alias.VCluster, c.Ref) {
+		n.name = t.zone.serviceName(c.pod, host)
+	}
 }
 
 // exposedTwin returns the host Service that an exposed virtual name leads to, or nil.
@@ -58,64 +101,6 @@ func (r *Resolver) twinByHostName(vc vcluster.ID, host kubename.Ref) *index.Serv
 	return nil
 }
 
-func (s hostSide) origin(alias *index.Service) (vcluster.Origin, bool) {
-	if alias.Origin == nil {
-		return vcluster.Origin{}, false
-	}
-	return *alias.Origin, true
-}
-
-func (s hostSide) find(vc vcluster.ID, c candidate) *index.Service {
-	if c.hostName {
-		return s.twinByHostName(vc, c.Ref)
-	}
-	return s.twin(vc, c.Ref)
-}
-
-func (s hostSide) findInVCluster(vc vcluster.ID, c candidate, d *domain) (node, bool) {
-	if twin := s.find(vc, c); s.exists(twin, c.pod) {
-		return serviceNode(twin, c.pod, d, c.reason), true
-	}
-	return node{}, false
-}
-
-func (s hostSide) findOnHost(vc vcluster.ID, c candidate, d *domain) (node, bool) {
-	allowed := s.config.AllowHost[Allowance{vc, c.Namespace}] || s.config.AllowHost[Allowance{Namespace: c.Namespace}]
-	if !allowed || s.twin(vc, c.Ref) != nil {
-		return node{}, false
-	}
-	if !s.watches(c.Namespace) {
-		// Only the next plugins know, so example.org is not guessed to be the pod of a Service org.
-		n := node{kind: unwatched, name: d.serviceName(c.pod, c.Ref), domain: d, reason: ReasonAllowHost}
-		return n, c.reason != ReasonOwnPod
-	}
-	if s.index.Unread(c.Namespace) {
-		return node{kind: unsynced, domain: d, reason: ReasonUnsynced}, c.reason != ReasonOwnPod
-	}
-	if service := s.service(c.Ref); s.exists(service, c.pod) {
-		return serviceNode(service, c.pod, d, ReasonAllowHost), true
-	}
-	return node{}, false
-}
-
-// danglingNode names the twin that the target would have. A client may ask for that name by itself,
-// so it is left out if it would lead to anything but that twin.
-func (s hostSide) danglingNode(vc vcluster.ID, t *target, d *domain) node {
-	if t.count == 0 || t.candidates[0].hostName {
-		return unnamedNode(d, ReasonMissing)
-	}
-	c := t.candidates[0]
-	host := vc.HostService(c.Ref)
-	holder := s.service(host)
-	if holder == nil {
-		holder = s.exposedTwin(host)
-	}
-	if holder != nil && holder != s.twin(vc, c.Ref) {
-		return unnamedNode(d, ReasonMissing)
-	}
-	return node{kind: missing, name: d.serviceName(c.pod, host), domain: d, reason: ReasonMissing}
-}
-
 // ForeignAliases yields each twin alias whose target, resolved on the host as it is written,
 // leads through expose to another vCluster. With it comes the Service that it leads to.
 func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
@@ -127,7 +112,8 @@ func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
 			if !alias.IsAlias() || alias.Origin == nil {
 				continue
 			}
-			n := r.locateOnSearchPath(alias)
+			var n node
+			r.locateOnSearchPath(&n, alias)
 			foreign := n.kind == exposed && r.twinByHostName(alias.Origin.VCluster, n.service.Ref) == nil
 			if foreign && !yield(alias, n.service) {
 				return
@@ -137,13 +123,13 @@ func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
 }
 
 // locateOnSearchPath reads a target as a host pod in some other namespace would.
-func (r *Resolver) locateOnSearchPath(alias *index.Service) node {
+func (r *Resolver) locateOnSearchPath(n *node, alias *index.Service) {
 	if !alias.Absolute {
 		for _, suffix := range [...]string{r.hostDomain.svc, r.hostDomain.name} {
-			if n := r.locate(prefix(strings.TrimSuffix(alias.Target, "."), suffix)); n.kind == exposed {
-				return n
+			if r.locate(n, prefix(strings.TrimSuffix(alias.Target, "."), suffix)); n.kind == exposed {
+				return
 			}
 		}
 	}
-	return r.locate(alias.Target)
+	r.locate(n, alias.Target)
 }

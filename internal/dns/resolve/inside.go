@@ -1,89 +1,97 @@
 package resolve
 
 import (
+	"slices"
+
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// insideSide reads host names and map rules as well as virtual names, and writes virtual names.
-type insideSide struct{ *Resolver }
+// Inside a vCluster, host names and map rules are read as well as virtual names, and virtual
+// names are written. Each find function moves n to a candidate if it reports true.
 
-func (s insideSide) synthesizesIn(namespace string, d *domain) bool {
-	return d.host && namespace != "" && namespace == s.config.Inside.Namespace
-}
-
-func (s insideSide) synthesize(n node, ref kubename.Ref) node {
-	if service := s.index.ByHostLabel(ref.Name); service != nil {
-		n.kind, n.service, n.synthesized, n.byHostName, n.reason = inService, service, true, true, ReasonHostName
-	}
-	return n
-}
-
-func (s insideSide) origin(alias *index.Service) (vcluster.Origin, bool) {
-	return vcluster.Origin{VCluster: s.config.Inside, Virtual: alias.Ref}, true
-}
-
-func (s insideSide) findInVCluster(vc vcluster.ID, c candidate, d *domain) (node, bool) {
+func (r *Resolver) findVirtual(n *node, t *target, c *candidate) bool {
 	var service *index.Service
 	if !c.hostName {
-		service = s.service(c.Ref)
-	} else if c.Namespace == vc.Namespace {
-		service = s.index.ByHostLabel(c.Name)
+		service = r.service(c.Ref)
+	} else if c.Namespace == r.config.Inside.Namespace {
+		service = r.index.ByHostLabel(c.Name)
 	}
-	exists := s.exists(service, c.pod)
+	exists := r.exists(service, c.pod)
 
 	// A rule that covers far more than this Service does not make every guess at a short target true.
-	if n, ok := s.mappedCandidate(c, d); ok {
-		return n, exists || c.pod == "" && countLabels(n.subdomain) <= 1
+	if r.findMapped(n, t, c) {
+		return exists || c.pod == "" && countLabels(n.subdomain) <= 1
 	}
 	if !exists {
-		return node{}, false
+		return false
 	}
-	n := node{kind: inService, name: c.written, domain: d, service: service, subdomain: c.pod, reason: c.reason}
-	if n.name == "" {
-		n.name = d.serviceName(c.pod, service.Ref)
+	if c.spelled {
+		*n = node{kind: inService, name: t.name, domain: t.zone, service: service, subdomain: c.pod, reason: c.reason}
+	} else {
+		n.setService(service, c.pod, t.zone, c.reason)
 	}
-	if c.hostName && s.maps.covers(n.name) {
-		s.showHostName(&n)
+	if c.hostName && r.maps.covers(n.name) {
+		r.showHostName(n)
 	}
-	return n, true
+	return true
 }
 
-// findOnHost takes a pod under a mapped Service on trust, since only the host knows of it.
-func (s insideSide) findOnHost(_ vcluster.ID, c candidate, d *domain) (node, bool) {
-	n, ok := s.mappedCandidate(c, d)
+// findMappedPod takes a pod of a mapped Service on trust, since only the host knows of it.
+func (r *Resolver) findMappedPod(n *node, t *target, c *candidate) bool {
 	// In a mapped namespace, example.org must not become the pod example of a Service org.
 	labels := 2
 	if c.reason == ReasonOwnPod {
 		labels = 1
 	}
-	return n, ok && c.pod != "" && countLabels(n.subdomain) <= labels
+	return c.pod != "" && r.findMapped(n, t, c) && countLabels(n.subdomain) <= labels
 }
 
-func (s insideSide) mappedCandidate(c candidate, d *domain) (node, bool) {
-	if s.maps.empty() {
-		return node{}, false
+func (r *Resolver) findMapped(n *node, t *target, c *candidate) bool {
+	if r.maps.empty() {
+		return false
 	}
+	d := t.zone
 	if c.hostName {
-		d = s.hostDomain
+		d = r.hostDomain
 	}
 	name := d.serviceName(c.pod, c.Ref)
-	rule, subdomain := s.maps.match(name)
-	return mappedNode(name, d, rule, subdomain), rule != nil
+	rule, subdomain := r.maps.match(name)
+	if rule != nil {
+		n.setMapped(name, d, rule, subdomain)
+	}
+	return rule != nil
 }
 
-func (s insideSide) danglingNode(_ vcluster.ID, t *target, d *domain) node {
+// searchNextPlugins moves n from an outside name to what a pod's search path would make of it,
+// if fallthrough lets the next plugins answer that.
+func (r *Resolver) searchNextPlugins(n *node, t *target) {
+	i := slices.IndexFunc(t.candidates[:t.count], func(c candidate) bool { return c.reason != ReasonOwnPod })
+	if i < 0 {
+		return
+	}
+	zone := t.zone
+	if !r.config.fallsThrough(zone.svc) {
+		zone = r.fallingThrough
+	}
+	if zone == nil {
+		return
+	}
+	if name := zone.serviceName(t.candidates[i].pod, t.candidates[i].Ref); fitsMessage(name) {
+		*n = node{kind: searched, name: name, domain: zone, reason: ReasonSearch}
+	}
+}
+
+// nameAbsentVirtual moves n to the name that an internal target would have.
+func (r *Resolver) nameAbsentVirtual(n *node, t *target) {
 	name := t.name
-	if t.count > 0 && !t.candidates[0].hostName {
-		name = d.serviceName(t.candidates[0].pod, t.candidates[0].Ref)
+	if c := &t.candidates[0]; t.count > 0 && !c.hostName {
+		name = t.zone.serviceName(c.pod, c.Ref)
 	}
-	n := s.locate(name)
-	// The name is a pod that is not there, or reads as a port and a protocol: neither is a target.
-	if n.kind == inService {
-		return node{kind: missing, name: name, domain: n.domain, reason: ReasonMissing}
+	// A pod that is not there is no target. A port and a protocol are, as they are to stock.
+	if r.locate(n, name); n.kind == inService && countLabels(n.subdomain) != 2 {
+		*n = node{kind: missing, name: name, domain: n.domain, reason: ReasonMissing}
 	}
-	return n
 }
 
 // showHostName rewrites a Service's node with its host name, unless that means something else.
@@ -91,8 +99,8 @@ func (r *Resolver) showHostName(n *node) bool {
 	if n.service.HostLabel == "" {
 		return false
 	}
-	host := kubename.Ref{Namespace: r.config.Inside.Namespace, Name: n.service.HostLabel}
-	shown := r.locate(r.hostDomain.serviceName(n.subdomain, host))
+	var shown node
+	r.locate(&shown, r.hostDomain.serviceName(n.subdomain, kubename.Ref{Namespace: r.config.Inside.Namespace, Name: n.service.HostLabel}))
 	if !shown.byHostName || shown.service.Ref != n.service.Ref {
 		return false
 	}

@@ -155,28 +155,9 @@ func (r *Resolver) mappedHostname(n *node) string {
 		return prefix(n.subdomain, target)
 	}
 	// Only a Service has pods. A search path puts all sorts of names here, which must not go outside.
-	if kind := r.locate(target).kind; countLabels(n.subdomain) == 1 && (kind == inService || kind == mapped) {
+	var end node
+	if r.locate(&end, target); countLabels(n.subdomain) == 1 && (end.kind == inService || end.kind == mapped) {
 		return prefix(n.subdomain, target)
 	}
 	return ""
-}
-
-func (w *walk) finishMapped() {
-	switch rule := w.node.rule; {
-	case rule.NeedsHostDNS():
-		w.askHost()
-	case rule.wildcard || w.node.subdomain == "":
-		w.finishWithAddrs(rule.ToAddrs)
-	default:
-		w.denyMapped()
-	}
-}
-
-// denyMapped ends at a mapped name that does not exist. No other plugin has a say in it.
-func (w *walk) denyMapped() {
-	if len(w.answer.Records) == 0 {
-		w.deny(NoName)
-	} else {
-		w.deny(Dangling)
-	}
 }

@@ -84,11 +84,11 @@ func TestTheHostsReplyComesBackUnderTheNameThatWasAsked(t *testing.T) {
 			reply.Answer = append(reply.Answer, record)
 		}
 		name, qtype, want := readRow(row.row)
-		pending := r.Resolve(name, qtype)
-		if pending.Outcome != resolve.AskHost {
+		pending := ask(r, name, qtype).lookup
+		if pending == nil || pending.Via != resolve.ViaHostDNS {
 			t.Fatalf("%s is not asked of the host", name)
 		}
-		if got := describe(t, name, r.CompleteFromHost(pending, reply)); got != want {
+		if got := describe(t, name, resultOf(pending.Complete(reply))); got != want {
 			t.Errorf("%s: got %s", row.row, got)
 		}
 	}

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // node is what a name in a chain turned out to be.
@@ -31,6 +32,7 @@ const (
 	missing                   // a Service's name, but there is none
 	mapped                    // the source of a map rule
 	exposed                   // on the host, the virtual name of service
+	searched                  // a short target under svc, which the next plugins may know
 	inZone                    // in a zone, but not a Service's name
 	unwatched                 // in a namespace that the index does not hold
 	unsynced                  // in an index that is not complete yet
@@ -54,73 +56,92 @@ const (
 	ReasonMissing      Reason = "no such Service or pod"
 	ReasonAddress      Reason = "the target is an IP address, not a name"
 	ReasonTooLong      Reason = "the target is too long for a DNS name"
+	ReasonSearch       Reason = "a name on a pod's search path, by fallthrough"
 	ReasonOutside      Reason = "an outside name"
 	ReasonZone         Reason = "a name of the zone itself"
 	ReasonUnwatched    Reason = "in a namespace that is not watched"
 	ReasonUnsynced     Reason = "the cluster has not been read yet"
 )
 
-// locate reads a name as a question means it.
-func (r *Resolver) locate(name string) node {
+// locate moves n to a name, read as a question means it.
+func (r *Resolver) locate(n *node, name string) {
 	d, labels := r.domains.closest(name)
 	if rule, subdomain := r.maps.match(name); rule != nil {
-		return mappedNode(name, d, rule, subdomain)
+		n.setMapped(name, d, rule, subdomain)
+		return
 	}
-	return r.locateUnmapped(name, d, labels)
+	r.locateUnmapped(n, name, d, labels)
 }
 
-func (r *Resolver) locateUnmapped(name string, d *domain, labels string) node {
-	n := node{kind: outside, name: name, domain: d, reason: ReasonOutside}
+func (r *Resolver) locateUnmapped(n *node, name string, d *domain, labels string) {
+	*n = node{kind: outside, name: name, domain: d, reason: ReasonOutside}
 	if d == nil {
-		return n
+		return
 	}
 	parts := splitClusterName(labels)
 	namespaced := !d.reverse && parts.Namespace != "" && (parts.kind == "svc" || parts.kind == "pod")
 	switch {
-	case !d.zone && (parts.Name == "" || !r.side.synthesizesIn(parts.Namespace, d)):
-		return n
+	case !d.zone && (parts.Name == "" || !r.synthesizesIn(parts.Namespace, d)):
 	case namespaced && !r.watches(parts.Namespace):
 		n.kind, n.reason = unwatched, ReasonUnwatched
-		return n
-	case !r.index.Synced() || namespaced && len(r.watched) > 0 && r.index.Unread(parts.Namespace):
+	case !r.index.Synced() || namespaced && r.unread(parts.Namespace):
 		n.kind, n.reason = unsynced, ReasonUnsynced
-		return n
 	case !namespaced || parts.kind == "pod" || parts.Name == "":
 		n.kind, n.subdomain, n.reason = inZone, labels, ReasonZone
-		return n
+	default:
+		n.subdomain = parts.subdomain
+		r.locateService(n, parts.Ref)
 	}
+}
 
-	n.subdomain = parts.subdomain
-	if n.service = r.service(parts.Ref); n.service != nil {
-		if d.zone {
+// locateService completes a node whose name has the form of a Service's.
+func (r *Resolver) locateService(n *node, ref kubename.Ref) {
+	if n.domain.zone {
+		if n.service = r.service(ref); n.service != nil {
 			n.kind, n.reason = inService, ReasonService
-			return n
+			return
 		}
-		n.service = nil
-	}
-	if d.zone {
 		n.kind, n.reason = missing, ReasonMissing
 	}
-	if r.side.synthesizesIn(parts.Namespace, d) {
-		return r.side.synthesize(n, parts.Ref)
+	switch {
+	case !r.synthesizesIn(ref.Namespace, n.domain):
+	case r.onHost:
+		if twin := r.exposedTwin(ref); twin != nil && n.subdomain == "" {
+			n.kind, n.service, n.synthesized, n.reason = exposed, twin, true, ReasonExpose
+		}
+	default:
+		if service := r.index.ByHostLabel(ref.Name); service != nil {
+			n.kind, n.service, n.synthesized, n.byHostName, n.reason = inService, service, true, true, ReasonHostName
+		}
 	}
-	return n
+}
+
+// synthesizesIn reports whether a namespace has names besides the index's Services: exposed
+// virtual names on the host, and host names inside.
+func (r *Resolver) synthesizesIn(namespace string, d *domain) bool {
+	if r.onHost {
+		_, ok := r.config.Expose[namespace]
+		return ok
+	}
+	return d.host && namespace != "" && namespace == r.config.Inside.Namespace
 }
 
 func (r *Resolver) watches(namespace string) bool {
 	return len(r.watched) == 0 || r.watched[namespace]
 }
 
-func mappedNode(name string, d *domain, rule *mapping, subdomain string) node {
-	return node{kind: mapped, synthesized: true, name: name, domain: d, rule: rule, subdomain: subdomain, reason: ReasonMap}
+func (r *Resolver) unread(namespace string) bool {
+	return len(r.watched) > 0 && r.index.Unread(namespace)
 }
 
-// serviceNode writes a Service, or a pod under it, by the name that it has in the index.
-func serviceNode(service *index.Service, pod string, d *domain, reason Reason) node {
-	return node{kind: inService, name: d.serviceName(pod, service.Ref), domain: d, service: service, subdomain: pod, reason: reason}
+func (n *node) setMapped(name string, d *domain, rule *mapping, subdomain string) {
+	*n = node{kind: mapped, synthesized: true, name: name, domain: d, rule: rule, subdomain: subdomain, reason: ReasonMap}
 }
 
-// unnamedNode is a target that a reply cannot name.
-func unnamedNode(d *domain, reason Reason) node {
-	return node{kind: missing, domain: d, reason: reason}
+// setService writes a Service, or a pod of it, by the name that it has in the index.
+func (n *node) setService(service *index.Service, pod string, d *domain, reason Reason) {
+	*n = node{kind: inService, name: d.serviceName(pod, service.Ref), domain: d, service: service, subdomain: pod, reason: reason}
 }
+
+// setUnnamed moves to a target that a reply cannot name.
+func (n *node) setUnnamed(reason Reason) { *n = node{kind: missing, domain: n.domain, reason: reason} }

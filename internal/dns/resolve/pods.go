@@ -1,19 +1,49 @@
 package resolve
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// endpointLabel is the first label of an endpoint's name: its hostname, or its dashed address.
-func endpointLabel(e index.Endpoint) string {
-	if e.Hostname != "" {
-		return e.Hostname
+// endpointLabel is the first label of an endpoint's name: its hostname, or else its dashed
+// address. It becomes text only for the endpoints that a reply has room for.
+type endpointLabel struct {
+	hostname string
+	addr     netip.Addr
+}
+
+func labelOf(e index.Endpoint) endpointLabel {
+	if e.Hostname == "" {
+		return endpointLabel{addr: e.Addr}
 	}
-	return dashed(e.Addr)
+	if addr := spelledAddr(e.Hostname); addr.IsValid() {
+		return endpointLabel{addr: addr}
+	}
+	return endpointLabel{hostname: e.Hostname}
+}
+
+func (l endpointLabel) String() string {
+	if l.addr.IsValid() {
+		return dashed(l.addr)
+	}
+	return l.hostname
+}
+
+func (l endpointLabel) compare(o endpointLabel) int {
+	return cmp.Or(strings.Compare(l.hostname, o.hostname), l.addr.Compare(o.addr))
+}
+
+// spelledAddr returns the address that dashed writes as label, or the zero Addr.
+func spelledAddr(label string) netip.Addr {
+	if addr := undash(label); addr.IsValid() && dashed(addr) == label {
+		return addr
+	}
+	return netip.Addr{}
 }
 
 func dashed(addr netip.Addr) string {
@@ -53,16 +83,20 @@ type podSelector struct {
 	pod   index.PodID
 }
 
-func (p *podSelector) picks(e index.Endpoint) bool {
+func (p *podSelector) endpoints(slice *index.Slice) index.Selection {
 	switch {
-	case p.pod != 0:
-		return e.Pod == p.pod
 	case p.label == "":
-		return true
-	case e.Hostname != "":
-		return e.Hostname == p.label
+		return slice.All()
+	case p.pod != 0:
+		return slice.OfPod(p.pod)
 	}
-	return e.Addr == p.addr
+	if p.addr.IsValid() {
+		// Only an endpoint that has no hostname goes by its address.
+		if found := slice.WithAddr(p.addr); found.Len() > 0 && found.At(0).Hostname == "" {
+			return found.First()
+		}
+	}
+	return slice.WithHostname(p.label)
 }
 
 // selectPod finds the endpoints of a Service that a label names, and reports whether there are any.
@@ -70,18 +104,18 @@ func (r *Resolver) selectPod(service *index.Service, label string) (podSelector,
 	if service.IsAlias() {
 		return podSelector{}, false
 	}
-	selector := podSelector{label: label}
-	if addr := undash(label); addr.IsValid() && dashed(addr) == label {
-		selector.addr = addr
-	}
-	found := r.picksAny(service, &selector)
+	selector := podSelector{label: label, addr: spelledAddr(label)}
+	found := r.selectsAny(service, &selector)
 	if found || service.Origin == nil || !service.IsHeadless() {
 		return selector, found
 	}
 	// A twin's slices have no hostnames, but a StatefulSet's pod has its hostname as its name.
-	virtual := kubename.Ref{Namespace: service.Origin.Virtual.Namespace, Name: label}
-	selector = podSelector{pod: index.IdentifyPod(service.Origin.VCluster.ObjectName(virtual))}
-	return selector, r.picksAny(service, &selector)
+	pod := label
+	if !service.Mapped {
+		pod = service.Origin.VCluster.ObjectName(kubename.Ref{Namespace: service.Origin.Virtual.Namespace, Name: label})
+	}
+	selector.pod = index.IdentifyPod(pod)
+	return selector, r.selectsAny(service, &selector)
 }
 
 func (r *Resolver) hasPod(service *index.Service, label string) bool {
@@ -89,15 +123,8 @@ func (r *Resolver) hasPod(service *index.Service, label string) bool {
 	return ok
 }
 
-func (r *Resolver) picksAny(service *index.Service, selector *podSelector) bool {
-	for _, slice := range r.index.Slices(service.Ref) {
-		for i := range slice.Len() {
-			if selector.picks(slice.At(i)) {
-				return true
-			}
-		}
-	}
-	return false
+func (r *Resolver) selectsAny(service *index.Service, selector *podSelector) bool {
+	return slices.ContainsFunc(r.index.Slices(service.Ref), func(slice *index.Slice) bool { return selector.endpoints(slice).Len() > 0 })
 }
 
 // isVirtualPod reports whether the walk is at a twin's pod by a name that stock does not know.

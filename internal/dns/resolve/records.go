@@ -57,9 +57,9 @@ func (r *Resolver) addressRecord(name string, addr netip.Addr) dns.RR {
 	return new(recordAAAA).fill(r.header(name, dns.TypeAAAA), addr)
 }
 
-// finishWithAddrs ends at a name that exists and has nothing but these addresses.
+// appendAddrs is for a name that exists and has nothing but these addresses.
 // It allocates all their records at once, since a headless Service may have thousands.
-func (w *walk) finishWithAddrs(addrs []netip.Addr) {
+func (w *walk) appendAddrs(addrs []netip.Addr) Outcome {
 	asked := func(addr netip.Addr) bool {
 		return w.qtype == dns.TypeA && addr.Is4() || w.qtype == dns.TypeAAAA && addr.Is6()
 	}
@@ -70,8 +70,7 @@ func (w *walk) finishWithAddrs(addrs []netip.Addr) {
 		}
 	}
 	if count == 0 {
-		w.deny(NoData)
-		return
+		return NoData
 	}
 
 	var v4 []recordA
@@ -91,12 +90,8 @@ func (w *walk) finishWithAddrs(addrs []netip.Addr) {
 			records, v6 = append(records, v6[0].fill(header, addr)), v6[1:]
 		}
 	}
-	w.answer.Outcome, w.answer.Records = Found, records
-}
-
-// deny ends an answer that has no record of the type that was asked.
-func (w *walk) deny(outcome Outcome) {
-	w.answer.Outcome, w.answer.Authority = outcome, w.soa()
+	w.answer.Records = records
+	return Found
 }
 
 // soa returns the SOA of the zone that the walk is in. A mapped name in no zone is its own.

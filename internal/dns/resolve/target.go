@@ -15,42 +15,77 @@ type candidate struct {
 	pod string
 	// hostName says that Ref is the name of a host Service, and not of a virtual one.
 	hostName bool
-	reason   Reason
-	// written is the full name as the target spells it, if it does. It saves composing it again.
-	written string
+	// spelled says that the target is this very name in full, which saves composing it again.
+	spelled bool
+	reason  Reason
 }
 
 // target is an alias's externalName, read as a pod in the alias's namespace would read it.
 type target struct {
 	name       string
+	alias      vcluster.Origin
 	candidates [3]candidate
 	count      int
-	// domain is the one that the target ends in, if any.
-	domain *domain
+	// domain is the one that the target ends in, if any, and zone the one to write names in.
+	domain, zone *domain
 	// internal says that the target dangles if no candidate exists. Otherwise it is an outside name.
 	internal bool
 }
 
-func (t *target) add(c candidate) {
-	// Host names are read under the host's domain only, and virtual names under a virtual one.
-	if d := t.domain; d == nil || c.hostName && d.host || !c.hostName && d.virtual {
-		t.candidates[t.count] = c
-		t.count++
+// readTarget moves n from the alias of a vCluster to the first candidate of its target that exists.
+func (r *Resolver) readTarget(n *node, alias *index.Service) {
+	if !fitsMessage(alias.Target) {
+		n.setUnnamed(ReasonTooLong)
+		return
+	}
+	t := target{name: alias.Target, alias: vcluster.Origin{VCluster: r.config.Inside, Virtual: alias.Ref}}
+	if r.onHost {
+		t.alias = *alias.Origin
+	}
+	t.parse(alias.Absolute, r.domains)
+	t.zone = r.zoneFor(t.domain, n.domain)
+	for i := range t.count {
+		if r.onHost && r.findTwin(n, &t, &t.candidates[i]) || !r.onHost && r.findVirtual(n, &t, &t.candidates[i]) {
+			return
+		}
+	}
+	r.readAbsentTarget(n, &t)
+}
+
+// readAbsentTarget is for a target that names nothing in the vCluster.
+func (r *Resolver) readAbsentTarget(n *node, t *target) {
+	for i := range t.count {
+		if r.onHost && r.findAllowed(n, t, &t.candidates[i]) || !r.onHost && r.findMappedPod(n, t, &t.candidates[i]) {
+			return
+		}
+	}
+	switch {
+	case !t.internal:
+		if r.locate(n, t.name); !r.onHost && n.kind == outside {
+			r.searchNextPlugins(n, t)
+		}
+	case r.onHost:
+		r.nameAbsentTwin(n, t)
+	default:
+		r.nameAbsentVirtual(n, t)
+	}
+	if !fitsMessage(n.name) {
+		n.setUnnamed(ReasonTooLong)
 	}
 }
 
-// read fills in t for an alias in the namespace own.
-func (t *target) read(alias *index.Service, own string, known domains) {
-	t.name = alias.Target
-	labels, written := strings.TrimSuffix(t.name, "."), ""
+// parse fills in the candidates, the likeliest first.
+func (t *target) parse(absolute bool, known domains) {
+	labels := strings.TrimSuffix(t.name, ".")
 	for _, d := range known {
 		if before, ok := cutDomain(t.name, d.svc); ok && before != "" && !d.reverse {
-			labels, written, t.domain, t.internal = before, t.name, d, true
+			labels, t.domain, t.internal = before, d, true
 			break
 		}
 	}
-	if t.domain == nil {
-		if alias.Absolute {
+	spelled := t.domain != nil
+	if !spelled {
+		if absolute {
 			return
 		}
 		if before, ok := strings.CutSuffix(labels, ".svc"); ok && strings.Count(before, ".") < 3 {
@@ -60,57 +95,48 @@ func (t *target) read(alias *index.Service, own string, known domains) {
 
 	labels, last := cutLast(labels)
 	first, middle := cutLast(labels)
-	ref := kubename.Ref{Namespace: last, Name: middle}
-	ownPod := candidate{Ref: kubename.Ref{Namespace: own, Name: last}, pod: middle, reason: ReasonOwnPod}
+	own := t.alias.Virtual.Namespace
 	switch {
 	case middle == "":
-		t.internal = true
-		t.add(candidate{Ref: ownPod.Ref, reason: ReasonOwnNamespace})
+		t.add("", last, own, ReasonOwnNamespace, false)
 	case first == "" && t.internal:
-		t.add(candidate{Ref: ref, reason: ReasonService, written: written})
-		t.add(candidate{Ref: ref, hostName: true, reason: ReasonHostName})
-		t.add(ownPod)
+		t.add("", middle, last, ReasonService, spelled)
+		t.add("", middle, last, ReasonHostName, false)
+		t.add(middle, last, own, ReasonOwnPod, false)
 	case first == "":
-		t.add(ownPod)
-		t.add(candidate{Ref: ref, reason: ReasonService})
+		t.add(middle, last, own, ReasonOwnPod, false)
+		t.add("", middle, last, ReasonService, false)
 	case !strings.Contains(first, "."):
-		t.add(candidate{Ref: ref, pod: first, reason: ReasonPod, written: written})
+		t.add(first, middle, last, ReasonPod, spelled)
 		if t.internal {
-			t.add(candidate{Ref: ref, pod: first, hostName: true, reason: ReasonHostName})
+			t.add(first, middle, last, ReasonHostName, false)
 		}
 	}
 }
 
-// resolveTarget finds where the alias of a vCluster leads: to the first candidate that exists.
-func (r *Resolver) resolveTarget(alias *index.Service, origin vcluster.Origin, from *domain) node {
-	if !fitsMessage(alias.Target) {
-		return unnamedNode(from, ReasonTooLong)
+func (t *target) add(pod, name, namespace string, reason Reason, spelled bool) {
+	ref, hostName := kubename.Ref{Namespace: namespace, Name: name}, reason == ReasonHostName
+	// The alias files with the target files means an outside name, not itself.
+	if !t.internal && pod == "" && ref == t.alias.Virtual {
+		return
 	}
-	var t target
-	t.read(alias, origin.Virtual.Namespace, r.domains)
-	d := r.zoneFor(t.domain, from)
-	for _, c := range t.candidates[:t.count] {
-		if n, ok := r.side.findInVCluster(origin.VCluster, c, d); ok {
-			return n
-		}
+	// Host names are read under the host's domain only, and virtual names under a virtual one.
+	if d := t.domain; d == nil || hostName && d.host || !hostName && d.virtual {
+		t.candidates[t.count] = candidate{Ref: ref, pod: pod, hostName: hostName, spelled: spelled, reason: reason}
+		t.count++
 	}
-	return r.resolveAbsent(origin.VCluster, t, d)
 }
 
-func (r *Resolver) resolveAbsent(vc vcluster.ID, t target, d *domain) node {
-	for _, c := range t.candidates[:t.count] {
-		if n, ok := r.side.findOnHost(vc, c, d); ok {
-			return n
-		}
+// locateTarget moves n to a target that is a full name as it stands.
+func (r *Resolver) locateTarget(n *node, name string) {
+	switch {
+	case name == "":
+		n.setUnnamed(ReasonMissing)
+	case !fitsMessage(name):
+		n.setUnnamed(ReasonTooLong)
+	default:
+		r.locate(n, name)
 	}
-	if !t.internal {
-		return r.locate(t.name)
-	}
-	n := r.side.danglingNode(vc, &t, d)
-	if !fitsMessage(n.name) {
-		return unnamedNode(d, ReasonTooLong)
-	}
-	return n
 }
 
 // zoneFor picks the zone to write a name in: the one it was spelled with, else the one in use.

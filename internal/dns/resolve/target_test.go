@@ -25,7 +25,10 @@ func TestReadingATarget(t *testing.T) {
 		{"web.svc", "found web.own~ 10.0.0.1", ownWeb},
 		{"web~", "found web.own~ 10.0.0.1", ownWeb},
 		{"web~.", "found web.own~ 10.0.0.1", ownWeb},
-		{"gone", "dangling gone.own~", "dangling gone-x-own-x-v.h~"},
+		{"gone", "outside gone. ?gone.", ""},
+		{"link", "outside link. ?link.", ""},
+		{"link.own", "outside link.own. ?link.own.", ""},
+		{"link.svc", "loop", ""},
 		{"gone.svc", "dangling gone.own~", "dangling gone-x-own-x-v.h~"},
 
 		{"web.n", "found web.n~ 10.0.0.2", nWeb},
@@ -44,7 +47,7 @@ func TestReadingATarget(t *testing.T) {
 		{"db-0.db.n", "found db-0.db.n~ 10.1.0.3", "found db-0.db-x-n-x-v.h~ 10.1.0.3"},
 		{"db-0.db-x-n-x-v.h~", "found db-0.db.n~ 10.1.0.3", "found db-0.db-x-n-x-v.h~ 10.1.0.3"},
 		{"db-9.db.n~", "dangling db-9.db.n~", "dangling db-9.db-x-n-x-v.h~"},
-		{"http.tcp.web.n~", "dangling http.tcp.web.n~", "dangling"},
+		{"http.tcp.web.n~", "found http.tcp.web.n~ 10.0.0.2", "dangling"},
 
 		{"example.org", "outside example.org. ?example.org.", ""},
 		{"db-9.db.n", "outside db-9.db.n. ?db-9.db.n.", ""},
@@ -55,6 +58,7 @@ func TestReadingATarget(t *testing.T) {
 		{"web.n.svc.", "outside web.n.svc. ?web.n.svc.", ""},
 		{"1-2-3-4.n.pod.cluster.local", "outside 1-2-3-4.n.pod.cluster.local. ?1-2-3-4.n.pod.cluster.local.", ""},
 		{"192.0.2.7", "dangling", ""},
+		{"192.0.2.7.", "outside 192.0.2.7. ?192.0.2.7.", ""},
 		{long + ".example", "dangling", ""},
 
 		// What is not this vCluster's is out of reach, and a name that another holds is not written.
@@ -112,7 +116,7 @@ func TestOtherDomains(t *testing.T) {
 }
 
 func TestInside(t *testing.T) {
-	w := newWorld(append(someServices(), "h/web-x-own-x-v 10.0.0.9", "own/link -> web.n", "own/broken -> gone")...)
+	w := newWorld(append(someServices(), "h/web-x-own-x-v 10.0.0.9", "own/link -> web.n", "own/broken -> gone.svc")...)
 	check(t, w.resolver(t, "inside h/v"),
 		"LINK.Own~ A => found web.n~ 10.0.0.2",
 		"link.own~ AAAA => nodata web.n~",

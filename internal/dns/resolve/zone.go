@@ -1,11 +1,15 @@
 package resolve
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 const (
@@ -13,35 +17,32 @@ const (
 	schemaVersionTTL = 28800
 )
 
-// finishInZone answers the names of a zone that are not a Service's. Whether one of them exists
+// appendZone answers the names of a zone that are not a Service's. Whether one of them exists
 // can depend on the type that is asked. That is how stock has it, and we replace stock.
-func (w *walk) finishInZone() {
+func (w *walk) appendZone() Outcome {
 	labels := w.node.subdomain
 	parts := splitClusterName(labels)
 	switch {
 	case labels == "" && w.qtype == dns.TypeSOA:
-		w.answer.Outcome, w.answer.Records = Found, w.soa()
+		w.answer.Records = w.soa()
+		return Found
 	case labels == "" && w.qtype == dns.TypeNS:
-		w.finishWithNS()
+		return w.appendNS()
 	case labels == "dns-version" && w.qtype == dns.TypeTXT:
 		header := w.header(w.owner, dns.TypeTXT)
 		header.Ttl = schemaVersionTTL
-		w.answer.Outcome, w.answer.Records = Found, []dns.RR{&dns.TXT{Hdr: header, Txt: []string{schemaVersion}}}
+		w.answer.Records = []dns.RR{&dns.TXT{Hdr: header, Txt: []string{schemaVersion}}}
+		return Found
 	case labels == "ns.dns" && w.qtype != dns.TypeTXT && w.qtype != dns.TypePTR:
-		var addrs []netip.Addr
-		for _, server := range w.nameServers(w.node.domain) {
-			addrs = append(addrs, server.addr)
-		}
-		w.finishWithAddrs(addrs)
+		return w.appendNameServerAddrs()
 	case w.qtype == dns.TypePTR && IsReverse(w.node.name) && labels != "":
-		w.finishWithPTR()
+		return w.appendPTRs()
 	case parts.kind == "pod" && parts.Name != "" && !w.node.domain.reverse:
-		w.finishAtPodAddress(parts)
+		return w.appendPodAddress(parts)
 	case w.qtype != dns.TypeTXT && w.isEmptyNonTerminal(parts):
-		w.deny(NoData)
-	default:
-		w.finishMissing()
+		return NoData
 	}
+	return NoName
 }
 
 func (w *walk) isEmptyNonTerminal(parts clusterName) bool {
@@ -54,47 +55,69 @@ func (w *walk) isEmptyNonTerminal(parts clusterName) bool {
 		return w.config.InsecurePods && w.index.HasNamespace(parts.Namespace)
 	}
 	return parts.kind == "svc" &&
-		(w.index.HasNamespace(parts.Namespace) || w.side.synthesizesIn(parts.Namespace, w.node.domain) || w.maps.namespaces[parts.Namespace])
+		(w.index.HasNamespace(parts.Namespace) || w.synthesizesIn(parts.Namespace, w.node.domain) || w.maps.namespaces[parts.Namespace])
 }
 
-// finishAtPodAddress answers <dashed address>.<namespace>.pod, whether or not there is such a pod.
-func (w *walk) finishAtPodAddress(parts clusterName) {
+// appendPodAddress answers <dashed address>.<namespace>.pod, whether or not there is such a pod.
+func (w *walk) appendPodAddress(parts clusterName) Outcome {
 	addr := undash(parts.Name)
 	switch {
 	case !w.config.InsecurePods || !addr.IsValid() || countLabels(parts.subdomain) > 2 || !w.index.HasNamespace(parts.Namespace):
-		w.finishMissing()
+		return NoName
 	case w.qtype == dns.TypeSRV:
 		target := prefix(parts.Name+"."+parts.Namespace+".pod", w.node.domain.name)
-		w.answer.Outcome = Found
-		w.answer.Records = []dns.RR{&dns.SRV{Hdr: w.header(w.owner, dns.TypeSRV), Weight: srvWeight(1), Target: target}}
+		w.appendSRVs([]backend{{}}, target, 1)
 		w.answer.Additional = []dns.RR{w.addressRecord(target, addr)}
-	default:
-		w.finishWithAddrs([]netip.Addr{addr})
+		return Found
 	}
+	return w.appendAddrs([]netip.Addr{addr})
 }
 
-func (w *walk) finishWithPTR() {
-	addr := reverseAddr(w.node.name)
-	var names []string
-	if service := w.index.ServiceAt(addr); service != nil {
-		names = append(names, w.primary.serviceName("", service.Ref))
-	} else {
-		for service, endpoint := range w.index.EndpointsAt(addr) {
-			names = append(names, w.primary.serviceName(endpointLabel(endpoint), service))
+// namedAddr is an address, and the Service or the endpoint that it belongs to.
+type namedAddr struct {
+	service kubename.Ref
+	label   endpointLabel
+	addr    netip.Addr
+}
+
+func (a namedAddr) compare(b namedAddr) int {
+	return cmp.Or(a.label.compare(b.label), strings.Compare(a.service.Name, b.service.Name),
+		strings.Compare(a.service.Namespace, b.service.Namespace), a.addr.Compare(b.addr))
+}
+
+// addEndpoints offers each of a Service's endpoints, and reports whether more are wanted.
+func addEndpoints(names *sample[namedAddr], service kubename.Ref, found index.Selection) bool {
+	start := randomBelow(found.Len())
+	for i := range found.Len() {
+		if e := found.At((start + i) % found.Len()); !names.add(namedAddr{service, labelOf(e), e.Addr}) {
+			return false
 		}
 	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		w.answer.Records = append(w.answer.Records, &dns.PTR{Hdr: w.header(w.owner, dns.TypePTR), Ptr: name})
+	return true
+}
+
+func (w *walk) appendPTRs() Outcome {
+	addr := reverseAddr(w.node.name)
+	names := newSample(w, minNameSize, 1, namedAddr.compare)
+	if service := w.index.ServiceAt(addr); service != nil {
+		names.add(namedAddr{service: service.Ref})
+	} else {
+		for service, found := range w.index.EndpointsAt(addr) {
+			if !addEndpoints(&names, service, found) {
+				break
+			}
+		}
+	}
+	for _, name := range names.take(w) {
+		w.answer.Records = append(w.answer.Records, &dns.PTR{Hdr: w.header(w.owner, dns.TypePTR), Ptr: w.primary.serviceName(name.label.String(), name.service)})
 	}
 	switch {
-	case len(names) > 0:
-		w.answer.Outcome = Found
+	case len(w.answer.Records) > 0:
+		return Found
 	case len(w.watched) > 0:
-		w.answer.end(PassOn) // the address may be in a namespace that we do not watch
-	default:
-		w.finishMissing()
+		return PassOn // the address may be in a namespace that we do not watch
 	}
+	return NoName
 }
 
 // reverseAddr reads a reverse name. It returns the zero Addr unless that is a whole address.
@@ -116,53 +139,59 @@ func reverseAddr(name string) netip.Addr {
 	return addr.Unmap()
 }
 
-type nameServer struct {
-	name string
-	addr netip.Addr
+// nameServers returns the Services that this server is an endpoint of, or else its own
+// addresses, which have no Service.
+func (w *walk) nameServers() []namedAddr {
+	servers := newSample(w, minNameSize, 1, namedAddr.compare)
+	add := func(ref kubename.Ref, found index.Selection) bool {
+		service := w.index.Service(ref)
+		if service == nil || service.IsAlias() {
+			return servers.skip()
+		}
+		if service.IsHeadless() {
+			return addEndpoints(&servers, ref, found)
+		}
+		return !slices.ContainsFunc(service.Addrs, func(addr netip.Addr) bool { return !servers.add(namedAddr{service: ref, addr: addr}) })
+	}
+	for _, own := range w.config.ServerAddrs {
+		for ref, found := range w.index.EndpointsAt(own) {
+			if servers.cut || !add(ref, found) {
+				break
+			}
+		}
+	}
+	if servers.offered == 0 {
+		for _, own := range w.config.ServerAddrs {
+			servers.add(namedAddr{addr: own})
+		}
+	}
+	return servers.take(w)
 }
 
-// nameServers returns the Services that this server is an endpoint of, or else its own addresses.
-func (r *Resolver) nameServers(d *domain) []nameServer {
-	var servers []nameServer
-	add := func(name string, addr netip.Addr) {
-		if server := (nameServer{name, addr}); !slices.Contains(servers, server) {
-			servers = append(servers, server)
-		}
+func (w *walk) appendNameServerAddrs() Outcome {
+	var addrs []netip.Addr
+	for _, server := range w.nameServers() {
+		addrs = append(addrs, server.addr)
 	}
-	for _, own := range r.config.ServerAddrs {
-		for ref, endpoint := range r.index.EndpointsAt(own) {
-			service := r.index.Service(ref)
-			if service == nil {
-				continue
-			}
-			if service.IsHeadless() {
-				add(d.serviceName(endpointLabel(endpoint), ref), own)
-			}
-			for _, addr := range service.Addrs {
-				add(d.serviceName("", ref), addr)
-			}
-		}
-	}
-	if len(servers) == 0 {
-		for _, own := range r.config.ServerAddrs {
-			add(d.nameServer, own)
-		}
-	}
-	return servers
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return w.appendAddrs(slices.Compact(addrs))
 }
 
-func (w *walk) finishWithNS() {
+func (w *walk) appendNS() Outcome {
 	named := map[string]bool{}
-	for _, server := range w.nameServers(w.node.domain) {
-		if !named[server.name] {
-			named[server.name] = true
-			w.answer.Records = append(w.answer.Records, &dns.NS{Hdr: w.header(w.owner, dns.TypeNS), Ns: server.name})
+	for _, server := range w.nameServers() {
+		name := w.node.domain.nameServer
+		if server.service.Name != "" {
+			name = w.node.domain.serviceName(server.label.String(), server.service)
 		}
-		w.answer.Additional = append(w.answer.Additional, w.addressRecord(server.name, server.addr))
+		if !named[name] {
+			named[name] = true
+			w.answer.Records = append(w.answer.Records, &dns.NS{Hdr: w.header(w.owner, dns.TypeNS), Ns: name})
+		}
+		w.answer.Additional = append(w.answer.Additional, w.addressRecord(name, server.addr))
 	}
 	if len(named) == 0 {
-		w.deny(NoData)
-		return
+		return NoData
 	}
-	w.answer.Outcome = Found
+	return Found
 }

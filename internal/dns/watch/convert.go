@@ -50,7 +50,7 @@ func (s Scope) Put(c *index.Index, object runtime.Object) {
 			c.DeleteSlice(kubename.Of(o))
 		}
 	case *corev1.Namespace:
-		c.PutNamespace(o.Name)
+		c.PutOwnedNamespace(o.Name, vcluster.NamespaceOwner(o.Labels))
 	}
 }
 
@@ -69,6 +69,8 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 	if s.isHost() {
 		if origin, ok := vcluster.TwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
 			out.Origin = &origin
+		} else if origin, ok := vcluster.MappedTwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
+			out.Origin, out.Mapped = &origin, true
 		}
 	} else if out.Ref == vcluster.APIService() || vcluster.Synced(in.Labels, in.Annotations) {
 		if s.Inside != (vcluster.ID{}) {

@@ -7,6 +7,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // A list does not come in the order of writes: an alias can come before its new target, and the
@@ -91,7 +92,9 @@ func (s sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
 
 type namespaceStore struct{ *Watcher }
 
-func (s namespaceStore) Put(o *corev1.Namespace)    { s.index.PutNamespace(o.Name) }
+func (s namespaceStore) Put(o *corev1.Namespace) {
+	s.index.PutOwnedNamespace(o.Name, vcluster.NamespaceOwner(o.Labels))
+}
 func (s namespaceStore) Delete(o *corev1.Namespace) { s.index.DeleteNamespace(o.Name) }
 
 func (s namespaceStore) BeginList() kube.List[*corev1.Namespace] {
