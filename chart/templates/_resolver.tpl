@@ -21,28 +21,27 @@
 {{- end }}
 
 {{- $ruleNamespaces := include "vclusterdns.resolver.ruleNamespaces" $resolver | splitList " " | compact }}
-{{- $shared := has .Release.Namespace $ruleNamespaces }}
-{{- if and .Values.endpointSync.enabled (eq .Release.Namespace (dir (.Values.endpointSync.vcluster | default ""))) }}
-{{- $shared = true }}
+{{- $refusal := "whose syncer may change the resolver's Service and Corefile: install the release in a namespace of its own" }}
+{{- if or (has .Release.Namespace $ruleNamespaces) (include "vclusterdns.sharesNamespace" .) }}
+{{- fail (printf "namespace %s holds a vCluster, %s" .Release.Namespace $refusal) }}
 {{- end }}
-{{- range (lookup "v1" "Service" .Release.Namespace "").items }}
-{{- if hasKey (.metadata.labels | default dict) "vcluster.loft.sh/service" }}
-{{- $shared = true }}
+{{- /* With no cluster to ask, a namespace is watched for its vCluster unless allowHost gives a reason. */}}
+{{- $opened := list }}
+{{- range $resolver.allowHost }}
+{{- $opened = concat $opened .namespaces }}
 {{- end }}
+{{- if and (has .Release.Namespace $resolver.namespaces) (not (has .Release.Namespace $opened)) (not (include "vclusterdns.seesCluster" .)) }}
+{{- fail (printf "by resolver.namespaces, namespace %s holds a vCluster, %s" .Release.Namespace $refusal) }}
 {{- end }}
-{{- if $shared }}
-{{- fail (printf "namespace %s holds a vCluster, whose pods could take the resolver's labels and receive its queries: install the release in a namespace of its own" .Release.Namespace) }}
+{{- if hasKey ($resolver.podLabels | default dict) "vcluster.loft.sh/controlled-by" }}
+{{- fail "podLabels of the resolver cannot set vcluster.loft.sh/controlled-by: its Service selects pods by that label" }}
 {{- end }}
 
 {{- if $resolver.namespaces }}
 {{- if $resolver.expose }}
 {{- fail "resolver.expose needs to see every host Service: leave resolver.namespaces empty" }}
 {{- end }}
-{{- $needed := $ruleNamespaces }}
-{{- range $resolver.allowHost }}
-{{- $needed = concat $needed .namespaces }}
-{{- end }}
-{{- range $needed }}
+{{- range concat $ruleNamespaces $opened }}
 {{- if not (has . $resolver.namespaces) }}
 {{- fail (printf "resolver.allowHost names the namespace %s, which is not watched: add it to resolver.namespaces" .) }}
 {{- end }}
@@ -108,6 +107,51 @@ host forwards here is never sent back to the host.
 }
 {{- end }}
 
+{{/*
+vCluster renames this label on whatever it copies to the host, so no tenant's pod can wear it and
+receive the resolver's queries, even in a vCluster that the check above could not see.
+*/}}
+{{- define "vclusterdns.resolver.ownLabel" -}}
+vcluster.loft.sh/controlled-by: vclusterdns
+{{- end }}
+
+{{/* Takes the part. Pods from before that label was added must go on serving until they are replaced. */}}
+{{- define "vclusterdns.resolver.serviceSelector" -}}
+{{- $selector := include "vclusterdns.selectorLabels" . | fromYaml }}
+{{- $own := include "vclusterdns.resolver.ownLabel" . | fromYaml }}
+{{- range (lookup "v1" "Pod" .root.Release.Namespace "").items }}
+{{- $labels := pick (.metadata.labels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" "vcluster.loft.sh/controlled-by" "vcluster.loft.sh/managed-by" }}
+{{- if deepEqual $labels $selector }}
+{{- $own = dict }}
+{{- end }}
+{{- end }}
+{{- merge $selector $own | toYaml }}
+{{- end }}
+
+{{/*
+Takes .Values.resolver. What the host's CoreDNS forwards here: the names of twins, and all of each
+exposed namespace. The resolver would send the names of a namespace that it does not watch back.
+*/}}
+{{- define "vclusterdns.resolver.hostBlocks" -}}
+{{- $forward := printf "forward . %s {\n        max_concurrent 1000\n    }" (.service.clusterIP | default "RESOLVER_IP") }}
+{{- $exposed := list }}
+{{- range .expose }}
+{{- $exposed = concat $exposed .namespaces }}
+{{- end }}
+{{- range uniq .namespaces }}{{ . }}.svc.{{ $.clusterDomain }}:53 {{ else }}svc.{{ .clusterDomain }}:53 {{ end }}{
+    view twins {
+        expr name() matches '(-x-[^.]+|-[0-9a-f]{10})[.][^.]+[.]svc[.]{{ .clusterDomain | replace "." "[.]" }}[.]$'
+    }
+    errors
+    {{ $forward }}
+}
+{{- with $exposed }}
+{{ range . }}{{ . }}.svc.{{ $.clusterDomain }}:53 {{ end }}{
+    errors
+    {{ $forward }}
+}
+{{- end }}
+{{- end }}
 {{/* Takes .Values.resolver. The keys of the server block that the host's CoreDNS forwards here. */}}
 {{- define "vclusterdns.resolver.forwardedZones" -}}
 {{- $namespaces := .namespaces }}

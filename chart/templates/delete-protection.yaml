@@ -27,6 +27,8 @@ spec:
       matchExpressions:
         - {key: vcluster.loft.sh/managed-by, operator: Exists}
         - {key: vcluster.loft.sh/namespace, operator: Exists}
+        {{- /* The syncer ignores these, so deleting one destroys nothing inside. */}}
+        - {key: vcluster.loft.sh/controlled-by, operator: DoesNotExist}
   variables:
     - name: vcluster
       expression: oldObject.metadata.labels['vcluster.loft.sh/managed-by']
@@ -37,14 +39,29 @@ spec:
     - name: translated
       expression: variables.virtualName + '-x-' + variables.virtualNamespace + '-x-' + variables.vcluster
     {{- /* CEL has no SHA-256, so of a shortened name only the kept part is compared. */}}
-    - name: isTwin
+    - name: hasTranslatedName
       expression: >-
         size(variables.translated) <= 63
         ? oldObject.metadata.name == variables.translated
         : oldObject.metadata.name.startsWith(variables.translated.substring(0, 52) + '-')
-    {{- /* A syncer's account may have any name, but always lives beside its twins. */}}
+    {{- /* With namespace syncing a twin keeps its name, and its Namespace names the vCluster. */}}
+    - name: namespaceLabels
+      expression: namespaceObject.metadata.?labels.orValue({})
+    - name: isInSyncedNamespace
+      expression: >-
+        oldObject.metadata.name == variables.virtualName &&
+        variables.namespaceLabels[?'vcluster.loft.sh/vcluster-name'].orValue('') == variables.vcluster &&
+        variables.namespaceLabels[?'vcluster.loft.sh/vcluster-namespace'].orValue('') != ''
+    - name: isTwin
+      expression: variables.hasTranslatedName || variables.isInSyncedNamespace
+    - name: hostNamespace
+      expression: >-
+        variables.isInSyncedNamespace
+        ? variables.namespaceLabels['vcluster.loft.sh/vcluster-namespace']
+        : string(oldObject.metadata.namespace)
+    {{- /* A syncer's account may have any name, but always lives in its vCluster's namespace. */}}
     - name: bySyncer
-      expression: request.userInfo.username.startsWith('system:serviceaccount:' + oldObject.metadata.namespace + ':')
+      expression: request.userInfo.username.startsWith('system:serviceaccount:' + variables.hostNamespace + ':')
     - name: byAllowedUser
       expression: {{ printf "request.userInfo.username in %s" (concat $controllers .Values.deleteProtection.allowedUsers | toJson) | toJson }}
     - name: namespaceIsGoing
@@ -54,7 +71,7 @@ spec:
       reason: Forbidden
       messageExpression: >-
         'this Service is the twin of ' + variables.virtualNamespace + '/' + variables.virtualName +
-        ' in the vCluster ' + oldObject.metadata.namespace + '/' + variables.vcluster +
+        ' in the vCluster ' + variables.hostNamespace + '/' + variables.vcluster +
         ', and deleting it destroys that Service too. If you mean to, delete the Service inside the vCluster'
 ---
 apiVersion: admissionregistration.k8s.io/v1

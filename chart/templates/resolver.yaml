@@ -33,7 +33,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "vclusterdns.selectorLabels" $part | nindent 8 }}
+        {{- include "vclusterdns.podLabels" $part | nindent 8 }}
+        {{- include "vclusterdns.resolver.ownLabel" . | nindent 8 }}
       annotations:
         {{- /* A new Corefile is a rollout, not a reload, so that it meets one pod first. */}}
         {{- merge (dict "checksum/corefile" (sha256sum $corefile)) ($values.podAnnotations | default dict) | toYaml | nindent 8 }}
@@ -80,12 +81,15 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "vclusterdns.labels" $part | nindent 4 }}
+  annotations:
+    {{- /* Argo CD, which has no lookup, then changes the selector only once the pods match it. */}}
+    argocd.argoproj.io/sync-wave: "1"
 spec:
   {{- with $values.service.clusterIP }}
   clusterIP: {{ quote . }}
   {{- end }}
   selector:
-    {{- include "vclusterdns.selectorLabels" $part | nindent 4 }}
+    {{- include "vclusterdns.resolver.serviceSelector" $part | nindent 4 }}
   ports:
     - {name: dns, port: 53, targetPort: dns, protocol: UDP}
     - {name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP}

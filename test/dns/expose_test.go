@@ -18,7 +18,7 @@ func hostWays(t *testing.T, exposed string) map[string]*lab.DNSServer {
 	widen := strings.NewReplacer("vcluster/vcluster a b", "vcluster/vcluster a b "+exposed, "b.svc.cluster.local:53", "b.svc.cluster.local:53 "+exposed+".svc.cluster.local:53",
 		"cache 30", "cache 1")
 	separate := host.start(t, widen.Replace(readyMade(t, "host-separate")))
-	forward := strings.Replace(widen.Replace(readyMade(t, "host-separate-forward")), "10.96.0.53", separate.Addr, 1)
+	forward := strings.ReplaceAll(widen.Replace(readyMade(t, "host-separate-forward")), "10.96.0.53", separate.Addr)
 	return map[string]*lab.DNSServer{
 		"compiled in":      host.start(t, widen.Replace(readyMade(t, "host-builtin"))),
 		"forwarded to":     host.start(t, serverWith(stock)+forward),

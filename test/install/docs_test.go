@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
@@ -24,6 +25,16 @@ func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
 				switch key {
 				case "controlPlane":
 					wantText(t, adopt(t, lab.Built(t, "vclusterdns"), tempFile(t, text)), "inside team-a/dev")
+				case "policies":
+					var values struct {
+						Policies struct {
+							NetworkPolicy struct {
+								Enabled  bool
+								Workload networkingv1.NetworkPolicySpec
+							}
+						}
+					}
+					lab.Check(t, yaml.UnmarshalStrict([]byte(text), &values))
 				case "dnsPolicy":
 					lab.Check(t, yaml.UnmarshalStrict([]byte(text), &corev1.PodSpec{}))
 				default:
