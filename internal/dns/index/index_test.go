@@ -201,7 +201,7 @@ func TestChurnDoesNotGrowATable(t *testing.T) {
 		c.PutService(&Service{Ref: ref(i)})
 		c.DeleteService(ref(i - 10))
 	}
-	if slots := len(c.services.slots.Load().hashes); slots > 64 {
+	if slots := len(c.services.slots.Load().entries); slots > 64 {
 		t.Errorf("10 Services take %d slots", slots)
 	}
 }

@@ -3,6 +3,7 @@ package index
 import (
 	"hash/maphash"
 	"iter"
+	"math"
 	"sync/atomic"
 )
 
@@ -11,20 +12,24 @@ const minSlots = 16
 // table maps keys to values for one writer and any number of readers, none of which ever waits.
 //
 // It stores only a key's hash, so a key may hold several values, and a reader must check that a
-// value is the one it wants. That makes an entry about 20 bytes with nothing for the garbage
+// value is the one it wants. That makes an entry about 25 bytes with nothing for the garbage
 // collector to walk but the values. sync.Map takes several times that, for every endpoint.
 type table[K comparable, V any] struct {
 	slots atomic.Pointer[slots[V]]
 	live  int
-	used  int // live, plus removed entries that still hold a slot
 }
 
-// slots is probed linearly. A zero hash ends a probe; a nil value is a removed entry.
+// slots is probed linearly. A zero entry ends a probe; one whose value is nil was removed.
 // Entries never move, so a reader cannot miss one that stays.
+//
+// The values lie apart, in the order that they came and so were allocated in. In the order of
+// their hashes, the collector would miss the CPU's caches at each one of a large index.
 type slots[V any] struct {
-	seed   maphash.Seed
-	hashes []atomic.Uint32
-	values []atomic.Pointer[V]
+	seed maphash.Seed
+	// entries hold a hash in their upper half, and a position in values in their lower.
+	entries []atomic.Uint64
+	values  []atomic.Pointer[V]
+	used    int // of values: the live, and the removed ones that still have an entry
 }
 
 func hashOf[K comparable](seed maphash.Seed, key K) uint32 {
@@ -42,18 +47,21 @@ func (t *table[K, V]) probe(key K, match func(*V) bool) (*atomic.Pointer[V], *V)
 	if s == nil {
 		return nil, nil
 	}
-	hash, mask := hashOf(s.seed, key), len(s.hashes)-1
+	hash, mask := hashOf(s.seed, key), len(s.entries)-1
 	for i := int(hash) & mask; ; i = (i + 1) & mask {
-		switch s.hashes[i].Load() {
+		switch entry := s.entries[i].Load(); uint32(entry >> 32) {
 		case 0:
 			return nil, nil
 		case hash:
-			if value := s.values[i].Load(); value != nil && match(value) {
-				return &s.values[i], value
+			cell := s.cell(entry)
+			if value := cell.Load(); value != nil && match(value) {
+				return cell, value
 			}
 		}
 	}
 }
+
+func (s *slots[V]) cell(entry uint64) *atomic.Pointer[V] { return &s.values[entry&math.MaxUint32] }
 
 // swap puts next in the place of previous under key, in one step. Either may be nil.
 // If previous is not there, next is added.
@@ -71,42 +79,51 @@ func (t *table[K, V]) swap(key K, previous, next *V) {
 		return
 	}
 	s := t.slots.Load()
-	if s == nil || 4*(t.used+1) > 3*len(s.hashes) {
+	if s == nil || s.used == len(s.values) {
 		s = t.rebuild(s)
 	}
-	if s.insert(hashOf(s.seed, key), next) {
-		t.used++
-	}
+	s.insert(hashOf(s.seed, key), next)
 	t.live++
 }
 
-// insert reports whether it took a slot that was never used.
-func (s *slots[V]) insert(hash uint32, value *V) bool {
-	mask := len(s.hashes) - 1
+// insert takes the first entry that was removed, or else a new one.
+func (s *slots[V]) insert(hash uint32, value *V) {
+	mask := len(s.entries) - 1
 	i := int(hash) & mask
-	for s.values[i].Load() != nil {
+	entry := s.entries[i].Load()
+	for entry != 0 && s.cell(entry).Load() != nil {
 		i = (i + 1) & mask
+		entry = s.entries[i].Load()
 	}
-	s.values[i].Store(value)
-	return s.hashes[i].Swap(hash) == 0
+	if entry == 0 {
+		entry = uint64(s.used) //nolint:gosec // not negative
+		s.used++
+	}
+	s.cell(entry).Store(value)
+	s.entries[i].Store(uint64(hash)<<32 | entry&math.MaxUint32)
 }
 
-// rebuild drops removed entries and leaves the table at most half full.
+// rebuild drops removed entries and leaves the table at most half full. It may fill to three quarters.
 func (t *table[K, V]) rebuild(old *slots[V]) *slots[V] {
 	size := minSlots
 	for size < 2*t.live {
 		size *= 2
 	}
-	s := &slots[V]{seed: maphash.MakeSeed(), hashes: make([]atomic.Uint32, size), values: make([]atomic.Pointer[V], size)}
+	s := &slots[V]{seed: maphash.MakeSeed(), entries: make([]atomic.Uint64, size), values: make([]atomic.Pointer[V], size/4*3)}
 	if old != nil {
 		s.seed = old.seed
-		for i := range old.values {
+		hashes := make([]uint32, old.used)
+		for i := range old.entries {
+			if entry := old.entries[i].Load(); entry != 0 {
+				hashes[entry&math.MaxUint32] = uint32(entry >> 32)
+			}
+		}
+		for i, hash := range hashes {
 			if value := old.values[i].Load(); value != nil {
-				s.insert(old.hashes[i].Load(), value)
+				s.insert(hash, value)
 			}
 		}
 	}
-	t.used = t.live
 	t.slots.Store(s)
 	return s
 }

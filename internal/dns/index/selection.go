@@ -1,0 +1,106 @@
+package index
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"sort"
+)
+
+// Selection is some endpoints of a Slice, in the order of their addresses.
+type Selection struct {
+	slice    *Slice
+	from, to int
+	// positions, unless it is nil, is what from and to are bounds of.
+	positions []int32
+}
+
+// All selects every endpoint.
+func (s *Slice) All() Selection { return Selection{slice: s, to: s.Len()} }
+
+// WithAddr selects the endpoints that have an address. Those without a hostname come first.
+func (s *Slice) WithAddr(addr netip.Addr) Selection {
+	from := sort.Search(s.Len(), func(i int) bool { return !s.Addr(i).Less(addr) })
+	if from == s.Len() || s.Addr(from) != addr {
+		return Selection{}
+	}
+	return Selection{slice: s, from: from, to: s.NextAddr(from)}
+}
+
+// WithHostname selects the endpoints that have a hostname.
+func (s *Slice) WithHostname(hostname string) Selection { return s.hostnames.find(s, hostname) }
+
+// OfPod selects a pod's endpoints.
+func (s *Slice) OfPod(pod PodID) Selection { return s.pods.find(s, pod) }
+
+// Len is the number of endpoints.
+func (s Selection) Len() int { return s.to - s.from }
+
+// First selects the first endpoint alone.
+func (s Selection) First() Selection {
+	s.to = min(s.to, s.from+1)
+	return s
+}
+
+// At returns endpoint i.
+func (s Selection) At(i int) Endpoint { return s.slice.At(s.position(i)) }
+
+// Addr returns the address of endpoint i, and the number of the next endpoint that may have another.
+func (s Selection) Addr(i int) (addr netip.Addr, next int) {
+	if s.positions != nil {
+		return s.slice.Addr(s.position(i)), i + 1
+	}
+	return s.slice.Addr(s.from + i), s.slice.NextAddr(s.from+i) - s.from
+}
+
+func (s Selection) position(i int) int {
+	if s.positions != nil {
+		return int(s.positions[s.from+i])
+	}
+	return s.from + i
+}
+
+// column is one field of a slice's endpoints. It is nil, and costs nothing, if none has the field.
+type column[T cmp.Ordered] struct {
+	values []T
+	// sorted holds the positions in the order of their values.
+	sorted []int32
+}
+
+func newColumn[T cmp.Ordered](endpoints []Endpoint, field func(Endpoint) T) *column[T] {
+	var none T
+	if !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return field(e) != none }) {
+		return nil
+	}
+	c := &column[T]{values: make([]T, len(endpoints)), sorted: make([]int32, len(endpoints))}
+	for i, e := range endpoints {
+		c.values[i], c.sorted[i] = field(e), int32(i) //nolint:gosec // as count
+	}
+	slices.SortFunc(c.sorted, func(a, b int32) int { return cmp.Or(cmp.Compare(c.values[a], c.values[b]), cmp.Compare(a, b)) })
+	return c
+}
+
+func (c *column[T]) at(i int) (value T) {
+	if c != nil {
+		value = c.values[i]
+	}
+	return value
+}
+
+func (c *column[T]) find(s *Slice, value T) Selection {
+	if c == nil {
+		return Selection{}
+	}
+	from, to := equalRange(c.sorted, func(i int32) int { return cmp.Compare(c.values[i], value) })
+	return Selection{slice: s, from: from, to: to, positions: c.sorted}
+}
+
+func (c *column[T]) equal(o *column[T]) bool {
+	return c == o || c != nil && o != nil && slices.Equal(c.values, o.values)
+}
+
+// equalRange returns the bounds of the elements of a sorted list for which compare gives zero.
+func equalRange[T any](sorted []T, compare func(T) int) (from, to int) {
+	from = sort.Search(len(sorted), func(i int) bool { return compare(sorted[i]) >= 0 })
+	return from, from + sort.Search(len(sorted)-from, func(i int) bool { return compare(sorted[from+i]) > 0 })
+}
