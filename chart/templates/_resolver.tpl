@@ -152,14 +152,3 @@ exposed namespace. The resolver would send the names of a namespace that it does
 }
 {{- end }}
 {{- end }}
-{{/* Takes .Values.resolver. The keys of the server block that the host's CoreDNS forwards here. */}}
-{{- define "vclusterdns.resolver.forwardedZones" -}}
-{{- $namespaces := .namespaces }}
-{{- if not $namespaces }}
-{{- $namespaces = include "vclusterdns.resolver.ruleNamespaces" . | default "HOST_NS" | splitList " " }}
-{{- range .expose }}
-{{- $namespaces = concat $namespaces .namespaces }}
-{{- end }}
-{{- end }}
-{{- range uniq $namespaces }}{{ . }}.svc.{{ $.clusterDomain }}:53 {{ end }}
-{{- end }}

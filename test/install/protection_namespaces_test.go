@@ -33,7 +33,7 @@ spec: {clusterIP: None}`
 		synced = "vcluster.loft.sh/managed-by: synced"
 	)
 	ctx := t.Context()
-	lab.Release{Cluster: env.Host, Namespace: "vclusterdns", Name: "vclusterdns"}.Install(t, protectionValues)
+	resolverRelease("vclusterdns").Install(t, protectionValues)
 	lab.Check(t, env.Host.Apply(ctx, namespaces))
 	account := func(namespace string) kubernetes.Interface {
 		a, err := env.Host.NewAccount(ctx, namespace, "vc-synced", lab.Grant{Namespace: "synced-shop", Rules: []rbacv1.PolicyRule{lab.Rule("", "services", "delete")}})

@@ -19,7 +19,7 @@ import (
 const resolver = "10.96.0.53:53"
 
 var (
-	serverBlock = regexp.MustCompile(`(?ms)^  \S+:53 .*?^  }\n`)
+	serverBlock = regexp.MustCompile(`(?ms)(?:^  \S+:53 .*?^  }\n)+`)
 	podSettings = regexp.MustCompile(`(?m)^  dnsPolicy: .*\n(?:  .*\n)+`)
 )
 
@@ -43,18 +43,19 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 	answers := map[string]string{
 		checkOnHost:                      checkOnHostAnswer,
 		"cache.team-a.svc.cluster.local": "NOERROR 10.96.0.202",
-		// The host forwards these here, so sending them back would loop.
-		"gone.team-a.svc.cluster.local":    "NXDOMAIN -",
-		"a.b.c.d.team-a.svc.cluster.local": "NXDOMAIN -",
-		// Only the host's DNS knows these.
-		"postgres.databases.svc.cluster.local":          "NOERROR 10.96.0.201",
+		// Where the host forwards these here, sending them back would loop.
+		"gone-x-shop-x-dev.team-a.svc.cluster.local": "NXDOMAIN -",
+		"gone.team-a.svc.cluster.local":              "NXDOMAIN -",
+		"a.b.c.d.team-a.svc.cluster.local":           "NXDOMAIN -",
+		"postgres.databases.svc.cluster.local":       "NOERROR 10.96.0.201",
+		// Only the host's DNS knows this.
 		"site-x-default-x-dev.team-a.svc.cluster.local": "NOERROR www.example.org. 192.0.2.80",
 		// No allowHost opens this.
 		"db-x-default-x-dev.team-a.svc.cluster.local": "NXDOMAIN postgres-x-databases-x-dev.team-a.svc.cluster.local.",
 	}
 	notes := installResolver(t, answers, lab.Example(t, "guides/resolve-on-the-host.md", "resolver:"))
 
-	if diff := cmp.Diff(strings.Fields(lab.Example(t, "guides/resolve-on-the-host.md", "team-a.svc.cluster.local:53")), strings.Fields(serverBlock.FindString(notes))); diff != "" {
+	if diff := cmp.Diff(strings.Fields(lab.Example(t, "guides/resolve-on-the-host.md", "svc.cluster.local:53")), strings.Fields(serverBlock.FindString(notes))); diff != "" {
 		t.Errorf("the server block (-guide +notes):\n%s", diff)
 	}
 	var guide, printed corev1.PodSpec
@@ -63,6 +64,15 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 	if diff := cmp.Diff(guide, printed); diff != "" {
 		t.Errorf("the pod settings (-guide +notes):\n%s", diff)
 	}
+}
+
+func TestResolverOfListedNamespaces(t *testing.T) {
+	installResolver(t, map[string]string{
+		checkOnHost: checkOnHostAnswer,
+		// The resolver sends these to the host's DNS, which must not forward them.
+		"postgres.databases.svc.cluster.local":         "NOERROR 10.96.0.201",
+		"web-x-shop-x-dev.databases.svc.cluster.local": "NXDOMAIN -",
+	}, lab.Example(t, "guides/resolve-on-the-host.md", "resolver:"), "resolver: {namespaces: [team-a]}")
 }
 
 func TestResolverWithEveryRule(t *testing.T) {
