@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -19,6 +20,9 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
 )
 
+// maxValues is more than the largest Ingress that etcd takes has, with 256 KiB of commas as an annotation.
+const maxValues = 400_000
+
 // reviewer answers admission reviews, from memory alone.
 type reviewer struct {
 	planner *plan.Planner
@@ -35,13 +39,13 @@ func (r reviewer) Handle(_ context.Context, request admission.Request) admission
 	reviewSeconds.Observe(time.Since(begin).Seconds())
 	switch {
 	case err != nil:
-		reviews.WithLabelValues("refused").Inc()
+		refusedReviews.Inc()
 		slog.Warn("refused a review", "error", err)
 		return admission.Errored(http.StatusBadRequest, err)
 	case len(patch) == 0:
-		reviews.WithLabelValues("unchanged").Inc()
+		unchangedReviews.Inc()
 	default:
-		reviews.WithLabelValues("patched").Inc()
+		patchedReviews.Inc()
 	}
 	return admission.Patched("", patch...)
 }
@@ -55,34 +59,45 @@ func (r reviewer) review(request *admissionv1.AdmissionRequest) ([]jsonpatch.Ope
 	if request.Operation != admissionv1.Create && request.Operation != admissionv1.Update || request.SubResource != "" {
 		return nil, nil
 	}
-	route, err := decode(kinds[i], request.Object.Raw)
+	object, err := decode(kinds[i], request.Object.Raw)
 	if err != nil {
 		return nil, fmt.Errorf("request.object is no %s: %w", kinds[i], err)
 	}
+	route := plan.Read(object)
 	if route == nil {
 		return nil, nil
 	}
 	r.reviewed(route.Kind)
 	write := plan.Write{Route: route, User: request.UserInfo.Username}
+	stale := false
 	if request.Operation == admissionv1.Update {
-		if write.Stored, err = decode(kinds[i], request.OldObject.Raw); err != nil {
+		stored, err := decode(kinds[i], request.OldObject.Raw)
+		if err != nil {
 			return nil, fmt.Errorf("request.oldObject is no %s: %w", kinds[i], err)
 		}
+		write.Stored, stale = plan.Read(stored), stored.GetResourceVersion() != object.GetResourceVersion()
 	}
-	if !r.current() {
+	var operations []jsonpatch.Operation
+	if r.current() {
+		p := r.planner.Admit(write)
+		operations = patch(route, p.Wanted(), p.Record)
+	} else {
 		backends, record := r.planner.Hold(write)
-		return patch(route, backends, record), nil
+		operations = patch(route, backends, record)
 	}
-	p := r.planner.Admit(write)
-	return patch(route, p.Wanted(), p.Record), nil
+	if stale && len(operations) > 0 {
+		operations = append(operations, avoidConflict(request, operations)...)
+	}
+	return operations, nil
 }
 
-func decode(kind plan.Kind, raw []byte) (*plan.Route, error) {
-	object := kind.New()
-	if err := json.Unmarshal(raw, object); err != nil {
-		return nil, err
+func decode(kind plan.Kind, raw []byte) (plan.Object, error) {
+	// Each element of a list takes far more memory than its few bytes.
+	if bytes.Count(raw, []byte(",")) > maxValues {
+		return nil, fmt.Errorf("it has more than %d values", maxValues)
 	}
-	return plan.Read(object), nil
+	object := kind.New()
+	return object, json.Unmarshal(raw, object)
 }
 
 // patch names only the fields that change, so those that our types lack are kept.

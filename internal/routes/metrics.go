@@ -12,6 +12,10 @@ var (
 	reviews = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "route_webhook_reviews_total", Help: "Admission reviews, by result.",
 	}, []string{"result"})
+	patchedReviews   = reviews.WithLabelValues("patched")
+	unchangedReviews = reviews.WithLabelValues("unchanged")
+	refusedReviews   = reviews.WithLabelValues("refused")
+
 	reviewSeconds = factory.NewHistogram(prometheus.HistogramOpts{
 		Name: "route_webhook_review_duration_seconds", Help: "Time to decide a review.",
 		Buckets: prometheus.ExponentialBuckets(0.0001, 4, 8),

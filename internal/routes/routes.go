@@ -87,9 +87,9 @@ func Run(ctx context.Context, options Options) error {
 	server := webhook.NewServer(webhook.Options{
 		Host: options.Host, Port: options.Port, TLSOpts: []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = cert.get }},
 	})
-	server.Register(reviewPath, &webhook.Admission{Handler: reviewer{
+	server.Register(reviewPath, limitLarge(&webhook.Admission{Handler: reviewer{
 		planner: c.planner, current: services.Current, reviewed: func(kind plan.Kind) { resources[kind].noteReview() },
-	}})
+	}}))
 	// A pod that has synced stays ready through an outage of the API server, which a restart would not end.
 	ready := func(*http.Request) error {
 		if !services.Index().Synced() {

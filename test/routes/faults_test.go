@@ -17,11 +17,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 	"github.com/vclusterdns/vclusterdns/test/lab/routelab"
@@ -92,6 +95,32 @@ func TestASettledSystemMakesNoWrite(t *testing.T) {
 	// At its start the syncer sends vCluster's backends, and admission makes that no change.
 	if ours, syncers := n.requests("shop", account.User)-ours, n.requests("shop", dev.Syncer.User)-syncers; ours != 0 || syncers < 1 || syncers > 3 {
 		t.Errorf("we sent %d requests and the syncer %d, want 0 and 1 to 3", ours, syncers)
+	}
+}
+
+// The syncer sends vCluster's backends after every change on the host, and so races the route's
+// controller, which writes the status. It reports a conflict in its log and to the tenant.
+func TestAStaleWriteThatChangesNothingIsNoConflict(t *testing.T) {
+	start(t)
+	n := shop(t)
+	n.stopSyncer()
+	stale := n.want("shop", "blue:80")
+	backend := map[string]any{"name": n.hostName("alias"), "port": map[string]any{"name": "front"}}
+	lab.Check(t, unstructured.SetNestedMap(stale.Object, backend, "spec", "defaultBackend", "service"))
+	n.alias("alias", "green")
+	n.want("shop", "green:80")
+	status := []byte(`{"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}`)
+	stored, err := n.host().Patch(t.Context(), stale.GetName(), types.MergePatchType, status, metav1.PatchOptions{FieldManager: "controller"}, "status")
+	lab.Check(t, err)
+
+	got, err := n.host().Update(t.Context(), stale, metav1.UpdateOptions{})
+	lab.Check(t, err)
+	if diff := cmp.Diff(stored, got); diff != "" {
+		t.Errorf("the route changed: %s", diff)
+	}
+	stale.SetFinalizers([]string{"example.org/keep"})
+	if _, err := n.host().Update(t.Context(), stale, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
+		t.Errorf("a stale write that changes something gave %v, want a conflict", err)
 	}
 }
 
@@ -216,6 +245,7 @@ func TestABadReviewIsRefused(t *testing.T) {
 		{"no object", review(ingresses), "request.object is no Ingress"},
 		{"a field of the wrong type", review(ingresses + `, "object": {"spec": {"rules": 7}}`), "spec.rules"},
 		{"nested without end", strings.Repeat(`{"a":`, 100_000), "depth"},
+		{"too many values", review(ingresses + `, "object": {"spec": {"rules": [{}` + strings.Repeat(",{}", 2_000_000) + `]}}`), "more than 400000 values"},
 		{"too large", review(ingresses + `, "object": {"a": "` + strings.Repeat("x", 7<<20) + `"}`), "limit is 7340032 bytes"},
 	} {
 		if got := send([]byte(test.body)); got.Allowed || !strings.Contains(got.Result.Message, test.want) {
