@@ -20,7 +20,7 @@ func startMake(t *testing.T, target string) (*lab.Process, string) {
 	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager"} {
 		lab.Need(t, program)
 	}
-	for _, name := range []string{"coredns", "endpoint-sync"} {
+	for _, name := range []string{"coredns", "endpoint-sync", "route-webhook"} {
 		_, err := lab.ReleaseBinary(t.Context(), name)
 		lab.Check(t, err)
 	}
@@ -48,6 +48,8 @@ func TestDemoShowsBothSides(t *testing.T) {
 		"source, on host LoadBalancer 10.96.2.2 192.0.2.10 10.245.0.2:8080",
 		"replica, inside ClusterIP None <none> 10.96.2.2:80",
 		"source-service.example.svc.cluster.local. 5 IN A 10.96.2.2",
+		"on host, as vCluster wrote it svc-b-x-b-x-vcluster:80",
+		"on host, with route-webhook svc-a-x-a-x-vcluster:80",
 	} {
 		if !slices.Contains(lines, want) {
 			t.Errorf("no line reads %q", want)
@@ -62,6 +64,7 @@ func TestWrongAnswersFailTheDemo(t *testing.T) {
 		"aliases":                   showAliases(t.Context(), io.Discard, asker{}, s),
 		"host names":                showHostNames(t.Context(), io.Discard, asker{}, s),
 		"replica's address":         showReplicaAddress(t.Context(), io.Discard, asker{}, s),
+		"Ingress left as it was":    showIngress(io.Discard, backends{"svc-b:80", aliasBackend, aliasBackend}),
 		"replica with a status":     compareReplica(io.Discard, serviceRow{}, serviceRow{"ClusterIP", "None", "192.0.2.10", "10.96.2.2:80"}),
 		"replica with no endpoints": compareReplica(io.Discard, serviceRow{}, serviceRow{"ClusterIP", "None", none, none}),
 	} {
@@ -86,6 +89,7 @@ func TestPlayground(t *testing.T) {
 			targetAddress, "ANSWER: 0",
 			"service/mine created", targetAddress,
 			sourceAddress + ":80", sourceAddress,
+			"svc-b:80", targetBackend,
 		}
 		if len(commands) != len(wants) {
 			t.Fatalf("got %d commands, want %d", len(commands), len(wants))
@@ -103,7 +107,7 @@ func TestPlayground(t *testing.T) {
 
 	t.Run("Ctrl-C leaves nothing behind", func(t *testing.T) {
 		started := descendants(processes(t), playground.PID())
-		for _, name := range []string{"etcd", "kube-apiserver", "kube-controller", "coredns", "endpoint-sync"} {
+		for _, name := range []string{"etcd", "kube-apiserver", "kube-controller", "coredns", "endpoint-sync", "route-webhook"} {
 			if !slices.ContainsFunc(slices.Collect(maps.Values(started)), func(p process) bool { return strings.Contains(p.name, name) }) {
 				t.Fatalf("no %s among %v", name, started)
 			}

@@ -43,5 +43,6 @@ func run(ctx context.Context, playground bool) (err error) {
 		showHostNames(ctx, out, ask, s.servers),
 		showReplica(ctx, out, s.lab),
 		showReplicaAddress(ctx, out, ask, s.servers),
+		showIngress(out, s.backends),
 	)
 }

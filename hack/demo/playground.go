@@ -44,6 +44,11 @@ func (s *stage) play(ctx context.Context) error {
 			inside + " -n " + sourceNamespace + " get services,endpoints",
 			ask(s.servers.inside.ours, replicaName),
 		},
+		{
+			"An Ingress in front of the alias, and its backend on the host:",
+			inside + " -n b describe ingress shop",
+			host + " -n vcluster describe ingress " + ingressHostName,
+		},
 	} {
 		fmt.Printf("\n%s\n", strings.Join(section, "\n  "))
 	}

@@ -37,10 +37,11 @@ type servers struct {
 
 type pair struct{ stock, ours string }
 
-// stage is the lab, with the DNS servers and endpoint-sync running in it.
+// stage is the lab, with the DNS servers, endpoint-sync and route-webhook running in it.
 type stage struct {
 	lab          *lab.Lab
 	servers      servers
+	backends     backends
 	mappingsFile string
 	stops        []func() error
 }
@@ -62,8 +63,11 @@ func (s *stage) start(ctx context.Context) (err error) {
 	if err := s.lab.Settle(ctx); err != nil {
 		return err
 	}
-	fmt.Fprintln(os.Stderr, "Starting endpoint-sync and the DNS servers ...")
+	fmt.Fprintln(os.Stderr, "Starting endpoint-sync, route-webhook and the DNS servers ...")
 	if err := s.startEndpointSync(ctx); err != nil {
+		return err
+	}
+	if err := s.startRouteWebhook(ctx); err != nil {
 		return err
 	}
 	return s.startDNS(ctx)

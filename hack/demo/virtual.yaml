@@ -27,3 +27,10 @@ metadata: {namespace: b, name: translated}
 spec:
   type: ExternalName
   externalName: svc-a-x-a-x-vcluster.vcluster.svc.cluster.local
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {namespace: b, name: shop}
+spec:
+  defaultBackend:
+    service: {name: svc-b, port: {number: 80}}
