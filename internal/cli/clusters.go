@@ -2,12 +2,17 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -28,6 +33,7 @@ type clusterFlags struct {
 	vcluster                          string
 	corefile, hostCorefile            string
 	timeout                           string
+	dropIn                            bool
 }
 
 func (f *clusterFlags) register(cmd *cobra.Command) {
@@ -41,6 +47,7 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.virtualServer, "virtual-server", "", "`URL` of the vCluster's API, in place of its kubeconfig's")
 	flags.StringVar(&f.corefile, "corefile", "", "read the vCluster's Corefile from `FILE`, not from the cluster")
 	flags.StringVar(&f.hostCorefile, "host-corefile", "", "read the host's Corefile from `FILE`, not from the cluster")
+	flags.BoolVar(&f.dropIn, "drop-in", false, "the vCluster's DNS runs the drop-in image; for one that is renamed, if its log cannot be read")
 	flags.StringVar(&f.timeout, "request-timeout", "30s", "the `DURATION` to wait for one API request; 0 is for ever")
 	complete(cmd, "context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		return contextNames(f.kubeconfig), cobra.ShellCompDirectiveNoFileComp
@@ -59,9 +66,9 @@ func contextNames(path string) []string {
 	return slices.Sorted(maps.Keys(config.Contexts))
 }
 
-// source connects to the host and, if it can be found, to the vCluster.
-func (f *clusterFlags) source(cmd *cobra.Command) (source snapshot.Source, err error) {
-	if f.vcluster != "" {
+// read checks the flags, and reads the Corefiles that they name.
+func (f *clusterFlags) read() (source snapshot.Source, err error) {
+	if source.DropIn = f.dropIn; f.vcluster != "" {
 		if source.VCluster, err = vcluster.ParseID(f.vcluster); err != nil {
 			return source, fmt.Errorf("--vcluster %w", err)
 		}
@@ -69,81 +76,200 @@ func (f *clusterFlags) source(cmd *cobra.Command) (source snapshot.Source, err e
 	if _, err := clientcmd.ParseTimeout(f.timeout); err != nil {
 		return source, fmt.Errorf("--request-timeout wants a duration such as 30s, got %q", f.timeout)
 	}
-	if f.virtualServer != "" && f.virtualKubeconfig == "" && f.virtualContext == "" {
+	if f.virtualServer != "" && !f.namesVirtual() {
 		return source, errors.New("--virtual-server wants credentials too: give --virtual-kubeconfig or --virtual-context")
 	}
-	if source.Corefile, err = readCorefile(f.corefile); err != nil {
-		return source, err
+	if source.Corefile, err = readCorefile(f.corefile); err == nil {
+		source.HostCorefile, err = readCorefile(f.hostCorefile)
 	}
-	if source.HostCorefile, err = readCorefile(f.hostCorefile); err != nil {
-		return source, err
-	}
-	hostConfig, err := kube.ReadKubeconfig(f.kubeconfig)
+	return source, err
+}
+
+func (f *clusterFlags) namesVirtual() bool {
+	return f.virtualKubeconfig != "" || f.virtualContext != ""
+}
+
+// kubeContext is one context of a kubeconfig. path is empty for kubectl's default files.
+type kubeContext struct {
+	*kube.Kubeconfig
+	path, name string
+}
+
+// hostContext also returns what the current context says of a vCluster, if it is one's.
+func (f *clusterFlags) hostContext() (kubeContext, vcluster.Connection, error) {
+	config, err := kube.ReadKubeconfig(f.kubeconfig)
 	if err != nil {
-		return source, fmt.Errorf("--kubeconfig: %w", err)
+		return kubeContext{}, vcluster.Connection{}, fmt.Errorf("--kubeconfig: %w", err)
 	}
-	virtualConfig, virtualContext := hostConfig, f.virtualContext
+	host := kubeContext{config, f.kubeconfig, cmp.Or(f.context, config.CurrentContext)}
+	current, _ := vcluster.ParseConnectContext(config.CurrentContext)
+	switch {
+	case f.context != "":
+		// An explicit --context is the host even if it is a vCluster itself: they nest. The
+		// platform's context needs one wherever it was not made from its host's.
+		if current.Driver != vcluster.Platform || f.context == config.CurrentContext {
+			current = vcluster.Connection{}
+		}
+	case current.HostContext != "" && config.Contexts[current.HostContext] != nil:
+		host.name = current.HostContext
+	case current.Driver == vcluster.Platform:
+		return host, current, fmt.Errorf("the context %s does not lead to its host; give the context of the cluster that the vCluster runs on with --context", host.name)
+	case current.Driver == vcluster.Helm:
+		current = vcluster.Connection{}
+	}
+	return host, current, nil
+}
+
+// hostSource connects to the host alone.
+func (f *clusterFlags) hostSource() (snapshot.Source, error) {
+	source, err := f.read()
+	if err != nil {
+		return source, err
+	}
+	host, _, err := f.hostContext()
+	if err == nil {
+		source.Host, err = f.hostClient(host)
+	}
+	return source, err
+}
+
+// source connects to the host and, if it can be found, to the vCluster.
+func (f *clusterFlags) source(ctx context.Context) (snapshot.Source, error) {
+	source, err := f.read()
+	if err != nil {
+		return source, err
+	}
+	host, named, err := f.hostContext()
+	if err != nil {
+		return source, err
+	}
+	virtual := kubeContext{host.Kubeconfig, host.path, f.virtualContext}
 	if f.virtualKubeconfig != "" {
-		if virtualConfig, err = kube.ReadKubeconfig(f.virtualKubeconfig); err != nil {
+		if virtual.Kubeconfig, err = kube.ReadKubeconfig(f.virtualKubeconfig); err != nil {
 			return source, fmt.Errorf("--virtual-kubeconfig: %w", err)
 		}
-		virtualContext = cmp.Or(virtualContext, virtualConfig.CurrentContext)
+		virtual.path, virtual.name = f.virtualKubeconfig, cmp.Or(virtual.name, virtual.CurrentContext)
 	}
-
-	named, _, _ := vcluster.ParseConnectContext(virtualContext)
-	hostContext := cmp.Or(f.context, hostConfig.CurrentContext)
-	// An explicit --context is the host even if it is a vCluster itself: they nest.
-	if current, itsHost, ok := vcluster.ParseConnectContext(hostContext); ok && f.context == "" && hostConfig.Contexts[itsHost] != nil {
-		hostContext, named = itsHost, cmp.Or(named, current)
+	if given, ok := vcluster.ParseConnectContext(virtual.name); ok {
+		named = given
+	} else if named.Driver == vcluster.Docker && (f.namesVirtual() || f.vcluster != "") {
+		named = vcluster.Connection{} // it is the host of another
+	} else if named.Driver != "" && !f.namesVirtual() && (f.vcluster == "" || source.VCluster.Name == named.VCluster.Name && named.Driver == vcluster.Platform) {
+		virtual.name = host.CurrentContext
 	}
-	if source.Host, err = f.client(hostConfig, hostContext, ""); err != nil {
-		return source, fmt.Errorf("host (--kubeconfig, --context): %w", err)
-	}
-	if source.VCluster = cmp.Or(source.VCluster, named); source.VCluster == (vcluster.ID{}) {
-		if source.VCluster, err = snapshot.FindVCluster(cmd.Context(), source.Host); err != nil {
+	if virtual.name != "" || f.virtualKubeconfig != "" {
+		if source.Virtual, err = f.virtualClient(virtual); err != nil {
 			return source, err
 		}
 	}
+	if named.Driver == vcluster.Docker {
+		return f.standalone(source, named.VCluster.Name)
+	}
+	if source.Host, err = f.hostClient(host); err != nil {
+		return source, err
+	}
+	if source.VCluster = cmp.Or(source.VCluster, named.VCluster); source.VCluster.Namespace == "" {
+		source.VCluster, err = snapshot.FindVCluster(ctx, source.Host, source.Virtual, named.VCluster.Name)
+	}
+	if errors.Is(err, snapshot.ErrNoVCluster) && source.Virtual == nil && snapshot.IsStandalone(ctx, source.Host) {
+		source.Host, source.Virtual = nil, source.Host
+		return f.standalone(source, "vcluster")
+	}
+	if err != nil || source.Virtual != nil {
+		return source, err
+	}
+	if virtual.name = connectContext(host, source.VCluster); virtual.name != "" {
+		source.Virtual, err = f.virtualClient(virtual)
+	} else if f.corefile != "" || f.dropIn {
+		err = fmt.Errorf("--corefile and --drop-in are of no use without a way into the vCluster: %s", howToReach(source.VCluster))
+	}
+	return source, err
+}
 
-	if connected := source.VCluster.ConnectContext(hostContext); virtualContext == "" && virtualConfig.Contexts[connected] != nil {
-		virtualContext = connected
-	}
-	if virtualContext == "" && f.virtualKubeconfig == "" {
-		if source.Corefile != nil {
-			return source, fmt.Errorf("--corefile is of no use without a way into the vCluster: %s", howToReach(source.VCluster))
-		}
-		return source, nil
-	}
-	if source.Virtual, err = f.client(virtualConfig, virtualContext, f.virtualServer); err != nil {
-		return source, fmt.Errorf("vCluster (--virtual-kubeconfig, --virtual-context): %w", err)
+func (f *clusterFlags) standalone(source snapshot.Source, name string) (snapshot.Source, error) {
+	if source.VCluster = vcluster.StandaloneID(name); f.hostCorefile != "" || f.vcluster != "" {
+		return source, errors.New("this vCluster is standalone, so --vcluster and --host-corefile have no host to apply to")
 	}
 	return source, nil
 }
 
-func (f *clusterFlags) client(kubeconfig *kube.Kubeconfig, context, server string) (kubernetes.Interface, error) {
-	if context == "" {
+// connectContext finds the context that `vcluster connect` has left for a vCluster, or returns "".
+func connectContext(host kubeContext, vc vcluster.ID) string {
+	var platform []string
+	for name := range host.Contexts {
+		switch c, _ := vcluster.ParseConnectContext(name); {
+		case c.HostContext != host.name:
+		case c.VCluster == vc:
+			return name
+		case c.Driver == vcluster.Platform && c.VCluster.Name == vc.Name:
+			platform = append(platform, name)
+		}
+	}
+	if len(platform) != 1 {
+		return ""
+	}
+	return platform[0]
+}
+
+func (f *clusterFlags) hostClient(c kubeContext) (*snapshot.Client, error) {
+	client, err := f.client(c, "")
+	if err != nil {
+		return nil, fmt.Errorf("host (--kubeconfig, --context): %w", err)
+	}
+	return client, nil
+}
+
+func (f *clusterFlags) virtualClient(c kubeContext) (*snapshot.Client, error) {
+	client, err := f.client(c, f.virtualServer)
+	if err != nil {
+		return nil, fmt.Errorf("vCluster (--virtual-kubeconfig, --virtual-context): %w", err)
+	}
+	return client, nil
+}
+
+func (f *clusterFlags) client(c kubeContext, server string) (*snapshot.Client, error) {
+	if c.name == "" {
 		return nil, errors.New("found no kubeconfig with a current context")
 	}
-	if kubeconfig.Contexts[context] == nil {
-		return nil, fmt.Errorf("the kubeconfig has no context %q", context)
+	if c.Contexts[c.name] == nil {
+		return nil, fmt.Errorf("the kubeconfig has no context %q", c.name)
 	}
-	config, err := kubeconfig.RESTConfig(kube.Target{Program: "vclusterdns", Context: context, Server: server})
+	config, err := c.RESTConfig(kube.Target{Program: "vclusterdns", Context: c.name, Server: server})
 	if err != nil {
 		return nil, err
 	}
 	config.QPS = -1 // requests are made one at a time
+	config.ContentType = runtime.ContentTypeProtobuf
 	if config.Timeout, err = clientcmd.ParseTimeout(f.timeout); err != nil {
 		return nil, err
 	}
-	return kubernetes.NewForConfig(config)
+	client := &snapshot.Client{ContextFlag: shellFlag("context", c.name)}
+	client.Kubectl = "kubectl" + shellFlag("kubeconfig", c.path) + client.ContextFlag + shellFlag("server", server)
+	if client.Interface, err = kubernetes.NewForConfig(config); err == nil {
+		client.Dynamic, err = dynamic.NewForConfig(config)
+	}
+	return client, err
 }
 
-func readCorefile(path string) ([]snapshot.Corefile, error) {
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellFlag writes a flag for a command that is to be pasted, or nothing for an empty value.
+func shellFlag(name, value string) string {
+	if value == "" {
+		return ""
+	}
+	if !plainWord.MatchString(value) {
+		value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+	}
+	return " --" + name + " " + value
+}
+
+func readCorefile(path string) (snapshot.File, error) {
 	if path == "" {
-		return nil, nil
+		return snapshot.File{}, nil
 	}
 	data, err := readFile(path)
-	return []snapshot.Corefile{{Name: path, Text: string(data)}}, err
+	return snapshot.File{Name: path, Text: string(data)}, err
 }
 
 // howToReach says how to give the CLI a way into a vCluster.

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"context"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ func kubeconfig(t *testing.T, current string, contexts map[string]*lab.Account) 
 }
 
 func TestTheClustersAreFoundAsKubectlFindsThem(t *testing.T) {
-	const connected = "vcluster_vcluster_vcluster_prod"
+	const connected, platform = "vcluster_vcluster_vcluster_prod", "vcluster-platform_vcluster_project_prod"
 	afterConnect := map[string]*lab.Account{"prod": hostOperator, connected: virtualOperator}
 	named := kubeconfig(t, "", map[string]*lab.Account{"prod": hostOperator, "dev": virtualOperator})
 	twoFiles := kubeconfig(t, "prod", map[string]*lab.Account{"prod": hostOperator}) + string(filepath.ListSeparator) +
@@ -37,17 +38,42 @@ func TestTheClustersAreFoundAsKubectlFindsThem(t *testing.T) {
 		environment string
 		flags       []string
 	}{
-		"after vcluster connect":    {kubeconfig(t, connected, afterConnect), nil},
-		"after vcluster disconnect": {kubeconfig(t, "prod", afterConnect), nil},
-		"two contexts":              {"", []string{"--kubeconfig", named, "--context", "prod", "--virtual-context", "dev", "--request-timeout", "60"}},
-		"a list in KUBECONFIG":      {twoFiles, []string{"--virtual-context", "dev"}},
-		"another address":           {hostOperator.Kubeconfig, []string{"--virtual-kubeconfig", unreachable(t, virtualOperator), "--virtual-server", virtual.URL}},
+		"after vcluster connect":       {kubeconfig(t, connected, afterConnect), nil},
+		"after vcluster disconnect":    {kubeconfig(t, "prod", afterConnect), nil},
+		"through the platform":         {kubeconfig(t, platform, map[string]*lab.Account{"prod": hostOperator, platform: virtualOperator}), nil},
+		"after leaving the platform":   {kubeconfig(t, "prod", map[string]*lab.Account{"prod": hostOperator, platform: virtualOperator}), nil},
+		"the platform, from elsewhere": {kubeconfig(t, platform, map[string]*lab.Account{"other": hostOperator, platform: virtualOperator}), []string{"--context", "other"}},
+		"two contexts":                 {"", []string{"--kubeconfig", named, "--context", "prod", "--virtual-context", "dev", "--request-timeout", "60"}},
+		"a list in KUBECONFIG":         {twoFiles, []string{"--virtual-context", "dev"}},
+		"another address":              {hostOperator.Kubeconfig, []string{"--virtual-kubeconfig", unreachable(t, virtualOperator), "--virtual-server", virtual.URL}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// The flags come first, as kubectl users may write them.
 			shell{kubeconfig: test.environment}.vclusterdns(t, append(test.flags, "doctor")...).expect(t, 0, "vCluster vcluster/vcluster", "no findings")
 		})
 	}
+}
+
+func TestAVClusterWithNoHostIsCheckedInside(t *testing.T) {
+	docker := shell{kubeconfig: kubeconfig(t, "vcluster-docker_dev", map[string]*lab.Account{"vcluster-docker_dev": virtualOperator})}
+	docker.vclusterdns(t, "explain", "b/svc-b").expect(t, 0, "10.96.235.165", "is standalone")
+	// A target that is a host name is all that fails there.
+	docker.vclusterdns(t, "doctor", "--ignore", "dangling-alias:b/translated").expect(t, 0, "is standalone", "no findings, 1 ignored")
+
+	annotate := func(annotation string) {
+		_, err := virtual.Kubectl(context.WithoutCancel(t.Context()), "annotate", "service", "kubernetes", annotation)
+		lab.Check(t, err)
+	}
+	annotate("vcluster.loft.sh/standalone-endpoints=192.0.2.1")
+	t.Cleanup(func() { annotate("vcluster.loft.sh/standalone-endpoints-") })
+	shell{kubeconfig: virtualOperator.Kubeconfig}.vclusterdns(t, "doctor", "--ignore", "dangling-alias:b/translated").expect(t, 0, "is standalone")
+}
+
+func TestThePlatformsContextFindsItsVClusterAmongNamesakes(t *testing.T) {
+	plant(t, env.Host, service("other/vcluster", `labels: {vcluster.loft.sh/service: "true"}`, "ports: [{port: 443}]"))
+	const platform = "vcluster-platform_vcluster_project_prod"
+	shell{kubeconfig: kubeconfig(t, platform, map[string]*lab.Account{"prod": hostOperator, platform: virtualOperator})}.
+		vclusterdns(t, "doctor").expect(t, 0, "vCluster vcluster/vcluster")
 }
 
 // unreachable returns an account's kubeconfig with a port that nothing listens on.
@@ -67,27 +93,33 @@ func TestAnErrorNamesItsCauseAndExitsWithTwo(t *testing.T) {
 		return append([]string{"doctor", "--kubeconfig", host, "--virtual-kubeconfig", inside}, flags...)
 	}
 	for want, args := range map[string][]string{
-		"host: cannot reach the API server at https://127.0.0.1:":     both(unreachable(t, hostOperator), inside),
-		"vCluster: cannot reach the API server at https://127.0.0.1:": both(host, unreachable(t, virtualOperator)),
-		"host: missing permission to list services cluster-wide":      both(nobody.Kubeconfig, inside),
-		"vCluster: the API server refuses the kubeconfig's":           both(host, expired),
-		"the host and the vCluster are the same cluster":              both(host, host),
-		"the host has no vCluster; do --kubeconfig":                   both(inside, host),
-		"the host has no vCluster team/dev":                           both(host, inside, "--vcluster", "team/dev"),
-		`--vcluster wants HOST_NS/NAME, got "dev"`:                    both(host, inside, "--vcluster", "dev"),
-		`the kubeconfig has no context "prod"`:                        both(host, inside, "--context", "prod"),
-		`--host-dns wants IP or IP:PORT, got "dns"`:                   both(host, inside, "--host-dns", "dns"),
-		"--request-timeout wants a duration":                          both(host, inside, "--request-timeout", "soon"),
-		"wants text, json or yaml":                                    both(host, inside, "-o", "xml"),
-		"Corefile:5":                                                  both(host, inside, withHostOptions(t, "ttl soon")...),
-		"is for a host":                                               both(host, inside, "--corefile", writeFile(t, "Corefile", hostCorefile())),
-		"--kubeconfig: ":                                              both(filepath.Join(t.TempDir(), "absent"), inside),
-		"found no kubeconfig":                                         {"doctor"},
-		"run `vcluster connect vcluster -n vcluster`":                 {"doctor", "--kubeconfig", host},
-		"explain wants one NAME":                                      {"explain"},
-		`got "a b"`:                                                   {"explain", "a b"},
-		`required flag(s) "vcluster", "image" not set`:                {"values", "-f", "-"},
-		`unknown command "docter"`:                                    {"docter"},
+		"host: cannot reach the API server at https://127.0.0.1:":                 both(unreachable(t, hostOperator), inside),
+		"vCluster: cannot reach the API server at https://127.0.0.1:":             both(host, unreachable(t, virtualOperator)),
+		"host: missing permission to list services cluster-wide":                  both(nobody.Kubeconfig, inside),
+		"vCluster: the API server refuses the kubeconfig's":                       both(host, expired),
+		"the host and the vCluster are the same cluster":                          both(host, host),
+		"the host has no vCluster; do --kubeconfig":                               both(inside, host),
+		"the host has no vCluster team/dev":                                       both(host, inside, "--vcluster", "team/dev"),
+		`--vcluster wants HOST_NS/NAME, got "dev"`:                                both(host, inside, "--vcluster", "dev"),
+		`the kubeconfig has no context "prod"`:                                    both(host, inside, "--context", "prod"),
+		`--host-dns wants IP or IP:PORT, got "dns"`:                               both(host, inside, "--host-dns", "dns"),
+		"--request-timeout wants a duration":                                      both(host, inside, "--request-timeout", "soon"),
+		"wants text, json or yaml":                                                both(host, inside, "-o", "xml"),
+		"Corefile:5":                                                              both(host, inside, withHostOptions(t, "ttl soon")...),
+		"is for a host":                                                           both(host, inside, "--corefile", writeFile(t, "Corefile", hostCorefile())),
+		"--kubeconfig: ":                                                          both(filepath.Join(t.TempDir(), "absent"), inside),
+		`--ignore has no check "dangling-aliases"; the nearest is dangling-alias`: both(host, inside, "--ignore", "dangling-aliases"),
+		"--ignore wants CHECK or CHECK:NS/NAME":                                   both(host, inside, "--ignore", "dangling-alias:web"),
+		"--virtual-kubeconfig is for one vCluster":                                both(host, inside, "--all"),
+		"does not lead to its host":                                               {"doctor", "--kubeconfig", kubeconfig(t, "vcluster-platform_a_b_", map[string]*lab.Account{"vcluster-platform_a_b_": virtualOperator})},
+		`KIND wants ingress, httproute or tlsroute, got "pod"`:                    {"explain", "pod", "web"},
+		"found no HTTPRoute b/web":                                                {"explain", "httproute", "b/web", "--kubeconfig", host, "--virtual-kubeconfig", inside},
+		"found no kubeconfig":                                                     {"doctor"},
+		"run `vcluster connect vcluster -n vcluster`":                             {"doctor", "--kubeconfig", host},
+		"explain wants one NAME":                                                  {"explain"},
+		`got "a b"`:                                                               {"explain", "a b"},
+		`required flag(s) "vcluster", "image" not set`:                            {"values", "-f", "-"},
+		`unknown command "docter"`:                                                {"docter"},
 	} {
 		if ran := (shell{}).vclusterdns(t, args...).expect(t, 2, want); ran.stdout != "" || !strings.HasPrefix(ran.stderr, "error: ") {
 			t.Errorf("%s: want only the error, got %s", want, ran)

@@ -80,7 +80,7 @@ func expectRoleIsEnough(t *testing.T, clusterRole string) {
 		kubeconfigs = append(kubeconfigs, account.Kubeconfig)
 	}
 	lab.Eventually(t, func() error {
-		if ran := (shell{kubeconfig: kubeconfigs[0]}).vclusterdns(t, "doctor", "--virtual-kubeconfig", kubeconfigs[1]); ran.code != 0 {
+		if ran := (shell{kubeconfig: kubeconfigs[0]}).vclusterdns(t, "doctor", "--virtual-kubeconfig", kubeconfigs[1]); ran.code != 0 || strings.Contains(ran.stdout, "Skipped") {
 			return errors.New(ran.String())
 		}
 		return nil
@@ -94,8 +94,10 @@ func TestTheManualHasEveryFlagAndCheck(t *testing.T) {
 		_, flags, _ := strings.Cut(shell{}.vclusterdns(t, command, "--help").expect(t, 0).stdout, "\nFlags:\n")
 		names = append(names, regexp.MustCompile(`--[a-z-]+`).FindAllString(flags, -1)...)
 	}
-	for _, match := range regexp.MustCompile(`Check = "(.*)"`).FindAllStringSubmatch(readFile(t, inRepository(t, "internal/cli/doctor/doctor.go")), -1) {
+	ignorable := shell{}.vclusterdns(t, "__complete", "doctor", "--ignore", "")
+	for _, match := range regexp.MustCompile(`Check = "(.*)"`).FindAllStringSubmatch(readFile(t, inRepository(t, "internal/cli/doctor/finding.go")), -1) {
 		names = append(names, match[1])
+		ignorable.expect(t, 0, match[1]+"\n")
 	}
 	for _, name := range names {
 		if !regexp.MustCompile("`" + name + "[` ]").MatchString(text) {

@@ -222,7 +222,7 @@ func TestDoctorFindsAMissingKubeDNS(t *testing.T) {
 
 func TestDoctorFindsDNSPodsThatAreNotReady(t *testing.T) {
 	plant(t, virtual.Cluster, pod("kube-system/coredns", `labels: {k8s-app: vcluster-kube-dns}, annotations: {`+lab.PodReadyAnnotation+`: "false"}`))
-	expectFindings(t, remedies{"kube-dns-not-ready inside kube-system/kube-dns": "an image that cannot be pulled"})
+	expectFindings(t, remedies{"kube-dns-not-ready inside kube-system/kube-dns": "-n kube-system logs coredns"})
 }
 
 func TestDoctorFindsAServiceWhoseTwinAloneHasEndpoints(t *testing.T) {

@@ -35,19 +35,19 @@ func (e *exam) checkAnswers(ctx context.Context, side explain.Side, server netip
 			}
 			reply, err := client.ask(ctx, name, qtype)
 			if err != nil {
-				e.report(DNSUnreachable, object, fmt.Sprintf("It gives no reply about %s over UDP or TCP: %v.", name, err),
+				e.report(Error, DNSUnreachable, object, fmt.Sprintf("It gives no reply about %s over UDP or TCP: %v.", name, err),
 					"Check the address and its pods. From outside the cluster, use kubectl port-forward and give the local address.")
 				return
 			}
-			e.result.Answers++
+			e.answers++
 			if got, wanted := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(want.Rcode, want.Records); got != wanted {
-				e.report(WrongAnswer, object, fmt.Sprintf("For %s %s it says %s; the right answer is %s.", name, dns.TypeToString[qtype], got, wanted), e.answerRemedy(want))
+				e.report(Error, WrongAnswer, object, fmt.Sprintf("For %s %s it says %s; the right answer is %s.", name, dns.TypeToString[qtype], got, wanted), e.answerRemedy(want))
 				wrong++
 				break
 			}
 		}
 		if wrong == maxWrongAnswers {
-			e.report(NotChecked, object, fmt.Sprintf("After %d wrong answers, no more names were asked.", wrong), "Mend those, and run doctor again.")
+			e.report(Warning, NotChecked, object, fmt.Sprintf("After %d wrong answers, no more names were asked.", wrong), "Mend those, and run doctor again.")
 			return
 		}
 	}
@@ -55,7 +55,7 @@ func (e *exam) checkAnswers(ctx context.Context, side explain.Side, server netip
 
 func (e *exam) answerRemedy(want explain.Chain) string {
 	switch {
-	case !e.result.Settings[want.Side].Installed:
+	case !explain.SettingsOf(e.Snapshot)[want.Side].Installed:
 		return "Install vclusterdns on this side; if it runs there, name its Corefile with --corefile or --host-corefile."
 	case want.Last().Side != want.Side:
 		return "This answer comes from the host. Check that host_dns, or forward, in the vCluster's Corefile has the address of the host's DNS."
@@ -69,9 +69,9 @@ func (e *exam) namesOn(side explain.Side) []string {
 	var names []string
 	for _, service := range e.Inside.Services {
 		ref := kubename.Of(service)
-		hostName, synced := e.Host.Settings.Name(e.VCluster.HostService(ref)), ref == vcluster.APIService() || e.twin(ref) != nil
-		switch {
-		case side == explain.Inside && synced && e.Inside.Settings.Installed:
+		host, synced := e.HostService(ref), e.Mode.HasTwins() && (ref == vcluster.APIService() || e.twin(ref) != nil)
+		switch hostName := e.Host.Settings.Name(host); {
+		case side == explain.Inside && synced && e.Inside.Settings.Installed && host == e.VCluster.HostService(ref):
 			names = append(names, e.Inside.Settings.Name(ref), hostName)
 		case side == explain.Inside:
 			names = append(names, e.Inside.Settings.Name(ref))

@@ -3,10 +3,11 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
-	"strings"
+	"slices"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
@@ -15,165 +16,167 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// Check names a kind of finding. Scripts match on these, so they must not change.
-type Check string
-
-// The checks.
-const (
-	MissingKubeDNS          Check = "missing-kube-dns"
-	KubeDNSNotReady         Check = "kube-dns-not-ready"
-	NamespaceNotWatched     Check = "namespace-not-watched"
-	WrongVCluster           Check = "wrong-vcluster"
-	QuotaUsedUp             Check = "quota-used-up"
-	MissingTwin             Check = "missing-twin"
-	LostEndpoints           Check = "lost-endpoints"
-	DanglingAlias           Check = "dangling-alias"
-	LoopingAlias            Check = "looping-alias"
-	NeedsAllowHost          Check = "needs-allow-host"
-	IngressToAlias          Check = "ingress-to-alias"
-	AliasToExposedName      Check = "alias-to-exposed-name"
-	ReplicaNotTakenOver     Check = "replica-not-taken-over"
-	ReplicaWithoutEndpoints Check = "replica-without-endpoints"
-	ReplicaDegraded         Check = "replica-degraded"
-	ReplicaBlocked          Check = "replica-blocked"
-	DNSUnreachable          Check = "dns-unreachable"
-	WrongAnswer             Check = "wrong-answer"
-	NotChecked              Check = "not-checked"
-)
-
-// Object is what a finding is about.
-type Object struct {
-	Side      explain.Side `json:"side"`
-	Kind      string       `json:"kind"`
-	Namespace string       `json:"namespace,omitempty"`
-	Name      string       `json:"name,omitempty"`
+// Options say what else to check, and what to leave out.
+type Options struct {
+	// InsideDNS and HostDNS are servers whose real answers are to be checked.
+	InsideDNS, HostDNS []netip.AddrPort
+	Ignore             []Ignore
 }
 
-func inside(kind string, ref kubename.Ref) Object {
-	return Object{explain.Inside, kind, ref.Namespace, ref.Name}
-}
-
-func onHost(kind string, ref kubename.Ref) Object {
-	return Object{explain.Host, kind, ref.Namespace, ref.Name}
-}
-
-func (o Object) String() string {
-	where := "(inside)"
-	if o.Side == explain.Host {
-		where = "(on the host)"
-	}
-	return strings.Join(strings.Fields(o.Kind+" "+strings.Trim(o.Namespace+"/"+o.Name, "/")+" "+where), " ")
-}
-
-// Finding is one fault.
-type Finding struct {
-	Check   Check  `json:"check"`
-	Object  Object `json:"object"`
-	Problem string `json:"problem"`
-	Remedy  string `json:"remedy"`
-}
-
-// Report is the result of an examination.
-type Report struct {
-	VCluster string                             `json:"vcluster"`
-	Settings map[explain.Side]snapshot.Settings `json:"settings"`
-	// Services counts the vCluster's, and Answers the replies of DNS servers that were compared.
-	Services int       `json:"services"`
-	Answers  int       `json:"answers"`
-	Findings []Finding `json:"findings"`
-}
-
-func (r Report) String() string {
-	lines := []string{
-		"vCluster " + r.VCluster,
-		"  inside: " + r.Settings[explain.Inside].String(),
-		"  host:   " + r.Settings[explain.Host].String(),
-	}
-	for _, f := range r.Findings {
-		lines = append(lines, "", fmt.Sprintf("%s: %s", f.Check, f.Object), "  "+f.Problem, "  Remedy: "+f.Remedy)
-	}
-	checked := plural(r.Services, "Service")
-	if r.Answers > 0 {
-		checked += " and " + plural(r.Answers, "DNS answer")
-	}
-	return strings.Join(append(lines, "", fmt.Sprintf("Checked %s: %s.\n", checked, plural(len(r.Findings), "finding"))), "\n")
-}
-
-func plural(n int, noun string) string {
-	switch n {
-	case 0:
-		return "no " + noun + "s"
-	case 1:
-		return "1 " + noun
-	default:
-		return fmt.Sprintf("%d %ss", n, noun)
-	}
-}
-
-// Servers are DNS servers whose real answers are to be checked.
-type Servers struct {
-	Inside, Host []netip.AddrPort
-}
-
-type exam struct {
-	*explain.Tracer
-	result Report
-}
-
-// Examine runs every check, the gravest first. The snapshot must have both sides.
-func Examine(ctx context.Context, s *snapshot.Snapshot, servers Servers) Report {
-	e := &exam{Tracer: explain.NewTracer(s), result: Report{
-		VCluster: s.VCluster.String(), Settings: explain.SettingsOf(s), Services: len(s.Inside.Services), Findings: []Finding{},
-	}}
-	e.checkDNSService()
-	e.checkSettings()
-	e.checkQuotas(ctx)
-	e.checkTwins()
-	e.checkLostEndpoints()
-	e.checkAliases()
-	e.checkHostTargets()
-	e.checkIngresses(ctx)
-	e.checkExposedNames()
-	e.checkReplicas()
-	e.checkReplicaEgress(ctx)
-	for _, server := range servers.Inside {
+// Examine runs every check on one vCluster. The snapshot must have its inside.
+func Examine(ctx context.Context, s *snapshot.Snapshot, options Options) Report {
+	e := newExam(s, newRecord(options))
+	e.checkHost(ctx)
+	e.checkVCluster(ctx)
+	for _, server := range options.InsideDNS {
 		e.checkAnswers(ctx, explain.Inside, server)
 	}
-	for _, server := range servers.Host {
+	for _, server := range options.HostDNS {
 		e.checkAnswers(ctx, explain.Host, server)
 	}
-	return e.result
+	return Report{VCluster: e.describe(), Answers: e.answers, Results: e.results()}
 }
 
-func (e *exam) report(check Check, object Object, problem, remedy string) {
-	e.result.Findings = append(e.result.Findings, Finding{check, object, problem, remedy})
+// ExamineAll runs the checks that need the host alone, on what snapshot.TakeAll returned.
+func ExamineAll(ctx context.Context, all []*snapshot.Snapshot, options Options) Fleet {
+	var fleet Fleet
+	record := newRecord(options)
+	for _, s := range all {
+		e := newExam(s, record)
+		e.hostOnly = true
+		described := e.describe()
+		e.checkHost(ctx)
+		var err error
+		if described.Paused, err = s.Paused(ctx); err != nil {
+			e.skip("whether a vCluster is paused", err)
+		}
+		if !described.Paused && s.Mode.HasTwins() {
+			e.checkVCluster(ctx)
+		}
+		fleet.VClusters = append(fleet.VClusters, described)
+	}
+	fleet.Results = record.results()
+	return fleet
+}
+
+// exam is the examination of one vCluster.
+type exam struct {
+	*explain.Tracer
+	*record
+	// hostOnly says that Inside holds only what the twins tell.
+	hostOnly bool
+	// tenant goes on each finding. It is empty during the checks of the whole host.
+	tenant   string
+	answers  int
+	spelling *spelling
+}
+
+func newExam(s *snapshot.Snapshot, r *record) *exam {
+	return &exam{Tracer: explain.NewTracer(s), record: r}
+}
+
+func (e *exam) describe() VCluster {
+	return VCluster{Name: e.VCluster.String(), Mode: e.Mode, Settings: explain.SettingsOf(e.Snapshot), Services: len(e.Inside.Services)}
+}
+
+// checkHost looks at what serves every vCluster.
+func (e *exam) checkHost(ctx context.Context) {
+	if e.Mode != snapshot.Standalone {
+		e.checkHostWorkloads(ctx)
+		e.checkHostCorefile()
+	}
+}
+
+func (e *exam) checkVCluster(ctx context.Context) {
+	e.tenant = e.VCluster.String()
+	if note := explain.ModeNote(e.Snapshot); note != "" {
+		e.note(note)
+	}
+	e.checkDNS(ctx)
+	e.checkCorefile()
+	e.checkEndpointSync(ctx)
+	e.checkQuotas(ctx)
+	e.checkAliases()
+	if e.Mode.HasTwins() {
+		e.checkHostServesVCluster()
+		e.checkVirtualDomain(ctx)
+		e.checkDNSEgress(ctx)
+		e.checkHostTargets()
+		e.checkExposedNames()
+		e.checkRoutes(ctx)
+	}
+	if e.hostOnly {
+		return
+	}
+	e.checkReplicas()
+	if e.Mode.HasTwins() {
+		e.checkTwins()
+		e.checkEndpoints()
+		e.checkReplicaEgress(ctx)
+	}
+}
+
+func (e *exam) report(severity Severity, check Check, object Object, problem, remedy string) {
+	e.add(Finding{check, severity, e.tenant, object, problem, remedy})
 }
 
 // notChecked is a finding, so that a partial examination never reads as a clean one.
 func (e *exam) notChecked(object Object, err error) {
-	e.report(NotChecked, object, fmt.Sprintf("A check was left out: %v.", err), "Run doctor again as a user who can read that.")
+	f := Finding{NotChecked, Warning, e.tenant, object, fmt.Sprintf("A check was skipped: %v.", err), "Run doctor again as a user who can read that."}
+	if e.hostOnly { // one list failed for all
+		f.VCluster, f.Object = "", onHost(object.Kind, kubename.Ref{})
+	}
+	e.add(f)
 }
 
 func (e *exam) twin(virtual kubename.Ref) *index.Service {
 	return e.Host.Index.Twin(vcluster.Origin{VCluster: e.VCluster, Virtual: virtual})
 }
 
-func (e *exam) checkSettings() {
-	settings := e.Inside.Settings
-	if settings.Config.Inside != e.VCluster {
-		e.report(WrongVCluster, inside("Corefile", kubename.Ref{}),
-			fmt.Sprintf("%s says `inside %s`, so this vCluster's host names do not answer inside it.", settings.From, settings.Config.Inside),
-			fmt.Sprintf("Run vclusterdns values with --vcluster %s, and apply the result.", e.VCluster))
+// record collects the results of one or more exams, each thing once.
+type record struct {
+	all       Results
+	ignore    []Ignore
+	findings  map[Finding]bool
+	workloads map[kubename.Ref]bool
+}
+
+func newRecord(options Options) *record {
+	return &record{all: Results{Findings: []Finding{}}, ignore: options.Ignore, findings: map[Finding]bool{}, workloads: map[kubename.Ref]bool{}}
+}
+
+func (r *record) add(f Finding) {
+	switch {
+	case r.findings[f]:
+	case slices.ContainsFunc(r.ignore, func(i Ignore) bool { return i.covers(f) }):
+		r.all.Ignored++
+	default:
+		r.all.Findings = append(r.all.Findings, f)
 	}
-	if host := e.Host.Settings; host.Elsewhere {
-		e.report(NamespaceNotWatched, onHost("Corefile", kubename.Ref{}),
-			fmt.Sprintf("%s does not watch the namespace %s, so this vCluster's aliases do not resolve on the host.", host.From, e.VCluster.Namespace),
-			fmt.Sprintf("Add %s to the `host` line there, or to resolver.namespaces in the chart.", e.VCluster.Namespace))
+	r.findings[f] = true
+}
+
+// skip is for a check that needs one of the reader role's optional rules. It is no finding, so that
+// a role without them still gets exit code 0 from a healthy cluster.
+func (r *record) skip(what string, err error) {
+	r.all.Skipped = appendOnce(r.all.Skipped, fmt.Sprintf("%s: %v.", what, err))
+}
+
+func (r *record) note(text string) { r.all.Notes = appendOnce(r.all.Notes, text) }
+
+func appendOnce(list []string, text string) []string {
+	if slices.Contains(list, text) {
+		return list
 	}
-	if settings.Unread != nil {
-		e.notChecked(inside("Corefile", kubename.Ref{}), settings.Unread)
-	}
-	if host := e.Host.Settings; host.Unread != nil {
-		e.notChecked(onHost("Corefile", kubename.Ref{}), host.Unread)
-	}
+	return append(list, text)
+}
+
+func (r *record) results() Results {
+	slices.SortStableFunc(r.all.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	return r.all
+}
+
+// kubectl writes a command that can be pasted, in backticks.
+func kubectl(cluster *snapshot.Cluster, namespace, format string, args ...any) string {
+	return fmt.Sprintf("`%s -n %s %s`", cluster.Kubectl, namespace, fmt.Sprintf(format, args...))
 }

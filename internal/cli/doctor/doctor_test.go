@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/doctor"
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	st "github.com/vclusterdns/vclusterdns/internal/cli/snapshot/snapshottest"
 )
 
@@ -42,14 +43,14 @@ func diagnose(t *testing.T, tests []diagnosis) {
 	t.Helper()
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			report := doctor.Examine(t.Context(), test.clusters.Take(t), doctor.Servers{})
+			report := doctor.Examine(t.Context(), test.clusters.Take(t), doctor.Options{})
 			test.want.check(t, report.Findings, report)
 		})
 	}
 }
 
 const (
-	web  = "clusterIP: 10.96.1.1, selector: {app: web}, ports: [{name: http, port: 80}]"
+	web  = "clusterIP: 10.96.1.1, selector: {app: web}, ports: [{name: http, port: 80, protocol: TCP}]"
 	ours = "labels: {vcluster.loft.sh/controlled-by: vclusterdns}"
 )
 
@@ -76,6 +77,9 @@ func TestAliases(t *testing.T) {
 			findings{"dangling-alias shop/pay": "replicate it", "needs-allow-host team/pay-x-shop-x-dev": "`allow_host team/dev prod`"}},
 		{"to a host Service that is allowed and mapped", st.Clusters{Synced: toBilling, Host: []string{billing, onHost("allow_host team/dev prod")},
 			Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/dev", "host_dns 10.96.0.10", "map service prod/billing host-service prod/billing")}}, nil},
+		{"to a bare outside name", st.Clusters{Synced: specs{"shop/web": web, "shop/files": st.AliasTo("localhost")}}, nil},
+		{"to a host Service, with fallbackHostCluster", st.Clusters{Synced: specs{"shop/pay": st.AliasTo("billing.prod")}, Host: []string{billing},
+			Inside: []string{strings.Replace(st.Corefile("kubernetes cluster.local", "fallthrough cluster.local"), "/etc/resolv.conf", "10.96.0.10", 1)}}, nil},
 		{"of another vCluster to an exposed name", st.Clusters{Synced: specs{"shop/web": web},
 			Host: []string{onHost("expose team/dev shop"), st.Twin("prod/other", "shop/front", st.AliasTo("web.shop.svc.cluster.local"))}},
 			findings{"alias-to-exposed-name prod/front-x-shop-x-other": "team/web-x-shop-x-dev"}},
@@ -92,6 +96,8 @@ func TestServices(t *testing.T) {
 			findings{"missing-twin shop/web": "but not its twin's labels"}},
 		{"only the twin has endpoints", st.Clusters{Synced: specs{"shop/web": web}, Host: []string{st.Slice("team/web-x-shop-x-dev", "10.244.0.1", true)}},
 			findings{"lost-endpoints shop/web": "rescueEndpoints"}},
+		{"only the virtual Service has endpoints", st.Clusters{Synced: specs{"shop/web": web}, Inside: []string{st.Slice("shop/web", "10.244.0.1", true)}},
+			findings{"twin-without-endpoints shop/web": "-n team get pod -l vcluster.loft.sh/managed-by=dev,vcluster.loft.sh/namespace=shop`"}},
 		{"kube-dns has no ready endpoint", st.Clusters{Inside: []string{st.Slice("kube-system/kube-dns", "10.244.0.1", false)}},
 			findings{"kube-dns-not-ready kube-system/kube-dns": "no pod in the vCluster resolves any name"}},
 		{"room in the quota", st.Clusters{Host: []string{quota("1")}}, nil},
@@ -116,11 +122,101 @@ func TestReplicas(t *testing.T) {
 	})
 }
 
-func TestCorefiles(t *testing.T) {
+func TestAPolicyThatAllowsPort53(t *testing.T) {
+	const (
+		port53   = "{ports: [{port: 53, protocol: UDP}]}"
+		tenants  = "matchLabels: {vcluster.loft.sh/managed-by: dev}"
+		inShop   = "matchLabels: {vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: shop}"
+		theRule  = `{"protocol":"UDP","port":1053}`
+		copyName = "team/dns-x-shop-x-dev"
+	)
+	virtual, synced := policy("shop/dns", "", port53), strings.Replace(policy(copyName, inShop, port53), "name: dns-x-shop-x-dev,",
+		"name: dns-x-shop-x-dev, labels: {vcluster.loft.sh/managed-by: dev}, annotations: {vcluster.loft.sh/object-name: dns, vcluster.loft.sh/object-namespace: shop}", 1)
 	diagnose(t, []diagnosis{
-		{"installed on both sides", st.Clusters{Host: []string{onHost()}, Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/dev")}}, nil},
-		{"for another vCluster", st.Clusters{Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/other")}},
-			findings{"wrong-vcluster": "--vcluster team/dev"}},
-		{"for other namespaces", st.Clusters{Host: []string{st.Corefile("vclusterdns cluster.local", "host prod")}}, findings{"namespace-not-watched": "Add team"}},
+		{"a tenant's, synced", st.Clusters{Inside: []string{virtual}, Host: []string{synced}}, findings{"dns-blocked shop/dns": "Severity:error"}},
+		{"a tenant's, not synced", st.Clusters{Inside: []string{virtual}}, findings{"dns-blocked shop/dns": "Severity:warning"}},
+		{"the host's", st.Clusters{Host: []string{policy("team/dns", "", port53)}}, findings{"dns-blocked team/dns": theRule}},
+		{"and 1053", st.Clusters{Inside: []string{policy("shop/dns", "", port53+", {ports: [{port: 1000, endPort: 1100, protocol: UDP}]}")}}, nil},
+		{"and 1053, to the host's label", st.Clusters{Inside: []string{policy("shop/dns", "",
+			"{to: [{namespaceSelector: {}, podSelector: {matchLabels: {k8s-app: kube-dns}}}], ports: [{port: 53, protocol: UDP}, {port: 1053, protocol: UDP}]}")}},
+			findings{"dns-blocked shop/dns": "vcluster-kube-dns"}},
+		{"beside vCluster's own", st.Clusters{Inside: []string{virtual}, Host: []string{synced, policy("team/vc-work", tenants, "{to: [{podSelector: {"+tenants+"}}]}")}}, nil},
+		{"for pods that are not the vCluster's", st.Clusters{Host: []string{policy("team/dns", "matchLabels: {app: endpoint-sync}", port53)}}, nil},
 	})
+}
+
+func TestOtherModes(t *testing.T) {
+	inside := []string{st.Service("shop/web", "", web), st.Service("shop/front", "", st.AliasTo("web.shop")), st.Slice("shop/web", "10.244.0.1", true)}
+	mapped := func(name, spec string) string {
+		return st.Service("dev-shop/"+name, `labels: {vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: shop},
+  annotations: {vcluster.loft.sh/object-name: `+name+`, vcluster.loft.sh/object-namespace: shop}`, spec)
+	}
+	synced := []string{
+		st.Object("v1", "Namespace", "/dev-shop", "labels: {vcluster.loft.sh/vcluster-name: dev, vcluster.loft.sh/vcluster-namespace: team}", ""),
+		mapped("web", web), mapped("front", st.AliasTo("web.shop")), st.Slice("dev-shop/web", "10.244.0.1", true),
+	}
+	for mode, test := range map[snapshot.Mode]struct {
+		clusters st.Clusters
+		note     string
+	}{
+		snapshot.NamespaceSyncing: {st.Clusters{Inside: inside, Host: synced}, "host name does not answer inside"},
+		snapshot.PrivateNodes:     {st.Clusters{Inside: inside, NoTwins: true}, "private nodes"},
+		snapshot.Standalone:       {st.Clusters{Inside: inside, NoHost: true}, "standalone"},
+	} {
+		t.Run(string(mode), func(t *testing.T) {
+			report := doctor.Examine(t.Context(), test.clusters.Take(t), doctor.Options{})
+			if report.Mode != mode || len(report.Findings) > 0 || !strings.Contains(strings.Join(report.Notes, ""), test.note) {
+				t.Errorf("got the mode %s, and:\n%s", report.Mode, report)
+			}
+		})
+	}
+}
+
+func TestAnOptionalCheckThatIsNotPermittedIsSkipped(t *testing.T) {
+	for resource, want := range map[string]string{
+		"deployments": "Skipped: the resolver, endpoint-sync and route-webhook, on the host: missing permission to list deployments.apps cluster-wide.",
+		"pods":        "Skipped: the pods of DNS: missing permission to list pods in kube-system.",
+		"pods/log":    "give --drop-in): missing permission to get pods/log in kube-system.",
+		"httproutes":  "Skipped: HTTPRoutes on the host: missing permission to list httproutes.gateway.networking.k8s.io in team.",
+	} {
+		t.Run(resource, func(t *testing.T) {
+			dns := st.DNS("example.com/renamed", st.Ready)
+			dns.Status = "readyReplicas: 1"
+			clusters := st.Clusters{Inside: append(dns.Manifests(), st.Corefile("kubernetes cluster.local")), Forbidden: []string{resource}}
+			if report := doctor.Examine(t.Context(), clusters.Take(t), doctor.Options{}); len(report.Findings) > 0 || !strings.Contains(report.String(), want) {
+				t.Errorf("got:\n%s", report)
+			}
+		})
+	}
+}
+
+func TestErrorsComeFirstAndAnyFindingCanBeIgnored(t *testing.T) {
+	taken := st.Clusters{
+		Synced: specs{"shop/a": st.AliasTo("gone.shop.svc"), "shop/b": st.AliasTo("gone.shop.svc")},
+		Host:   []string{st.Object("v1", "ResourceQuota", "team/limits", "", "status: {hard: {services: 0}}")},
+	}.Take(t)
+	for ignored, want := range map[string]string{
+		"":                                    "a b limits",
+		"dangling-alias":                      "limits",
+		"dangling-alias:shop/a":               "b limits",
+		"dangling-alias:team/dev":             "limits",
+		"looping-alias:shop/a":                "a b limits",
+		"dangling-alias:shop/b quota-used-up": "a",
+	} {
+		var options doctor.Options
+		for _, text := range strings.Fields(ignored) {
+			ignore, err := doctor.ParseIgnore(text)
+			if err != nil {
+				t.Fatal(err)
+			}
+			options.Ignore = append(options.Ignore, ignore)
+		}
+		var names []string
+		for _, f := range doctor.Examine(t.Context(), taken, options).Findings {
+			names = append(names, f.Object.Name)
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("ignoring %q leaves %q, want %q", ignored, got, want)
+		}
+	}
 }

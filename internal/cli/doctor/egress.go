@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -25,6 +26,8 @@ type destination struct {
 	// future is set for a pod that does not run yet. Its address is its Service's, and its own address
 	// and ports are unknown, so any rule that may turn out to fit it counts.
 	future bool
+	// anyAddress is set for a pod whose address is not known, though its ports are.
+	anyAddress bool
 }
 
 func (d destination) egressRule() string {
@@ -45,7 +48,7 @@ type egress struct {
 func workloadEgress(policies []*networkingv1.NetworkPolicy, vc vcluster.ID) egress {
 	e := egress{namespace: vc.Namespace}
 	for _, policy := range policies {
-		if !slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress) {
+		if !limitsEgress(policy) {
 			continue
 		}
 		everyPod := selects(&policy.Spec.PodSelector, map[string]string{vcluster.LabelManagedBy: vc.Name})
@@ -60,6 +63,10 @@ func workloadEgress(policies []*networkingv1.NetworkPolicy, vc vcluster.ID) egre
 	return e
 }
 
+func limitsEgress(policy *networkingv1.NetworkPolicy) bool {
+	return slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress)
+}
+
 func (e egress) allows(d destination) bool {
 	return slices.ContainsFunc(e.rules, func(rule networkingv1.NetworkPolicyEgressRule) bool {
 		return (len(rule.To) == 0 || slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return e.isPeer(peer, d) })) &&
@@ -69,8 +76,10 @@ func (e egress) allows(d destination) bool {
 
 func (e egress) isPeer(peer networkingv1.NetworkPolicyPeer, d destination) bool {
 	switch {
-	case peer.IPBlock != nil && d.future && isPrivate(peer.IPBlock.CIDR):
+	case peer.IPBlock != nil && (d.future || d.anyAddress) && isPrivate(peer.IPBlock.CIDR):
 		return true
+	case peer.IPBlock != nil && d.anyAddress:
+		return strings.HasSuffix(peer.IPBlock.CIDR, "/0") && !slices.ContainsFunc(peer.IPBlock.Except, isPrivate)
 	case peer.IPBlock != nil:
 		return d.isIn(peer.IPBlock.CIDR) && !slices.ContainsFunc(peer.IPBlock.Except, d.isIn)
 	case d.pod == nil || d.namespace == nil:

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
@@ -32,19 +31,19 @@ func (e *exam) checkReplicas() {
 		ref := kubename.Of(service)
 		empty := service.Spec.Type != corev1.ServiceTypeExternalName && len(readyBackends(e.Inside.Slices[ref])) == 0
 		degraded := service.Annotations[config.AnnotationDegraded]
-		remedy := fmt.Sprintf("Check the source %q on the host, the Events (kubectl -n %s describe service %s inside) and endpoint-sync's log.",
-			service.Annotations[config.AnnotationSource], ref.Namespace, ref.Name)
+		remedy := fmt.Sprintf("Check the source %q on the host, the Events, %s, and endpoint-sync's log.",
+			service.Annotations[config.AnnotationSource], kubectl(e.Inside, ref.Namespace, "describe service %s", ref.Name))
 		if service.Labels[vcluster.LabelControlledBy] == vcluster.ControlledByVCluster {
 			degraded, remedy = "", takeOver
-			e.report(ReplicaNotTakenOver, inside("Service", ref), "vCluster's own replication still manages this replica.", takeOver)
+			e.report(Warning, ReplicaNotTakenOver, inside("Service", ref), "vCluster's own replication still manages this replica.", takeOver)
 		}
 		switch {
 		case empty && degraded != "":
-			e.report(ReplicaWithoutEndpoints, inside("Service", ref), fmt.Sprintf("This replica has no ready endpoints: %q.", degraded), remedy)
+			e.report(Error, ReplicaWithoutEndpoints, inside("Service", ref), fmt.Sprintf("This replica has no ready endpoints: %q.", degraded), remedy)
 		case empty:
-			e.report(ReplicaWithoutEndpoints, inside("Service", ref), "This replica has no ready endpoints.", remedy)
+			e.report(Error, ReplicaWithoutEndpoints, inside("Service", ref), "This replica has no ready endpoints.", remedy)
 		case degraded != "":
-			e.report(ReplicaDegraded, inside("Service", ref), fmt.Sprintf("This replica is not what its mapping asks for: %q.", degraded), remedy)
+			e.report(Warning, ReplicaDegraded, inside("Service", ref), fmt.Sprintf("This replica is not what its mapping asks for: %q.", degraded), remedy)
 		}
 	}
 }
@@ -54,7 +53,7 @@ func (e *exam) checkReplicaEgress(ctx context.Context) {
 		return
 	}
 	namespace := e.VCluster.Namespace
-	policies, err := snapshot.List[*networkingv1.NetworkPolicy](ctx, "networkpolicies.networking.k8s.io", "", e.Host.Client.NetworkingV1().NetworkPolicies(namespace).List)
+	policies, err := e.Host.Policies.List(ctx, namespace, "")
 	if err != nil {
 		e.notChecked(onHost("NetworkPolicy", kubename.Ref{Namespace: namespace}), err)
 		return
@@ -63,19 +62,19 @@ func (e *exam) checkReplicaEgress(ctx context.Context) {
 	if egress.isolatedBy == "" {
 		return
 	}
-	pods := newHostPods(e.Host)
+	namespaces := podNamespaces(e.Host)
 	for _, service := range e.Inside.Services {
 		if !isReplica(service) {
 			continue
 		}
 		ref := kubename.Of(service)
-		destinations, err := e.destinations(ctx, ref, pods)
+		destinations, err := e.destinations(ctx, ref, namespaces)
 		if err != nil {
 			e.notChecked(inside("Service", ref), err)
 		}
 		// One open port is enough: keeping the others shut, such as metrics, is a policy's purpose.
 		if len(destinations) > 0 && !slices.ContainsFunc(destinations, egress.allows) {
-			e.report(ReplicaBlocked, inside("Service", ref),
+			e.report(Error, ReplicaBlocked, inside("Service", ref),
 				fmt.Sprintf("This replica resolves, but the host's NetworkPolicy %s/%s keeps the vCluster's pods from what is behind it, such as %s.",
 					namespace, egress.isolatedBy, destinations[0].address),
 				"Add to policies.networkPolicy.workload.egress in vcluster.yaml: "+destinations[0].egressRule())
@@ -85,14 +84,14 @@ func (e *exam) checkReplicaEgress(ctx context.Context) {
 
 // destinations are where traffic to a replica ends up. Network policies apply after the host has
 // turned a ClusterIP into a backend's address.
-func (e *exam) destinations(ctx context.Context, replica kubename.Ref, pods hostPods) ([]destination, error) {
+func (e *exam) destinations(ctx context.Context, replica kubename.Ref, podNamespaces map[string]string) ([]destination, error) {
 	var backends []backend
 	var destinations []destination
 	for _, endpoint := range readyBackends(e.Inside.Slices[replica]) {
 		address, _ := netip.ParseAddr(endpoint.address)
 		switch source := e.Host.Index.ServiceAt(address); {
 		case source == nil:
-			endpoint.podNamespace = pods.namespaces[endpoint.address]
+			endpoint.podNamespace = podNamespaces[endpoint.address]
 			backends = append(backends, endpoint)
 		case len(readyBackends(e.Host.Slices[source.Ref])) == 0:
 			destinations = append(destinations, e.futureBackend(source.Ref, address))
@@ -107,7 +106,7 @@ func (e *exam) destinations(ctx context.Context, replica kubename.Ref, pods host
 		}
 		d := destination{address: address, ports: b.ports}
 		if b.podNamespace != "" {
-			if d.pod, err = pods.at(ctx, b.podNamespace, b.address); err != nil {
+			if d.pod, err = e.podAt(ctx, b.podNamespace, b.address); err != nil {
 				return nil, err
 			}
 			d.namespace = e.Host.Namespaces[b.podNamespace]
@@ -119,43 +118,30 @@ func (e *exam) destinations(ctx context.Context, replica kubename.Ref, pods host
 
 // futureBackend stands for the pods of a Service that has none yet.
 func (e *exam) futureBackend(source kubename.Ref, clusterIP netip.Addr) destination {
-	service := e.Host.Services[slices.IndexFunc(e.Host.Services, func(s *corev1.Service) bool { return kubename.Of(s) == source })]
+	service := e.Host.Service(source)
 	return destination{
 		address: clusterIP, future: true, namespace: e.Host.Namespaces[source.Namespace],
 		pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Labels: service.Spec.Selector}},
 	}
 }
 
-func newHostPods(host *snapshot.Cluster) hostPods {
-	pods := hostPods{cluster: host, namespaces: map[string]string{}, byNamespace: map[string][]*corev1.Pod{}}
+// podNamespaces says by its address where a Service's backend runs.
+func podNamespaces(host *snapshot.Cluster) map[string]string {
+	namespaces := map[string]string{}
 	for _, list := range host.Slices {
 		for _, b := range readyBackends(list) {
-			pods.namespaces[b.address] = cmp.Or(b.podNamespace, pods.namespaces[b.address])
+			namespaces[b.address] = cmp.Or(b.podNamespace, namespaces[b.address])
 		}
 	}
-	return pods
+	return namespaces
 }
 
-// hostPods lists a namespace's pods when it is first asked about.
-type hostPods struct {
-	cluster *snapshot.Cluster
-	// namespaces says by its address where a Service's backend runs.
-	namespaces  map[string]string
-	byNamespace map[string][]*corev1.Pod
-}
-
-func (h hostPods) at(ctx context.Context, namespace, address string) (_ *corev1.Pod, err error) {
-	pods, listed := h.byNamespace[namespace]
-	if !listed {
-		if pods, err = snapshot.List[*corev1.Pod](ctx, "pods in the host namespace "+namespace, "", h.cluster.Client.CoreV1().Pods(namespace).List); err != nil {
-			return nil, err
-		}
-		h.byNamespace[namespace] = pods
-	}
+func (e *exam) podAt(ctx context.Context, namespace, address string) (*corev1.Pod, error) {
+	pods, err := e.Host.Pods.List(ctx, namespace, "")
 	for _, pod := range pods {
 		if pod.Status.PodIP == address || slices.Contains(pod.Status.PodIPs, corev1.PodIP{IP: address}) {
 			return pod, nil
 		}
 	}
-	return nil, nil
+	return nil, err
 }

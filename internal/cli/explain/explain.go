@@ -65,7 +65,10 @@ func (r Report) Broken() bool { return slices.ContainsFunc(r.Chains, Chain.Broke
 
 // SettingsOf returns the settings of each side that was read.
 func SettingsOf(s *snapshot.Snapshot) map[Side]snapshot.Settings {
-	settings := map[Side]snapshot.Settings{Host: s.Host.Settings}
+	settings := map[Side]snapshot.Settings{}
+	if s.Mode != snapshot.Standalone {
+		settings[Host] = s.Host.Settings
+	}
 	if s.Inside != nil {
 		settings[Inside] = s.Inside.Settings
 	}
@@ -80,21 +83,68 @@ func Explain(s *snapshot.Snapshot, q Question) Report {
 	if s.Inside != nil {
 		r.Chains = append(r.Chains, t.Trace(Inside, name, q.qtype))
 	}
+	if note := ModeNote(s); note != "" {
+		r.Notes = append(r.Notes, note)
+	}
+	if s.Inside != nil && s.Inside.Settings.Unsure != nil {
+		r.Notes = append(r.Notes, fmt.Sprintf("If the vCluster's DNS is the drop-in image under another name, give --drop-in. That cannot be told: %v.", s.Inside.Settings.Unsure))
+	}
+	if !s.Mode.HasTwins() && s.Inside != nil {
+		return r
+	}
+	t.addHostChains(&r, name, q)
+	for _, chain := range r.Chains {
+		if note := t.howHostAsks(chain); note != "" {
+			r.Notes = append(r.Notes, note)
+		}
+	}
+	return r
+}
+
+// ModeNote says what does not work in a vCluster's mode, or returns "".
+func ModeNote(s *snapshot.Snapshot) string {
+	switch s.Mode {
+	case snapshot.NamespaceSyncing:
+		return "The vCluster " + s.VCluster.String() + " syncs namespaces, so a Service in a mapped one keeps its name on the host. Such a twin's host name does not answer inside, " +
+			"`view twins` does not forward it, and route-webhook and endpoint-sync's toHost and rescue do not serve it."
+	case snapshot.PrivateNodes:
+		return "This vCluster has no twin and no pod on the host, as with private nodes. It has no host names, so only the inside applies."
+	case snapshot.Standalone:
+		return "This vCluster is standalone. It has no host, so only the inside applies."
+	default:
+		return ""
+	}
+}
+
+// howHostAsks says whether a chain on the host is the one that the host's own CoreDNS gives.
+func (t *Tracer) howHostAsks(chain Chain) string {
+	first, settings := chain.Hops[0], t.Host.Settings
+	if chain.Side != Host || first.Service == "" || !settings.Installed || t.HostDNS.Corefile.Text == "" || settings.IsFrom(t.HostDNS) {
+		return ""
+	}
+	if forward := t.ForwardOf(first.Step.Name); forward != nil {
+		return fmt.Sprintf("The host's CoreDNS forwards %s to %s, by %s in %s.", first.Name, forward.To[0].Addr(), forward.Block, forward.File.Name)
+	}
+	return fmt.Sprintf("The host's CoreDNS does not forward %s, and answers it as stock does. Only a pod that asks the resolver directly is sure to get the answer above.", first.Name)
+}
+
+func (t *Tracer) addHostChains(r *Report, name string, q Question) {
+	s := t.Snapshot
 	asWritten := t.Trace(Host, name, q.qtype)
 	prefix, virtual, ok := t.virtualService(name)
 	if !ok {
 		r.Chains = append(r.Chains, asWritten)
-		return r
+		return
 	}
 
 	r.VirtualName = strings.TrimSuffix(prefix+t.virtualSettings().Name(virtual), ".")
-	hostName := prefix + s.Host.Settings.Name(s.VCluster.HostService(virtual))
+	hostName := prefix + s.Host.Settings.Name(s.HostService(virtual))
 	if why := t.whyNoHostName(virtual); why != "" {
 		r.Notes = append(r.Notes, fmt.Sprintf("%s has no host name: %s.", virtual, why))
 	} else {
 		r.HostName = strings.TrimSuffix(hostName, ".")
 		r.Chains = append(r.Chains, t.Trace(Host, hostName, q.qtype))
-		if s.Inside != nil && s.Inside.Index.Service(virtual) != nil && s.Host.Index.Service(s.VCluster.HostService(virtual)) == nil {
+		if s.Inside != nil && s.Inside.Index.Service(virtual) != nil && s.Host.Index.Service(s.HostService(virtual)) == nil {
 			r.Notes = append(r.Notes, fmt.Sprintf("vCluster has not made a twin of %s. `vclusterdns doctor` looks for the cause.", virtual))
 		}
 	}
@@ -108,7 +158,6 @@ func Explain(s *snapshot.Snapshot, q Question) Report {
 	case r.HostName != "" && !r.Broken():
 		r.Notes = append(r.Notes, "On the host only the host name answers. The virtual name would need `expose` there.")
 	}
-	return r
 }
 
 // virtualSettings are the vCluster's, or the defaults if it was not read.
@@ -146,6 +195,12 @@ func (t *Tracer) qualify(q Question) string {
 	}
 }
 
+// Exists reports whether a question is about something that exists.
+func Exists(s *snapshot.Snapshot, q Question) bool {
+	t := NewTracer(s)
+	return t.exists(t.qualify(q))
+}
+
 // exists reports whether a name is that of a Service, a pod or a port, or has a map rule.
 func (t *Tracer) exists(name string) bool {
 	if _, ok := dns.IsDomainName(name); !ok {
@@ -159,7 +214,7 @@ func (t *Tracer) exists(name string) bool {
 		return true
 	}
 	prefix, virtual, ok := t.virtualService(name)
-	return ok && t.whyNoHostName(virtual) == "" && known(Host, prefix+t.Host.Settings.Name(t.VCluster.HostService(virtual)))
+	return ok && t.whyNoHostName(virtual) == "" && known(Host, prefix+t.Host.Settings.Name(t.HostService(virtual)))
 }
 
 // virtualService returns the virtual Service that a name is of, whether as a virtual name or as
@@ -205,7 +260,7 @@ func splitServiceName(name string, domains []string) (prefix string, service kub
 func (t *Tracer) whyNoHostName(virtual kubename.Ref) string {
 	if t.Inside != nil {
 		service := t.Inside.Index.Service(virtual)
-		if service != nil && service.HostLabel == "" {
+		if service != nil && service.HostLabel == "" && t.Host.Index.Twin(vcluster.Origin{VCluster: t.VCluster, Virtual: virtual}) == nil {
 			return "vCluster does not sync it, as it does not sync replicas"
 		}
 		if service == nil && t.Trace(Inside, t.Inside.Settings.Name(virtual), dns.TypeA).Hops[0].Step.Rule != nil {

@@ -11,7 +11,7 @@ import (
 func shop() st.Clusters {
 	return st.Clusters{
 		Synced: map[string]string{
-			"shop/web":   "clusterIP: 10.96.1.1",
+			"shop/web":   "clusterIP: 10.96.1.1, ports: [{port: 80, protocol: TCP}]",
 			"shop/front": st.AliasTo("web.shop"),
 			"shop/gone":  st.AliasTo("nothing.shop.svc.cluster.local"),
 			"shop/ring":  st.AliasTo("ring.shop.svc"),
@@ -68,6 +68,57 @@ func TestANameIsFollowedOnBothSides(t *testing.T) {
 			report := explain.Explain(taken, question)
 			if got := summary(report); got != test.chains || report.Broken() != test.broken || !strings.Contains(report.String(), test.says) {
 				t.Errorf("got  %s\nwant %s, with %q and broken=%t, in:\n%s", got, test.chains, test.says, test.broken, report)
+			}
+		})
+	}
+}
+
+func TestItSaysHowTheHostsCoreDNSReachesTheResolver(t *testing.T) {
+	for blocks, want := range map[string]string{
+		st.View: "forwards front-x-shop-x-dev.team.svc.cluster.local to 10.96.0.53, by the view twins in ConfigMap kube-system/coredns",
+		"team.svc.cluster.local:53 {\n forward . 10.96.0.53\n}\n": "by the block team.svc.cluster.local:53",
+		"": "does not forward front-x-shop-x-dev.team.svc.cluster.local",
+	} {
+		clusters := shop()
+		clusters.Host = append(st.HostDNS("coredns", blocks), st.Resolver("host", st.Ready)...)
+		question, err := explain.ParseQuestion("front", "shop", "A")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if report := explain.Explain(clusters.Take(t), question); !strings.Contains(report.String(), want) {
+			t.Errorf("want %q in:\n%s", want, report)
+		}
+	}
+}
+
+func TestARouteIsFollowedToEachBackend(t *testing.T) {
+	for name, test := range map[string]struct {
+		host, inside, kind, want string
+		served                   bool
+	}{
+		"a Service": {host: st.SyncedRoute("Ingress", "r", "", "web"), kind: "ingress", want: "=> team/web-x-shop-x-dev:80: it is no alias", served: true},
+		"an alias that is served": {host: st.RewrittenRoute(t, "HTTPRoute", "r", "front", shop()), kind: "httproute", served: true,
+			want: "/spec/rules/0/backendRefs/0: shop/front, port 80\n  1. shop/front, an alias to web.shop\n  2. shop/web\n  => team/web-x-shop-x-dev:80: route-webhook has put"},
+		"an alias that is not": {host: st.SyncedRoute("Ingress", "r", "", "front"), kind: "ing", want: "route-webhook is not installed"},
+		"a chain that dangles": {host: st.SyncedRoute("Ingress", "r", "", "gone"), kind: "ingress", want: "a name that does not exist"},
+		"a chain that loops":   {host: st.SyncedRoute("Ingress", "r", "", "ring"), kind: "ingress", want: "the chain loops"},
+		"a replica":            {host: st.SyncedRoute("Ingress", "r", "", "replica"), kind: "ingress", want: "the replica shop/replica is not routable"},
+		"not synced":           {inside: st.Route("TLSRoute", "shop/r", "", "web"), kind: "TLSRoute", want: "shop/web, port 80\n  => not served: the host has no copy"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			clusters := shop()
+			if test.host != "" {
+				clusters.Host = append(clusters.Host, test.host)
+			} else {
+				clusters.Inside = append(clusters.Inside, test.inside)
+			}
+			question, err := explain.ParseRouteQuestion(test.kind, "r", "shop")
+			if err != nil {
+				t.Fatal(err)
+			}
+			report, err := explain.ExplainRoute(t.Context(), clusters.Take(t), question)
+			if err != nil || report.Broken() == test.served || !strings.Contains(report.String(), test.want) {
+				t.Errorf("want %q and served=%t, got %v:\n%s", test.want, test.served, err, report)
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package snapshot_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,12 +38,48 @@ func TestTheHostsSettingsComeFromTheCorefileThatServesTheVCluster(t *testing.T) 
 		"a tenant's copy of the resolver's labels": {
 			st.Clusters{Host: []string{resolverCorefile("team/forged", resolverLabels+", vcluster.loft.sh/managed-by: dev", "host")}},
 			"cluster.local. as it will answer once installed: found no Corefile with vclusterdns"},
+		"RKE2": {st.Clusters{Host: st.HostDNS("rke2-coredns-rke2-coredns", "")},
+			"cluster.local. as it will answer once installed: ConfigMap kube-system/rke2-coredns-rke2-coredns has no vclusterdns yet"},
+		"the resolver that the view block forwards to": {
+			st.Clusters{Host: slices.Concat(st.HostDNS("coredns", st.View), st.Resolver("host"), []string{resolverCorefile("dns/a", resolverLabels, "host")})},
+			"cluster.local. settings from ConfigMap dns/resolver"},
 		"no permission": {st.Clusters{Forbidden: []string{"configmaps"}},
 			"cluster.local. default settings, because of the missing permission to get the ConfigMap kube-system/coredns"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := describe(test.clusters.Take(t).Host.Settings); got != test.want {
 				t.Errorf("got  %s\nwant %s", got, test.want)
+			}
+		})
+	}
+}
+
+func TestTheDropInImageIsReadAsWhatItRuns(t *testing.T) {
+	const (
+		dropIn, stock = "the drop-in image, with settings from", "as it will answer once installed"
+		renamed       = "example.com/dns:v1"
+	)
+	for name, test := range map[string]struct {
+		dns       st.Workload
+		log, want string
+		told      bool
+	}{
+		"by its name":                   {dns: st.DNS("example.com/vcluster-coredns:v1", st.Ready), want: dropIn},
+		"with no pod":                   {dns: st.DNS("example.com/vcluster-coredns@sha256:0"), want: dropIn},
+		"renamed, by its log":           {dns: st.DNS(renamed, st.Ready), log: "[INFO] drop-in: runs\nCoreDNS-1.15.0\n", want: dropIn},
+		"renamed, by the user's word":   {dns: st.DNS(renamed, st.Ready), told: true, want: dropIn},
+		"another image, by its log":     {dns: st.DNS(renamed, st.Ready), log: "CoreDNS-1.15.0\n", want: stock},
+		"the stock image, by name only": {dns: st.DNS("coredns/coredns:1.12.1", st.Ready), log: "[INFO] drop-in:", want: stock},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := st.Clusters{Inside: append(test.dns.Manifests(), st.Corefile("kubernetes shop.internal", "pods insecure")), Log: test.log}.Source(t)
+			source.DropIn = test.told
+			taken, err := snapshot.Take(t.Context(), source)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := taken.Inside.Settings; !strings.HasPrefix(describe(got), "shop.internal. "+test.want) || got.Config.Inside != taken.VCluster || got.Unsure != nil {
+				t.Errorf("got %s: %#v", got, got)
 			}
 		})
 	}
