@@ -1,0 +1,201 @@
+package vcluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vclusterdns/vclusterdns/test/lab"
+	"github.com/vclusterdns/vclusterdns/test/lab/node"
+)
+
+// checkup is the part of `doctor -o json` that is checked.
+type checkup struct {
+	Settings map[string]struct{ Installed, DropIn bool }
+	Answers  int
+	Findings []struct{ Check, Severity, Problem, Remedy string }
+	Skipped  []string
+}
+
+const doctorsResolver = "10.96.0.54"
+
+// doctor runs it on one vCluster or, with --all, on the host.
+func (v *tenant) doctor(t *testing.T, flags ...string) (checkup, error) {
+	t.Helper()
+	if !slices.Contains(flags, "--all") {
+		flags = append(flags, "--vcluster", v.id(), "--virtual-context", v.Name)
+	}
+	output, failed := cli(t, append([]string{"doctor", "-o", "json"}, flags...)...)
+	if failed != nil && output == "" {
+		output = failed.Error()
+	}
+	var report checkup
+	if err := json.NewDecoder(strings.NewReader(output[max(0, strings.Index(output, "{")):])).Decode(&report); err != nil {
+		return report, fmt.Errorf("%w: %s", err, output)
+	}
+	if (failed != nil) != (len(report.Findings) > 0) {
+		t.Fatalf("the exit code (%v) does not go with %s", failed, output)
+	}
+	return report, nil
+}
+
+// waitForDoctor waits until a report is as wanted.
+func (v *tenant) waitForDoctor(t *testing.T, wanted func(checkup) bool, flags ...string) (report checkup) {
+	t.Helper()
+	lab.Eventually(t, func() (err error) {
+		if report, err = v.doctor(t, flags...); err == nil && !wanted(report) {
+			time.Sleep(time.Second) // each try lists both clusters
+			err = fmt.Errorf("doctor %s says %+v", flags, report)
+		}
+		return err
+	})
+	return report
+}
+
+func (v *tenant) wantHealthy(t *testing.T, flags ...string) checkup {
+	t.Helper()
+	healthy := func(report checkup) bool { return len(report.Findings)+len(report.Skipped) == 0 }
+	v.waitForDoctor(t, healthy, "--all", "--ignore", strings.Join(othersFindings(t, v), ","))
+	return v.waitForDoctor(t, healthy, append(flags, "--ignore", strings.Join(othersFindings(t, v), ","))...)
+}
+
+// othersFindings leaves out what earlier tests have left in their vClusters.
+func othersFindings(t *testing.T, own *tenant) (ignore []string) {
+	t.Helper()
+	checks, err := cli(t, "__complete", "doctor", "--ignore", "")
+	lab.Check(t, err)
+	for _, check := range regexp.MustCompile(`(?m)^[a-z-]+$`).FindAllString(checks, -1) {
+		for id, v := range tenants {
+			if v != own {
+				ignore = append(ignore, check+":"+id)
+			}
+		}
+	}
+	return ignore
+}
+
+// wantMended waits for one finding, which names its cause, runs the last command of its remedy, and
+// waits until nothing is found.
+func (v *tenant) wantMended(t *testing.T, check, cause string) {
+	t.Helper()
+	ignore := strings.Join(othersFindings(t, v), ",")
+	report := v.waitForDoctor(t, func(report checkup) bool {
+		return len(report.Findings) == 1 && report.Findings[0].Check == check && regexp.MustCompile(cause).MatchString(report.Findings[0].Problem)
+	}, "--ignore", ignore)
+	found := report.Findings[0]
+	t.Logf("%+v", found)
+	if found.Severity != "error" {
+		t.Errorf("want an error, got %+v", found)
+	}
+	v.waitForDoctor(t, func(report checkup) bool { return len(report.Findings) == 1 && report.Findings[0].Check == check }, "--all", "--ignore", ignore)
+
+	commands := regexp.MustCompile("`(kubectl [^`]*)`").FindAllStringSubmatch(found.Remedy, -1)
+	if len(commands) == 0 {
+		t.Fatalf("the remedy has no command: %+v", found)
+	}
+	_, err := lab.RunCommand(t.Context(), lab.Command{Path: "/bin/sh", Args: []string{"-c", commands[len(commands)-1][1]}, Env: []string{
+		"PATH=" + filepath.Dir(lab.Need(t, "kubectl")), "HOME=" + t.TempDir(), "KUBECONFIG=" + env.Host.Kubeconfig + ":" + v.Kubeconfig,
+	}})
+	lab.Check(t, err)
+	v.wantHealthy(t)
+}
+
+func kubectlIn(t *testing.T, cluster *lab.Cluster, namespace string, args ...string) {
+	t.Helper()
+	_, err := cluster.Kubectl(t.Context(), append([]string{"-n", namespace}, args...)...)
+	lab.Check(t, err)
+}
+
+// The vCluster is the test's own, since every finding in it counts.
+func TestDoctor(t *testing.T) {
+	v := install(t, "clinic/ward")
+	apply(t, env.Host, node.WebServer("clinic-prod", "billing", "billing"))
+	apply(t, v.Cluster, node.WebServer("shop", "web", "shop")+
+		"{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: front}, spec: {type: ExternalName, externalName: web.shop}}")
+	dns, err := v.Kubectl(t.Context(), "-n", "kube-system", "get", "service", "kube-dns", "-o", "jsonpath={.spec.clusterIP}")
+	lab.Check(t, err)
+
+	t.Run("before any install", func(t *testing.T) {
+		if report := v.wantHealthy(t); report.Settings["inside"].Installed {
+			t.Errorf("got %+v", report)
+		}
+	})
+
+	const twoReplicas = "controlPlane: {coredns: {deployment: {replicas: 2}}}"
+	v.upgrade(t, dropIn, twoReplicas)
+	release := lab.Release{Cluster: env.Host, Namespace: "clinic-dns", Name: "clinic"}
+	release.Install(t, `
+resolver: {enabled: true, replicas: 1, image: `+node.Image("coredns")+`, service: {clusterIP: `+doctorsResolver+`}}
+endpointSync:
+  enabled: true
+  image: `+node.Image("endpoint-sync")+`
+  vcluster: `+v.id()+`
+  fromHost: [{from: clinic-prod/billing, to: shop/billing}]
+`)
+	t.Cleanup(func() { lab.Check(t, env.SetHostDNS(context.WithoutCancel(t.Context()), "")) })
+	lab.Check(t, env.SetHostDNS(t.Context(), `svc.cluster.local:53 {
+    view twins {
+        expr name() matches '(-x-[^.]+|-[0-9a-f]{10})[.][^.]+[.]svc[.]cluster[.]local[.]$'
+    }
+    forward . `+doctorsResolver+`
+}
+`))
+	answers := []string{"--virtual-dns", dns, "--host-dns", node.HostDNS}
+
+	t.Run("the drop-in image and the chart", func(t *testing.T) {
+		if report := v.wantHealthy(t, answers...); !report.Settings["inside"].DropIn || !report.Settings["host"].Installed || report.Answers == 0 {
+			t.Errorf("got %+v", report)
+		}
+		output, err := cli(t, "explain", "shop/front", "--vcluster", v.id(), "--virtual-context", v.Name)
+		if err != nil || !strings.Contains(output, "the drop-in image") || !strings.Contains(output, "by the view twins") {
+			t.Errorf("%v: %s", err, output)
+		}
+	})
+	t.Run("a rollout that is stuck on a mistyped image", func(t *testing.T) {
+		v.startUpgrade(t, "controlPlane: {coredns: {deployment: {image: "+node.Registry+"/mistyped:1}}}", twoReplicas)
+		v.wantMended(t, "rollout-stuck", `cannot get the image \S+/mistyped:1: (ErrImagePull|ImagePullBackOff)`)
+	})
+	t.Run("DNS scaled to zero", func(t *testing.T) {
+		kubectlIn(t, v.Cluster, "kube-system", "scale", "deployment/coredns", "--replicas=0")
+		v.wantMended(t, "kube-dns-not-ready", "scaled to zero")
+		v.wantPage(t, "http://front.shop", "shop")
+	})
+	t.Run("a resolver that crashes", func(t *testing.T) {
+		kubectlIn(t, env.Host, release.Namespace, "patch", "deployment/clinic-resolver", "--type=json", "-p", `[
+			{"op": "replace", "path": "/spec/strategy", "value": {"type": "Recreate"}},
+			{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "stray"}]`)
+		v.wantMended(t, "resolver-not-ready", `exit code [12].*Its log ends in`)
+		v.wantHealthy(t, answers...)
+	})
+	t.Run("endpoint-sync stopped", func(t *testing.T) {
+		kubectlIn(t, env.Host, v.Namespace, "scale", "deployment/"+v.Name+"-endpoint-sync", "--replicas=0")
+		v.wantMended(t, "endpoint-sync-not-ready", "scaled to zero")
+	})
+	t.Run("the drop-in image under another name", func(t *testing.T) {
+		const renamed = node.Registry + "/mirror/dns:1"
+		lab.Check(t, node.Push(t.Context(), renamed, "/coredns -drop-in", map[string]string{"/coredns": lab.Built(t, "coredns")}))
+		kubectlIn(t, v.Cluster, "kube-system", "set", "image", "deployment/coredns", "coredns="+renamed)
+		v.waitForDNS(t)
+		if report := v.wantHealthy(t, answers...); !report.Settings["inside"].DropIn {
+			t.Errorf("got %+v", report)
+		}
+	})
+	t.Run("the output of values", func(t *testing.T) {
+		file := lab.TempFile(t, "")
+		_, err := cli(t, "values", "-f", file, "--in-place", "--vcluster", v.id(), "--image", node.Image("coredns"))
+		lab.Check(t, err)
+		values, err := os.ReadFile(file)
+		lab.Check(t, err)
+		v.upgrade(t, string(values))
+		if inside := v.wantHealthy(t, answers...).Settings["inside"]; !inside.Installed || inside.DropIn {
+			t.Errorf("got %+v", inside)
+		}
+	})
+}
