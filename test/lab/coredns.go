@@ -113,7 +113,7 @@ func (s *DNSServer) WriteCorefile(corefile string) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(s.CorefilePath, []byte(confined))
+	return replaceFile(s.CorefilePath, []byte(batchIfAsked(confined)))
 }
 
 // ErrReloadRefused is returned by [DNSServer.Reload] when CoreDNS keeps its old Corefile.
