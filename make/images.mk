@@ -1,7 +1,7 @@
 ARCHES ?= amd64 arm64
 DIST ?= dist
 COMPRESSION ?= 6
-IMAGE_PROGRAMS := $(filter-out vclusterdns,$(notdir $(wildcard cmd/*)))
+IMAGE_PROGRAMS := coredns endpoint-sync route-webhook
 
 .PHONY: images
 images: ## Build the OCI images into dist/images with no daemon; PUSH_TO=REGISTRY/PATH also pushes them

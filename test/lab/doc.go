@@ -1,6 +1,7 @@
 // Package lab runs a host cluster and any number of vClusters on loopback: a real etcd, and for
 // each cluster a real kube-apiserver with RBAC and a real kube-controller-manager. Stand-ins play
-// vCluster's syncer and the kubelet. No container runs, so pod addresses are only data.
+// vCluster's syncer and the kubelet. No container runs, so pod addresses are only data;
+// package node runs real ones.
 //
 // Share one lab between the tests of a package:
 //

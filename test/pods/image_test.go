@@ -88,7 +88,7 @@ const stockCorefile = `.:%d {
 func TestImagesReportTheirVersion(t *testing.T) {
 	t.Parallel()
 	var pods []*corev1.Pod
-	for _, image := range []string{"coredns", "endpoint-sync"} {
+	for _, image := range []string{"coredns", "vcluster-coredns", "endpoint-sync", "route-webhook"} {
 		pods = append(pods, runPod(t, "default", corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever,
 			Containers:    []corev1.Container{{Name: "main", Image: node.Image(image), Args: []string{"--version"}}},
@@ -114,6 +114,7 @@ func TestImagesServeInVClustersPod(t *testing.T) {
 	}{
 		{"values, as vCluster sets it up", "coredns", converted.ControlPlane.CoreDNS.OverwriteConfig, []corev1.Capability{"NET_BIND_SERVICE"}, bindCapability},
 		{"values, with no capability", "coredns", converted.ControlPlane.CoreDNS.OverwriteConfig, nil, noCapability},
+		{"the drop-in, with no capability", "vcluster-coredns", fmt.Sprintf(stockCorefile, 1053, ""), nil, noCapability},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			pod := waitReady(t, runPod(t, "kube-system", asSynced(t, coreDNSPod(t, tc.image, 1053, tc.corefile, tc.added...))))
@@ -123,6 +124,9 @@ func TestImagesServeInVClustersPod(t *testing.T) {
 			})
 			wantHealthy(t, pod)
 			wantStatus(t, pod, "Uid:\t1001\t1001\t1001", tc.status)
+			if tc.image == "vcluster-coredns" {
+				waitLog(t, pod, "Serving UDP in batches on dns://:1053")
+			}
 		})
 	}
 }
