@@ -34,25 +34,14 @@ controlPlane:
         statefulSet: {image: {registry: ` + node.Registry + `, repository: lab/etcd, tag: "1"}, persistence: {volumeClaim: {enabled: false}}}
 `
 
-const (
-	dnsPods = "k8s-app=vcluster-kube-dns"
-
-	clientPod = `
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: client}
-spec:
-  selector: {matchLabels: {app: client}}
-  template:
-    metadata: {labels: {app: client}}
-    spec: {terminationGracePeriodSeconds: 1, containers: [{name: client, image: ` + node.ToolsImage + `}]}
-`
-)
+const dnsPods = "k8s-app=vcluster-kube-dns"
 
 // tenant is a vCluster that its own chart installed. Its Cluster is the virtual one.
 type tenant struct {
 	*lab.Cluster
 	Namespace, Name string
+	// client asks the vCluster's own DNS.
+	client
 
 	values []string
 }
@@ -110,9 +99,7 @@ func (v *tenant) upgrade(t *testing.T, values ...string) {
 	t.Helper()
 	v.startUpgrade(t, values...)
 	v.waitForDNS(t)
-	apply(t, v.Cluster, clientPod)
-	_, err := v.ReadyPods(t.Context(), "default", "app=client", 1)
-	lab.Check(t, err)
+	v.client = v.newClient(t, "client", "dnsPolicy: ClusterFirst")
 }
 
 // startUpgrade waits only until vCluster has applied its manifest of CoreDNS.
@@ -185,29 +172,4 @@ func (v *tenant) remove(t *testing.T) {
 	v.release().Must(t, "uninstall", nil, "--ignore-not-found")
 	_, err := env.Host.Kubectl(context.WithoutCancel(t.Context()), "delete", "namespace", v.Namespace, "--ignore-not-found", "--timeout", lab.Patience.String())
 	lab.Check(t, err)
-}
-
-// exec runs a command in a pod of the vCluster's namespace default, which has busybox, dig and curl.
-func (v *tenant) exec(t *testing.T, command ...string) (string, error) {
-	t.Helper()
-	// By way of the host, which stays up while the vCluster restarts.
-	ctx := context.WithoutCancel(t.Context())
-	pods, err := env.Host.ReadyPods(ctx, v.Namespace, "app=client,vcluster.loft.sh/namespace=default", 1)
-	if err != nil {
-		return "", err
-	}
-	output, err := env.Host.Kubectl(ctx, append([]string{"exec", "-n", v.Namespace, pods[0].Name, "--"}, command...)...)
-	return strings.TrimSpace(output), err
-}
-
-// wantPage waits until curl gets a page, in the pod of [tenant.exec].
-func (v *tenant) wantPage(t *testing.T, url, want string) {
-	t.Helper()
-	lab.Eventually(t, func() error {
-		page, err := v.exec(t, "curl", "-fsS", "-m", "10", "--retry", "3", "--retry-delay", "1", "--retry-all-errors", "--no-show-error", url)
-		if err == nil && page != want {
-			return fmt.Errorf("%s serves %q, want %q", url, page, want)
-		}
-		return err
-	})
 }
