@@ -2,6 +2,7 @@ package values
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -98,6 +99,7 @@ func TestValuesAreEditedWhereHelmReadsThem(t *testing.T) {
 		{name: "--path in an empty file", path: "a.b", at: "0/a/b"},
 		{name: "--path to a ConfigMap's text", in: "apiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain + "\n", path: "data.values.yaml", at: "0/data/values.yaml"},
 		{name: "--path with two releases", in: helmRelease("prod", "vcluster", values) + "---\n" + helmRelease("dev", "vcluster", values), path: "spec.values", at: "1/spec/values"},
+		{name: "--path to text in a list", in: "tenants:\n- |\n  " + domain + "\n", path: "tenants.0", at: "0/tenants/0"},
 		{name: "--path to the top", in: "newKey: 1\n", path: ".", at: "0"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -229,6 +231,22 @@ func TestToHostMovesOnlyWhenAsked(t *testing.T) {
 			t.Errorf("--to-host=%v: %s", toHost, diff)
 		}
 	}
+}
+
+func FuzzRewriteAnyFile(f *testing.F) {
+	for _, name := range []string{"argo.yaml", "argo-text.yaml", "flux.yaml", "parent-chart.yaml", "template.yaml"} {
+		data, err := os.ReadFile("testdata/" + name)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(string(data), "")
+	}
+	f.Add("a: [{}, '']\n---\nb: &b {}\n", "a.1")
+	f.Fuzz(func(t *testing.T, text, path string) {
+		if _, err := Rewrite(File{"f.yaml", []byte(text)}, optionsAt(path)); err == nil {
+			rewrite(t, text, optionsAt(path))
+		}
+	})
 }
 
 // BenchmarkRewrite shows that the time for each key does not grow with their number.

@@ -3,8 +3,11 @@ package corefile
 import (
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/coredns/caddy/caddyfile"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 )
@@ -51,11 +54,32 @@ type Adapted struct {
 // DropIn returns what the drop-in runs for a Corefile. Unlike Load it opens no import and reads no
 // environment variable, so it is safe on a Corefile from a cluster.
 func DropIn(text string) Adapted {
-	adapted, err := adapt(text, func(*config.Options) error { return nil })
-	if err != nil {
-		return Adapted{Outcome: Refused, Text: text, Reason: err.Error()}
+	unchecked := func(*config.Options) error { return nil }
+	adapted, err := adapt(text, unchecked)
+	if err == nil {
+		return adapted
 	}
-	return adapted
+	// The drop-in itself does not mind how a Corefile is laid out.
+	if alone := fileImport.ReplaceAllString(text, ""); isSelfContained(alone) {
+		if flat, err := flatten("", alone); err == nil {
+			if adapted, err := adapt(flat.text, unchecked); err == nil {
+				return adapted
+			}
+		}
+	}
+	return Adapted{Outcome: Refused, Text: text, Reason: err.Error()}
+}
+
+var fileImport = regexp.MustCompile(`(?m)^[ \t]*import[ \t]+\S*[/*]\S*[ \t\r]*$`)
+
+// isSelfContained reports whether CoreDNS's parser would read nothing but the text.
+func isSelfContained(text string) bool {
+	for lexer := caddyfile.NewDispenser("", strings.NewReader(text)); lexer.Next(); {
+		if word := lexer.Val(); word == "import" || strings.Contains(word, "{$") || strings.Contains(word, "{%") {
+			return false
+		}
+	}
+	return true
 }
 
 // adapt converts a Corefile, and checks the options of each vclusterdns block that it made.

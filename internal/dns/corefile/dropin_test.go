@@ -147,8 +147,14 @@ func TestTheExcerptHoldsNoOtherPlugin(t *testing.T) {
 
 func TestACorefileFromAClusterOpensNoFile(t *testing.T) {
 	options := filepath.Join(filepath.Dir(writeFiles(t, map[string]string{"more": "k8s_external b"})), "more")
-	if adapted := DropIn(". {\n kubernetes a\n import " + options + "\n}"); adapted.Outcome != Replaced {
-		t.Errorf("got %+v", adapted)
+	for text, want := range map[string]Outcome{
+		". {\n kubernetes a\n import " + options + "\n}": Replaced,
+		". { kubernetes a\n import " + options + "\n}":   Replaced,
+		". { import " + options + "\n kubernetes a\n}":   Refused,
+	} {
+		if adapted := DropIn(text); adapted.Outcome != want {
+			t.Errorf("%q: got %+v, want outcome %d", text, adapted, want)
+		}
 	}
 }
 

@@ -186,6 +186,9 @@ func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
 	key, rest := keys[0], keys[1:]
 	if i := itemIndex(mapping, key); i >= 0 {
 		switch item := mapping.Content[i]; {
+		case len(rest) == 0:
+			mapping.Content[i] = value
+			return
 		case isNull(unalias(item)):
 			mapping.Content[i] = newMapping()
 		case item.Kind == yaml.AliasNode:
