@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -106,32 +107,37 @@ func TestTheClusterHasTheStatedShape(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	runs := func(workload string, cpu ...float64) *queryRuns {
-		row := &queryRuns{workload: workload}
-		for c, figure := range cpu {
-			row.samples[c] = []sample{{cpuPerQuery: figure}}
+	runs := func(workload, part string, microseconds map[contender]time.Duration) *queryRuns {
+		row := &queryRuns{workload: workload, part: part}
+		for c, each := range microseconds {
+			// All the cost falls in one round, as a large heap's collection does.
+			row.samples[c] = []sample{{queries: 1}, {queries: 1}, {queries: 1, cpu: 3 * each * time.Microsecond}}
 		}
 		return row
 	}
+	type cpu = map[contender]time.Duration
 	r := &results{sizes: []*atSize{
-		{size: smallSize, queries: []*queryRuns{runs(hits, 10, 15, 10), runs(misses, 10, 15, 10)}},
-		{size: targetSize, queries: []*queryRuns{runs(hits, 10.5, 15, 10), runs(chains, 12, 15, 10), runs(misses, 10, 13, 10)}},
-		{size: largeSize, queries: []*queryRuns{runs(hits, 11, 15, 10), runs(misses, 13, 15, 10)}},
+		{size: smallSize, queries: []*queryRuns{
+			runs(hits, partQuiet, cpu{ours: 25, stock: 20, oursBatched: 10}), runs(headless, partQuiet, cpu{stock: 70, oursBatched: 50}),
+		}},
+		{size: largeSize, queries: []*queryRuns{
+			runs(hits, partQuiet, cpu{ours: 20, stock: 28, oursBatched: 20}),
+			runs(hits, partChurn, cpu{ours: 22, oursSmall: 20}), runs(chains, partChurn, cpu{ours: 26, oursSmall: 20}),
+		}},
 	}}
 	var got []string
-	for _, target := range r.targets() {
-		got = append(got, strings.Join(target.row(), " | "))
+	for _, row := range r.targetRows() {
+		got = append(got, strings.Join(row, " | "))
 	}
-	for _, want := range []string{
-		"CPU per query, hits, to the floor's | 1.05× | at most 1.1× | met",
-		"CPU per query, chains, to the floor's | 1.20× | at most 1.1× | **missed**",
-		"Queries per CPU second, misses, to stock's | 1.30× | at least 1.4× | **missed**",
-		"CPU per query at 100,000, to quiet at 1,000 (worst: misses) | 1.30× | at most 1.2× | **missed**",
-		"API write to changed answer, p99 | – | at most 50 ms | not measured",
-	} {
-		if !slices.Contains(got, want) {
-			t.Errorf("no row %q among:\n%s", want, strings.Join(got, "\n"))
-		}
+	want := []string{
+		"figure | target | 1,000 | 100,000",
+		"queries per CPU second with udpbatch ÷ stock's, hits | ≥ 1.5 | 2.00 | **1.40 missed**",
+		"queries per CPU second with udpbatch ÷ stock's, headless | ≥ 1.3 | 1.40 | –",
+		"the same without udpbatch, hits | ≥ 1 | **0.80 missed** | 1.40",
+		"the same under churn | ≤ 1.2 | – | **1.30 missed**",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got:\n%s", strings.Join(got, "\n"))
 	}
 }
 
@@ -140,8 +146,15 @@ func TestStatistics(t *testing.T) {
 	for value := 200; value > 0; value-- {
 		s = append(s, float64(value))
 	}
-	if got := s.spread(1); got != "100.5 (1.0–200.0)" || s.percentile(99) != 198 || !math.IsNaN(series{}.median()) {
-		t.Errorf("1 to 200 have the spread %s and the p99 %g; nothing has the median %g", got, s.percentile(99), series{}.median())
+	if s.median() != 100.5 || s.percentile(99) != 198 || !math.IsNaN(series{}.median()) {
+		t.Errorf("1 to 200 have the median %g and the p99 %g; nothing has the median %g", s.median(), s.percentile(99), series{}.median())
+	}
+}
+
+func TestLatenciesAreThoseOfTheReplies(t *testing.T) {
+	got := parseLatencies("> NOERROR a.b. A 0.000250\n> T c.d. A\n> NXDOMAIN e.f. AAAA 0.500000\n  Run time (s):  1.002\n")
+	if want := (series{250, 500_000}); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

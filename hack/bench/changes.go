@@ -83,20 +83,20 @@ func (c *cluster) timeMove(ctx context.Context, s *server, moved service) (time.
 	return timeUntil(ctx, began, func() error { return expect("NOERROR " + addr) })
 }
 
-// relist makes the servers list everything again, and returns each one's peak of memory meanwhile.
+// relist makes the servers list everything again, and records each one's peak of memory meanwhile.
 // A Service and a slice are deleted where no watch can see it, so only a finished list shows it.
-func (c *cluster) relist(ctx context.Context, servers []*server) (peaks [contenders]float64, err error) {
+func (c *cluster) relist(ctx context.Context, m *atSize, servers []*server) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	deleted, emptied := serviceAt(0, 0), serviceAt(0, headlessSlot)
 	for _, s := range servers {
 		if err := resetPeak(s.PID()); err != nil {
-			return peaks, err
+			return err
 		}
 	}
 	c.Kill()
 	if err := errors.Join(c.store.Delete(ctx, c.service(deleted)), c.store.Delete(ctx, c.slice(emptied, 0)), c.ExpireWatches(ctx)); err != nil {
-		return peaks, err
+		return err
 	}
 	for _, s := range servers {
 		err := s.WaitFor(ctx, func() error {
@@ -105,13 +105,13 @@ func (c *cluster) relist(ctx context.Context, servers []*server) (peaks [contend
 				s.verify(ctx, s.Addr, question{emptied.dnsName(), dns.TypeA, nowhere}))
 		})
 		if err != nil {
-			return peaks, err
+			return err
 		}
 		used, err := readMemory(s.PID())
 		if err != nil {
-			return peaks, err
+			return err
 		}
-		peaks[s.contender] = used.peak
+		m.relistPeak[s.contender] = series{used.peak}
 	}
-	return peaks, errors.Join(c.store.Put(ctx, c.service(deleted)), c.store.Put(ctx, c.slice(emptied, 0)))
+	return errors.Join(c.store.Put(ctx, c.service(deleted)), c.store.Put(ctx, c.slice(emptied, 0)))
 }

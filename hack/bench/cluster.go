@@ -21,8 +21,10 @@ import (
 // cluster is an API server that holds the first size Services.
 type cluster struct {
 	*lab.Cluster
-	store *bulk.Store
-	size  int
+	lab        *lab.Lab
+	store      *bulk.Store
+	kubeconfig string // with the permissions of vCluster's CoreDNS
+	size       int
 
 	// The models came back from the API server, so they have its defaults and managed fields.
 	namespaceModel           *corev1.Namespace
@@ -30,14 +32,36 @@ type cluster struct {
 	sliceModel               *discoveryv1.EndpointSlice
 }
 
-func openCluster(ctx context.Context, api *lab.Cluster) (*cluster, error) {
-	c := &cluster{Cluster: api}
+func startCluster(ctx context.Context) (*cluster, error) {
+	env, err := lab.Start(ctx, lab.Options{ServiceRange: lab.LargeRange, NoControllers: true, NoSyncer: true})
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{Cluster: env.Host, lab: env}
+	if err := c.open(ctx); err != nil {
+		env.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *cluster) close() {
+	c.store.Close()
+	c.lab.Close()
+}
+
+func (c *cluster) open(ctx context.Context) error {
+	account, err := c.CoreDNSAccount(ctx)
+	if err != nil {
+		return err
+	}
+	c.kubeconfig = account.Kubeconfig
 	labels := map[string]string{"app.kubernetes.io/name": "model", "app.kubernetes.io/instance": "model"}
 	meta := metav1.ObjectMeta{Name: "model", Labels: labels}
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: "bench"}
-	services := api.Client.CoreV1().Services("default")
+	services := c.Client.CoreV1().Services("default")
 	var errs [5]error
-	c.namespaceModel, errs[0] = api.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, dryRun)
+	c.namespaceModel, errs[0] = c.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, dryRun)
 	c.serviceModel, errs[1] = services.Create(ctx, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
 		Selector: labels, Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8080)}},
 	}}, dryRun)
@@ -45,13 +69,13 @@ func openCluster(ctx context.Context, api *lab.Cluster) (*cluster, error) {
 		Type: corev1.ServiceTypeExternalName, ExternalName: "model",
 	}}, dryRun)
 	meta.Labels = map[string]string{discoveryv1.LabelServiceName: "model", discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"}
-	c.sliceModel, errs[3] = api.Client.DiscoveryV1().EndpointSlices("default").Create(ctx, &discoveryv1.EndpointSlice{
+	c.sliceModel, errs[3] = c.Client.DiscoveryV1().EndpointSlices("default").Create(ctx, &discoveryv1.EndpointSlice{
 		ObjectMeta: meta, AddressType: discoveryv1.AddressTypeIPv4,
 		Ports:     []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
 		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"10.128.0.1"}}},
 	}, dryRun)
-	c.store, errs[4] = bulk.Open(api)
-	return c, errors.Join(errs[:]...)
+	c.store, errs[4] = bulk.Open(c.Cluster)
+	return errors.Join(errs[:]...)
 }
 
 // grow adds Services while the API server is stopped, and checks that it then serves them.

@@ -20,22 +20,29 @@ const (
 	spotInterval = 20 * time.Millisecond
 	// maxLoss is the share of queries that may go unanswered.
 	maxLoss = 0.001
+	// pacedPerSecond is a busy cluster's load, at which the server is mostly idle.
+	pacedPerSecond = 2000
 )
 
 // sample is one run of dnsperf.
 type sample struct {
-	cpuPerQuery float64 // microseconds
-	perSecond   float64
-	checked     int // whole answers
-	memory      memory
+	cpu       time.Duration
+	queries   int
+	checked   int    // whole answers
+	latencies series // microseconds, of a paced run
+	memory    memory
 }
 
+// A pace is dnsperf's flags for how fast and how long it asks.
+type pace []string
+
+func flatOut(d time.Duration) pace { return pace{"-l", fmt.Sprintf("%.3f", d.Seconds())} }
+func eachOnce() pace               { return pace{"-n", "1"} }
+func paced(d time.Duration) pace   { return append(flatOut(d), "-Q", strconv.Itoa(pacedPerSecond), "-v") }
+
 // load puts a workload on a server, and fails unless the answers are right.
-func (b *bench) load(ctx context.Context, s *server, w *workload, duration time.Duration) (sample, error) {
-	args := []string{
-		"-s", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-d", w.file,
-		"-l", fmt.Sprintf("%.3f", duration.Seconds()), "-c", "4", "-q", "128", "-t", "5",
-	}
+func (b *bench) load(ctx context.Context, s *server, w *workload, p pace) (sample, error) {
+	args := append([]string{"-s", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-d", w.file, "-c", "4", "-q", "128", "-t", "2"}, p...)
 	if w.edns() {
 		args = append(args, "-e")
 	}
@@ -70,10 +77,9 @@ func (b *bench) load(ctx context.Context, s *server, w *workload, duration time.
 		err = counts.check(s.contender, w.questions)
 	}
 	if err != nil {
-		return sample{}, fmt.Errorf("%s on %s: %w\n%s", s.contender, w.name, err, output)
+		return sample{}, fmt.Errorf("%s on %s: %w\n%s", s.contender, w.name, err, replyLine.ReplaceAllString(output, ""))
 	}
-	result.cpuPerQuery = float64((after - before).Microseconds()) / float64(counts.completed+result.checked)
-	result.perSecond = float64(counts.completed) / counts.seconds
+	result.cpu, result.queries, result.latencies = after-before, counts.completed+result.checked, parseLatencies(output)
 	result.memory, err = readMemory(s.PID())
 	return result, err
 }
@@ -93,10 +99,20 @@ func (b *bench) spotCheck(ctx context.Context, s *server, w *workload, finished 
 	}
 }
 
+// replyLine is what -v prints for each reply. It ends with the seconds that the reply took.
+var replyLine = regexp.MustCompile(`(?m)^> [A-Z]+ \S+ \S+ ([\d.]+)$`)
+
+func parseLatencies(output string) (microseconds series) {
+	for _, match := range replyLine.FindAllStringSubmatch(output, -1) {
+		seconds, _ := strconv.ParseFloat(match[1], 64)
+		microseconds = append(microseconds, seconds*1e6)
+	}
+	return microseconds
+}
+
 // tally is dnsperf's summary.
 type tally struct {
 	sent, completed, noError, nameError int
-	seconds                             float64
 }
 
 func parseTally(output string) (tally, error) {
@@ -109,10 +125,10 @@ func parseTally(output string) (tally, error) {
 		return value
 	}
 	t := tally{
-		sent: int(number("Queries sent:")), completed: int(number("Queries completed:")), seconds: number(`Run time \(s\):`),
+		sent: int(number("Queries sent:")), completed: int(number("Queries completed:")),
 		noError: int(number("Response codes:.*NOERROR")), nameError: int(number("Response codes:.*NXDOMAIN")),
 	}
-	if t.sent == 0 || t.completed == 0 || t.seconds == 0 {
+	if t.sent == 0 || t.completed == 0 {
 		return t, errors.New("dnsperf reports no answered query")
 	}
 	return t, nil

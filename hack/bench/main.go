@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command bench measures vclusterdns beside stock CoreDNS and a plugin that does nothing, against a
+// Command bench measures vclusterdns beside stock CoreDNS, each with and without udpbatch, against a
 // real API server. docs/reference/performance.md gives the method. It fails on a wrong answer, not on a
 // missed target.
 package main
@@ -21,6 +21,7 @@ import (
 // The parts of a run.
 const (
 	partQuiet     = "quiet"
+	partPaced     = "paced"
 	partChurn     = "churn"
 	partStartup   = "startup"
 	partFreshness = "freshness"
@@ -37,7 +38,17 @@ type options struct {
 	doc       string
 }
 
-func (o *options) wants(part string) bool { return slices.Contains(o.parts, part) }
+// wants keeps a run short: a part that answers one question runs only at the size that asks it.
+func (o *options) wants(part string, size int) bool {
+	smallest, largest, middle := o.sizes[0], o.sizes[len(o.sizes)-1], o.sizes[len(o.sizes)/2]
+	only := map[string]int{partPaced: smallest, partChurn: largest, partFreshness: middle, partRelist: middle}[part]
+	return slices.Contains(o.parts, part) && (only == 0 || only == size)
+}
+
+// measuresGrowth reports whether the servers of the small cluster run beside those of this size.
+func (o *options) measuresGrowth(size int) bool {
+	return size > smallSize && size == o.sizes[len(o.sizes)-1]
+}
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -64,18 +75,18 @@ func measureAndReport(ctx context.Context, o *options) error {
 func parseFlags() (*options, error) {
 	o := &options{
 		sizes:     []int{smallSize, targetSize, largeSize},
-		workloads: []string{hits, chains, misses, headless, mix},
-		parts:     []string{partStartup, partQuiet, partChurn, partFreshness, partRelist},
+		workloads: []string{hits, chains, misses, headless},
+		parts:     []string{partStartup, partQuiet, partPaced, partChurn, partFreshness, partRelist},
 	}
 	flag.Func("sizes", "numbers of Services, each a multiple of 1000 (default 1000,10000,100000)", func(list string) (err error) {
 		o.sizes, err = parseSizes(list)
 		return err
 	})
-	chooseFlag("workloads", "what dnsperf asks", &o.workloads)
+	chooseFlag("workloads", "what dnsperf asks", &o.workloads, mix)
 	chooseFlag("parts", "what is measured", &o.parts)
-	flag.IntVar(&o.rounds, "rounds", 5, "runs of each server on each workload")
-	flag.DurationVar(&o.duration, "duration", 1200*time.Millisecond, "length of one run")
-	flag.StringVar(&o.profiles, "profiles", "", "save CPU and heap profiles of vclusterdns in this `directory`, from runs of their own")
+	flag.IntVar(&o.rounds, "rounds", 6, "runs of each server on each workload")
+	flag.DurationVar(&o.duration, "duration", 400*time.Millisecond, "length of one run")
+	flag.StringVar(&o.profiles, "profiles", "", "save CPU and heap profiles of vclusterdns, with and without udpbatch, in this `directory`, from runs of their own")
 	flag.StringVar(&o.doc, "doc", "", "write the tables between the markers of this `page`, and the chart beside it")
 	flag.Parse()
 	switch {
@@ -90,10 +101,10 @@ func parseFlags() (*options, error) {
 	return o, nil
 }
 
-// chooseFlag defines a flag that narrows a list.
-func chooseFlag(name, usage string, list *[]string) {
-	all := *list
-	flag.Func(name, usage+" (default "+strings.Join(all, ",")+")", func(value string) error {
+// chooseFlag defines a flag that chooses from a list, and from some words that are off by default.
+func chooseFlag(name, usage string, list *[]string, more ...string) {
+	all := slices.Concat(*list, more)
+	flag.Func(name, usage+": some of "+strings.Join(all, ",")+" (default "+strings.Join(*list, ",")+")", func(value string) error {
 		chosen := strings.Split(value, ",")
 		for _, word := range chosen {
 			if !slices.Contains(all, word) {

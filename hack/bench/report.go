@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/language"
@@ -48,65 +49,97 @@ func table(rows [][]string) string {
 
 // markdown shows the chart if it is given the file's name.
 func (r *results) markdown(chartFile string) string {
-	targets := [][]string{{"figure", "measured", "target", "verdict"}}
-	for _, t := range r.targets() {
-		targets = append(targets, t.row())
-	}
-	parts := []string{
-		"Measured on " + r.setting + ".\n",
-		"## Targets\n", "At " + r.main().label() + " Services, unless stated.\n", table(targets),
-		"## CPU per query\n",
-	}
+	parts := []string{"Measured on " + r.setting + ".\n"}
 	if chartFile != "" {
 		parts = append(parts, "![CPU per query of each server on each workload, and resident memory]("+chartFile+")\n")
 	}
-	parts = append(parts, "Microseconds of the server's CPU time: the median, then the lowest and the highest round.\n")
-	for _, m := range r.sizes {
-		if len(m.queries) > 0 {
-			parts = append(parts, "### "+m.label()+" Services\n", m.queryTable(), m.queryNotes())
+	add := func(heading, intro string, rows [][]string) {
+		if len(rows) > 1 {
+			parts = append(parts, "### "+heading+"\n", intro+"\n", table(rows))
 		}
 	}
-	return strings.Join(append(parts, "## Memory, start-up and freshness\n", r.serverTable()), "\n")
+	add("Targets", "By number of Services. A row that names no workload gives the worst of them.", r.targetRows())
+	add("CPU per query", "Microseconds of the server's CPU time, under as much load as it takes. "+r.checks(),
+		r.queryRows(partQuiet, append(slices.Clone(compared), floor), cpuCell))
+	add("At 2,000 queries a second", "Microseconds of CPU time per query, and of latency at the 99th percentile.",
+		r.queryRows(partPaced, compared, func(q *queryRuns, c contender) string { return cpuCell(q, c) + " / " + number(q.p99(c), 0) }))
+	if last := r.sizes[len(r.sizes)-1]; last.size > smallSize {
+		add("Growth", "Microseconds of CPU time per query at "+last.label()+" Services, and at 1,000 quiet ones in the same rounds. Churn reached "+
+			number(last.churnRate, 0)+" changes a second.", last.growthRows())
+	}
+	add("Memory, start-up and freshness", "Memory is resident, in MiB. What is not anonymous is the binary's own pages, which pods on one node share.", r.serverRows())
+	return strings.Join(parts, "\n")
 }
 
-func (m *atSize) queryTable() string {
-	rows := [][]string{{"workload", "cluster", ours.String(), stock.String(), floor.String(), "vclusterdns ÷ floor", "stock ÷ vclusterdns", "vclusterdns, queries/s"}}
+func cpuCell(q *queryRuns, c contender) string { return number(q.cpu(c), 1) }
+
+func (r *results) targetRows() [][]string {
+	rows := [][]string{{"figure", "target"}}
+	for _, m := range r.sizes {
+		rows[0] = append(rows[0], m.label())
+	}
+	for _, t := range targets() {
+		if row := t.row(r.sizes); row != nil {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (r *results) queryRows(part string, servers []contender, cell func(*queryRuns, contender) string) [][]string {
+	rows := [][]string{{"Services", "workload"}}
+	for _, c := range servers {
+		rows[0] = append(rows[0], c.String())
+	}
+	for _, m := range r.sizes {
+		for _, q := range m.queries {
+			if q.part != part {
+				continue
+			}
+			row := []string{m.label(), q.workload}
+			for _, c := range servers {
+				row = append(row, cell(q, c))
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (m *atSize) growthRows() [][]string {
+	rows := [][]string{{"workload", "cluster", ours.String(), "at 1,000", oursBatched.String(), "at 1,000"}}
 	for _, q := range m.queries {
-		rows = append(rows, []string{
-			q.workload, q.condition(), q.cpu(ours).spread(1), q.cpu(stock).spread(1), q.cpu(floor).spread(1),
-			q.ratio(ours, floor).spread(2), q.ratio(stock, ours).spread(2),
-			number(q.each(ours, func(s sample) float64 { return s.perSecond }).median(), 0),
-		})
-	}
-	return table(rows)
-}
-
-func (m *atSize) queryNotes() string {
-	checked := 0.0
-	for c := range floor {
-		for _, answers := range m.each(c, func(s sample) float64 { return float64(s.checked) }) {
-			checked += answers
+		if q.part != partPaced {
+			rows = append(rows, []string{q.workload, q.part, cpuCell(q, ours), cpuCell(q, oursSmall), cpuCell(q, oursBatched), cpuCell(q, oursSmallBatched)})
 		}
 	}
-	notes := "Every response code was counted, and " + number(checked, 0) + " whole answers were checked."
-	if m.churnRate > 0 {
-		notes += " Churn reached " + number(m.churnRate, 0) + " changes a second."
-	}
-	return notes + "\n"
+	return rows
 }
 
-func (r *results) serverTable() string {
-	rows := [][]string{{"Services", "server", "steady, MiB", "of it anonymous", "relist peak, MiB", "start-up, s", "write to answer p50, ms", "p99, ms"}}
+func (r *results) checks() string {
+	checked := 0
 	for _, m := range r.sizes {
-		for c := range contenders {
+		for _, q := range m.queries {
+			for _, s := range slices.Concat(q.samples[:floor]...) {
+				checked += s.checked
+			}
+		}
+	}
+	return "Every response code was counted, and " + number(float64(checked), 0) + " whole answers were checked."
+}
+
+func (r *results) serverRows() [][]string {
+	rows := [][]string{{"Services", "server", "memory", "of it anonymous", "peak of a relist", "start-up, s", "write to answer p50, ms", "p99, ms"}}
+	for _, m := range r.sizes {
+		for _, c := range compared {
 			rows = append(rows, []string{
-				m.label(), c.String(), m.resident(c).spread(0),
-				number(m.each(c, func(s sample) float64 { return s.memory.anonymous }).median(), 0), number(m.peak(c), 0),
-				m.startup[c].spread(2), number(m.freshness[c].median(), 1), number(m.freshness[c].percentile(99), 1),
+				m.label(), c.String(), number(m.resident(c), 0), number(m.memory(c, func(used memory) float64 { return used.anonymous }), 0),
+				number(m.relistPeak[c].median(), 0), number(m.startup[c].median(), 2),
+				number(m.freshness[c].median(), 1), number(m.freshness[c].percentile(99), 1),
 			})
 		}
 	}
-	return table(rows)
+	return rows
 }
 
 // readPage returns a page's text before and after the markers.
@@ -131,7 +164,7 @@ func (r *results) publish(path string) error {
 	}
 	const readable = 0o644
 	chartPath := strings.TrimSuffix(path, filepath.Ext(path)) + ".svg"
-	if err := os.WriteFile(chartPath, []byte(r.main().chart()), readable); err != nil {
+	if err := os.WriteFile(chartPath, []byte(r.chart()), readable); err != nil {
 		return err
 	}
 	return os.WriteFile(path, []byte(before+beginMarker+"\n"+r.markdown(filepath.Base(chartPath))+"\n"+endMarker+after), readable)

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"fmt"
 	"math"
 	"slices"
 )
@@ -27,35 +26,9 @@ func (s series) percentile(percent int) float64 {
 	return slices.Sorted(slices.Values(s))[max((percent*len(s)+99)/100-1, 0)]
 }
 
-// spread gives the median, and then the lowest and the highest.
-func (s series) spread(decimals int) string {
-	if len(s) < 2 {
-		return number(s.median(), decimals)
-	}
-	return fmt.Sprintf("%s (%s–%s)", number(s.median(), decimals), number(slices.Min(s), decimals), number(slices.Max(s), decimals))
-}
-
 type results struct {
 	setting string
 	sizes   []*atSize
-}
-
-// at returns an empty atSize for a size that was not measured.
-func (r *results) at(size int) *atSize {
-	for _, m := range r.sizes {
-		if m.size == size {
-			return m
-		}
-	}
-	return &atSize{size: size}
-}
-
-// main is the size that the targets are set for or, if that was left out, the largest.
-func (r *results) main() *atSize {
-	if m := r.at(targetSize); slices.Contains(r.sizes, m) {
-		return m
-	}
-	return r.sizes[len(r.sizes)-1]
 }
 
 // atSize is all that was measured with one number of Services.
@@ -63,72 +36,61 @@ type atSize struct {
 	size       int
 	queries    []*queryRuns
 	churnRate  float64
-	startup    [contenders]series  // seconds
-	freshness  [contenders]series  // milliseconds
-	relistPeak [contenders]float64 // MiB
+	startup    [contenders]series // seconds
+	freshness  [contenders]series // milliseconds
+	relistPeak [contenders]series // MiB
 }
 
 // runs returns an empty queryRuns for a workload that was not measured.
-func (m *atSize) runs(workload string, churn bool) *queryRuns {
+func (m *atSize) runs(workload, part string) *queryRuns {
 	for _, row := range m.queries {
-		if row.workload == workload && row.churn == churn {
+		if row.workload == workload && row.part == part {
 			return row
 		}
 	}
 	return &queryRuns{}
 }
 
-// each returns a figure of every run of one server.
-func (m *atSize) each(c contender, figure func(sample) float64) series {
+// memory is the median of a server's memory at the ends of its runs, when the cluster was quiet.
+func (m *atSize) memory(c contender, figure func(memory) float64) float64 {
 	var all series
 	for _, row := range m.queries {
-		all = append(all, row.each(c, figure)...)
+		for _, s := range row.samples[c] {
+			if row.part == partQuiet {
+				all = append(all, figure(s.memory))
+			}
+		}
 	}
-	return all
+	return all.median()
 }
 
-func (m *atSize) resident(c contender) series {
-	return m.each(c, func(s sample) float64 { return s.memory.resident })
-}
-
-func (m *atSize) peak(c contender) float64 {
-	if m.relistPeak[c] == 0 {
-		return math.NaN()
-	}
-	return m.relistPeak[c]
+func (m *atSize) resident(c contender) float64 {
+	return m.memory(c, func(used memory) float64 { return used.resident })
 }
 
 // queryRuns is every round of one workload.
 type queryRuns struct {
-	workload string
-	churn    bool
-	samples  [contenders][]sample
+	workload, part string
+	samples        [contenders][]sample
 }
 
-func (q *queryRuns) condition() string {
-	if q.churn {
-		return partChurn
-	}
-	return partQuiet
-}
-
-func (q *queryRuns) each(c contender, figure func(sample) float64) series {
-	var all series
+// cpu is the microseconds for each query over all rounds. A median would leave out a large heap's
+// collections, which come in only some rounds.
+func (q *queryRuns) cpu(c contender) float64 {
+	var microseconds, queries float64
 	for _, s := range q.samples[c] {
-		all = append(all, figure(s))
+		microseconds += float64(s.cpu.Microseconds())
+		queries += float64(s.queries)
 	}
-	return all
+	return microseconds / queries
 }
 
-func (q *queryRuns) cpu(c contender) series {
-	return q.each(c, func(s sample) float64 { return s.cpuPerQuery })
-}
-
-// ratio divides one server's CPU per query by another's round by round, so slow drift cancels.
-func (q *queryRuns) ratio(of, to contender) series {
-	ratios := q.cpu(of)
-	for round, cpu := range q.cpu(to) {
-		ratios[round] /= cpu
+// p99 is the median of the rounds' 99th percentiles, in microseconds, so that one stall of the
+// machine does not decide it.
+func (q *queryRuns) p99(c contender) float64 {
+	var rounds series
+	for _, s := range q.samples[c] {
+		rounds = append(rounds, s.latencies.percentile(99))
 	}
-	return ratios
+	return rounds.median()
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,17 +22,17 @@ import (
 const (
 	// patience bounds each wait. An API server is slow to start with 100,000 Services.
 	patience    = 15 * time.Minute
-	warmUp      = 300 * time.Millisecond
+	warmUp      = 200 * time.Millisecond
 	profileTime = 5 * time.Second
-	maxStartups = 3
 )
 
 type bench struct {
 	*options
-	cores                            *cores
-	cluster                          *cluster
-	binary, dnsperf, kubeconfig, dir string
-	random                           *rand.Rand
+	cores          *cores
+	cluster, small *cluster
+	random         *rand.Rand
+
+	binary, dnsperf, nodeHosts, upstream string
 }
 
 // run returns what it has measured, even with an error.
@@ -44,26 +45,19 @@ func run(ctx context.Context, o *options) (*results, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	env, err := lab.Start(ctx, lab.Options{ServiceRange: lab.LargeRange, NoControllers: true, NoSyncer: true})
+	upstream, err := lab.StartUpstream()
 	if err != nil {
 		return nil, err
 	}
-	defer env.Close()
-	account, err := env.Host.CoreDNSAccount(ctx)
-	if err != nil {
+	defer upstream.Close()
+	if b.cluster, err = startCluster(ctx); err != nil {
 		return nil, err
 	}
-	b.kubeconfig, b.dir = account.Kubeconfig, env.Dir
-	version, err := env.Host.Client.Discovery().ServerVersion()
-	if err != nil {
-		return nil, err
-	}
-	if b.cluster, err = openCluster(ctx, env.Host); err != nil {
-		return nil, err
-	}
-	defer b.cluster.store.Close()
-	etcd, err := b.cluster.store.Version(ctx)
-	if err != nil {
+	defer b.cluster.close()
+	b.upstream, b.nodeHosts = upstream.Addr, filepath.Join(b.cluster.lab.Dir, "NodeHosts")
+	version, errVersion := b.cluster.Client.Discovery().ServerVersion()
+	etcd, errEtcd := b.cluster.store.Version(ctx)
+	if err := errors.Join(errVersion, errEtcd, os.WriteFile(b.nodeHosts, nil, 0o600)); err != nil {
 		return nil, err
 	}
 
@@ -84,72 +78,80 @@ func run(ctx context.Context, o *options) (*results, error) {
 	return r, nil
 }
 
+// fleet has nil for a server that does not run at this size.
+type fleet [contenders]*server
+
+func (f *fleet) pick(some ...contender) (running []*server) {
+	for _, c := range some {
+		if f[c] != nil {
+			running = append(running, f[c])
+		}
+	}
+	return running
+}
+
 func (b *bench) measure(ctx context.Context) (_ *atSize, err error) {
 	m := &atSize{size: b.cluster.size}
-	var servers [contenders]*server
+	all := append(slices.Clone(compared), floor)
+	if b.measuresGrowth(m.size) {
+		if b.small, err = startCluster(ctx); err != nil {
+			return nil, err
+		}
+		defer b.small.close()
+		if err := b.small.grow(ctx, smallSize); err != nil {
+			return nil, err
+		}
+		all = append(all, oursSmall, oursSmallBatched)
+	}
+	var servers fleet
 	defer func() {
-		for _, s := range servers {
-			if s != nil {
-				err = errors.Join(err, s.Stop())
-			}
+		for _, s := range servers.pick(all...) {
+			err = errors.Join(err, s.Stop())
 		}
 	}()
-	if err := b.startAll(ctx, &servers, m); err != nil {
-		return nil, err
-	}
-	if b.wants(partQuiet) {
-		if err := b.measureQueries(ctx, servers, m, false); err != nil {
+	log.Printf("%d Services: start-up", m.size)
+	for _, c := range all {
+		var took time.Duration
+		if servers[c], took, err = b.start(ctx, c); err != nil {
 			return nil, err
 		}
-	}
-	if b.wants(partChurn) {
-		if err := b.measureUnderChurn(ctx, servers, m); err != nil {
-			return nil, err
+		if b.wants(partStartup, m.size) {
+			m.startup[c] = series{took.Seconds()}
 		}
 	}
-	if err := b.saveProfile(ctx, servers[ours], "heap?gc=1", "heap"); err != nil {
-		return nil, err
-	}
-	if b.wants(partFreshness) {
-		log.Printf("%d Services: write to answer", m.size)
-		for _, s := range servers[:floor] {
-			if m.freshness[s.contender], err = b.cluster.freshness(ctx, s); err != nil {
+
+	for _, part := range []struct {
+		name    string
+		measure func() error
+	}{
+		{partQuiet, func() error { return b.measureQueries(ctx, m, partQuiet, servers.pick(all...)) }},
+		{partPaced, func() error { return b.measureQueries(ctx, m, partPaced, servers.pick(compared...)) }},
+		{partChurn, func() error {
+			return b.measureUnderChurn(ctx, m, servers.pick(ours, oursBatched, oursSmall, oursSmallBatched))
+		}},
+		{partFreshness, func() error { return b.measureFreshness(ctx, m, servers.pick(ours, stock)) }},
+		{partRelist, func() error { return b.cluster.relist(ctx, m, servers.pick(compared...)) }},
+	} {
+		if b.wants(part.name, m.size) {
+			log.Printf("%d Services: %s", m.size, part.name)
+			if err := part.measure(); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if b.wants(partRelist) {
-		log.Printf("%d Services: relist", m.size)
-		m.relistPeak, err = b.cluster.relist(ctx, servers[:floor])
-	}
-	return m, err
+	return m, b.saveProfile(ctx, servers[ours], "heap?gc=1", "heap")
 }
 
-// startAll starts the servers in turn, several times if start-up is measured, and keeps the last.
-func (b *bench) startAll(ctx context.Context, servers *[contenders]*server, m *atSize) error {
-	log.Printf("%d Services: start-up", m.size)
-	rounds := 1
-	if b.wants(partStartup) {
-		rounds = min(b.rounds, maxStartups)
-	}
-	for range rounds {
-		for c := range contenders {
-			if old := servers[c]; old != nil {
-				if err := old.Stop(); err != nil {
-					return err
-				}
-			}
-			s, took, err := b.start(ctx, c)
-			if servers[c] = s; err != nil {
-				return err
-			}
-			m.startup[c] = append(m.startup[c], took.Seconds())
+func (b *bench) measureFreshness(ctx context.Context, m *atSize, servers []*server) (err error) {
+	for _, s := range servers {
+		if m.freshness[s.contender], err = b.cluster.freshness(ctx, s); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (b *bench) measureUnderChurn(ctx context.Context, servers [contenders]*server, m *atSize) error {
+func (b *bench) measureUnderChurn(ctx context.Context, m *atSize, servers []*server) error {
 	group, ctx := errgroup.WithContext(ctx)
 	churning, stop := context.WithCancel(ctx)
 	group.Go(func() (err error) {
@@ -158,28 +160,33 @@ func (b *bench) measureUnderChurn(ctx context.Context, servers [contenders]*serv
 	})
 	group.Go(func() error {
 		defer stop()
-		return b.measureQueries(ctx, servers, m, true)
+		return b.measureQueries(ctx, m, partChurn, servers)
 	})
 	return group.Wait()
 }
 
-func (b *bench) measureQueries(ctx context.Context, servers [contenders]*server, m *atSize, churn bool) error {
+func (b *bench) measureQueries(ctx context.Context, m *atSize, part string, servers []*server) (err error) {
+	speed := flatOut(b.duration)
+	if part == partPaced {
+		speed = paced(b.duration)
+	}
 	for _, name := range b.workloads {
-		row := &queryRuns{workload: name, churn: churn}
-		log.Printf("%d Services: %s, %s", m.size, name, row.condition())
-		w, err := newWorkload(name, m.size, b.dir)
-		if err != nil {
-			return err
-		}
+		row := &queryRuns{workload: name, part: part}
+		workloads := map[*cluster]*workload{}
 		for _, s := range servers {
-			if _, err := b.load(ctx, s, w, warmUp); err != nil {
+			if workloads[s.cluster] == nil {
+				if workloads[s.cluster], err = newWorkload(name, s.cluster); err != nil {
+					return err
+				}
+			}
+			if _, err := b.load(ctx, s, workloads[s.cluster], flatOut(warmUp)); err != nil {
 				return err
 			}
 		}
 		for round := range b.rounds {
 			for turn := range servers {
 				s := servers[(round+turn)%len(servers)] // each goes first in turn
-				measured, err := b.load(ctx, s, w, b.duration)
+				measured, err := b.takeTurn(ctx, s, workloads[s.cluster], speed)
 				if err != nil {
 					return err
 				}
@@ -187,22 +194,38 @@ func (b *bench) measureQueries(ctx context.Context, servers [contenders]*server,
 			}
 		}
 		m.queries = append(m.queries, row)
-		if err := b.profileLoad(ctx, servers[ours], w, "cpu-"+name+"-"+row.condition()); err != nil {
-			return err
+		for _, s := range servers {
+			if err := b.profileLoad(ctx, s, workloads[s.cluster], part); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (b *bench) profileLoad(ctx context.Context, s *server, w *workload, name string) error {
-	if b.profiles == "" {
+// takeTurn first refills stock's cache, which has expired while the other servers had their turns.
+func (b *bench) takeTurn(ctx context.Context, s *server, w *workload, speed pace) (sample, error) {
+	if s.isStock() {
+		if _, err := b.load(ctx, s, w.cacheful, eachOnce()); err != nil {
+			return sample{}, err
+		}
+	}
+	return b.load(ctx, s, w, speed)
+}
+
+func (b *bench) profileLoad(ctx context.Context, s *server, w *workload, part string) error {
+	if b.profiles == "" || part == partPaced || s.contender != ours && s.contender != oursBatched {
 		return nil
+	}
+	name := "cpu-" + w.name + "-" + part
+	if s.isBatched() {
+		name += "-udpbatch"
 	}
 	var group errgroup.Group
 	group.Go(func() error {
 		return b.saveProfile(ctx, s, fmt.Sprintf("profile?seconds=%.0f", profileTime.Seconds()), name)
 	})
-	_, err := b.load(ctx, s, w, profileTime)
+	_, err := b.load(ctx, s, w, flatOut(profileTime))
 	return errors.Join(err, group.Wait())
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -13,29 +14,74 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-// contender is a plugin under test.
+// contender is a server under test.
 type contender int
 
 const (
 	ours contender = iota
 	stock
+	oursBatched
+	stockBatched
 	floor
+	// These two read a second cluster, which stays quiet and at the smallest size. They take turns
+	// with the others, so that the machine's drift does not show as growth.
+	oursSmall
+	oursSmallBatched
 	contenders
 )
 
-func (c contender) String() string { return [...]string{"vclusterdns", "stock", "floor"}[c] }
+// compared are the servers that the tables set side by side.
+var compared = []contender{ours, stock, oursBatched, stockBatched}
+
+func (c contender) String() string {
+	return [...]string{
+		"vclusterdns", "stock", "vclusterdns + udpbatch", "stock + udpbatch", "floor",
+		"vclusterdns at 1,000", "vclusterdns + udpbatch at 1,000",
+	}[c]
+}
+
+func (c contender) isStock() bool { return c == stock || c == stockBatched }
+func (c contender) isSmall() bool { return c == oursSmall || c == oursSmallBatched }
+func (c contender) isBatched() bool {
+	return c == oursBatched || c == stockBatched || c == oursSmallBatched
+}
 
 const floorAddr = "192.0.2.1"
 
-// corefile differs only in the plugin. Neither ready nor pprof is on a query's path.
-func (c contender) corefile() string {
-	const options = "pods insecure\nstartup_timeout 10m\n"
-	plugin := [...]string{
-		ours:  "vclusterdns cluster.local in-addr.arpa ip6.arpa {\ninside vcluster/vcluster\n" + options + "}",
-		stock: "kubernetes cluster.local in-addr.arpa ip6.arpa {\n" + options + "}",
-		floor: "floor cluster.local " + floorAddr,
-	}[c]
-	return ".:53 {\nready\npprof\ncache 30\n" + plugin + "\n}\n"
+// corefile has the plugins and options of vCluster's default one. It adds pprof, which is on no
+// query's path, and time to read a large cluster.
+func (c contender) corefile(nodeHosts string) string {
+	const zones, options = " cluster.local in-addr.arpa ip6.arpa {\n", "pods insecure\nfallthrough in-addr.arpa ip6.arpa\nstartup_timeout 10m\n}"
+	plugins := "vclusterdns" + zones + "inside vcluster/vcluster\n" + options
+	switch {
+	case c.isStock():
+		plugins = "kubernetes" + zones + options
+	case c == floor:
+		plugins = "floor cluster.local " + floorAddr
+	}
+	if c.isBatched() {
+		plugins += "\nudpbatch"
+	}
+	return `.:1053 {
+errors
+health
+ready
+rewrite name regex .*\.nodes\.vcluster\.com kubernetes.default.svc.cluster.local
+` + plugins + `
+hosts ` + nodeHosts + ` {
+ttl 60
+reload 15s
+fallthrough
+}
+prometheus :9153
+forward . /etc/resolv.conf
+cache 30
+loop
+reload
+loadbalance
+pprof
+}
+`
 }
 
 // verify asks the server at addr one question, and checks the whole answer.
@@ -45,7 +91,7 @@ func (c contender) verify(ctx context.Context, addr string, q question) error {
 	case err != nil:
 	case c == floor:
 		err = lab.Expect(reply, "NOERROR "+floorAddr)
-	case c == stock && q.qtype == dns.TypeAAAA && q.to != nowhere:
+	case c.isStock() && q.qtype == dns.TypeAAAA && q.to != nowhere:
 		err = lab.Expect(reply, "NOERROR -") // it leaves out the CNAMEs of a chain that ends without data
 	default:
 		err = q.check(reply)
@@ -59,6 +105,7 @@ func (c contender) verify(ctx context.Context, addr string, q question) error {
 type server struct {
 	contender
 	*lab.DNSServer
+	cluster *cluster
 }
 
 // start returns a server, and the time from its launch to its first right answer about the
@@ -70,25 +117,34 @@ func (b *bench) start(ctx context.Context, c contender) (*server, time.Duration,
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	s := &server{contender: c, cluster: b.cluster}
+	if c.isSmall() {
+		s.cluster = b.small
+	}
 	var took time.Duration
 	answered := make(chan error, 1)
 	began := time.Now()
 	go func() {
 		var err error
 		took, err = timeUntil(ctx, began, func() error {
-			return c.verify(ctx, fmt.Sprintf("127.0.0.1:%d", port), ask(service(b.cluster.size-1)))
+			return c.verify(ctx, fmt.Sprintf("127.0.0.1:%d", port), ask(service(s.cluster.size-1)))
 		})
 		answered <- err
 	}()
-	s := &server{contender: c}
 	err = b.cores.on(b.cores.server, func() (err error) {
-		s.DNSServer, err = lab.StartCoreDNS(ctx, lab.CoreDNSOptions{Corefile: c.corefile(), Kubeconfig: b.kubeconfig, Binary: b.binary, Port: port})
+		s.DNSServer, err = lab.StartCoreDNS(ctx, lab.CoreDNSOptions{
+			Corefile: c.corefile(b.nodeHosts), Kubeconfig: s.cluster.kubeconfig, Upstream: b.upstream, Binary: b.binary, Port: port,
+		})
 		return err
 	})
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := errors.Join(<-answered, s.WaitReady(ctx)); err != nil {
+	err = errors.Join(<-answered, s.WaitReady(ctx))
+	if err == nil && strings.Contains(s.Log(), "Serving UDP in batches") != c.isBatched() {
+		err = fmt.Errorf("%s does not serve UDP as its name says:\n%s", c, s.Log())
+	}
+	if err != nil {
 		return nil, 0, errors.Join(err, s.Stop())
 	}
 	return s, took, nil

@@ -7,58 +7,66 @@ import (
 	"math"
 )
 
-// target is a figure beside its bound. A figure that was not measured is NaN.
+// target bounds a figure at each size. A figure that was not measured is NaN.
 type target struct {
 	name    string
-	figure  float64
-	bound   float64
-	unit    string
 	atLeast bool
+	bound   float64
+	figure  func(*atSize) float64
 }
 
-func (t target) row() []string {
-	relation, met := "at most", t.figure <= t.bound
+// row is nil if the figure was measured at no size.
+func (t target) row(sizes []*atSize) []string {
+	row, measured := []string{t.name, fmt.Sprintf("≤ %g", t.bound)}, false
 	if t.atLeast {
-		relation, met = "at least", t.figure >= t.bound
+		row[1] = fmt.Sprintf("≥ %g", t.bound)
 	}
-	figure, verdict := number(t.figure, 2)+t.unit, "**missed**"
-	switch {
-	case math.IsNaN(t.figure):
-		figure, verdict = "–", "not measured"
-	case met:
-		verdict = "met"
+	for _, m := range sizes {
+		figure := math.Round(t.figure(m)*100) / 100 // the verdict is on what is printed
+		cell := number(figure, 2)
+		if t.atLeast && figure < t.bound || !t.atLeast && figure > t.bound {
+			cell = "**" + cell + " missed**"
+		}
+		row, measured = append(row, cell), measured || !math.IsNaN(figure)
 	}
-	return []string{t.name, figure, fmt.Sprintf("%s %g%s", relation, t.bound, t.unit), verdict}
+	if !measured {
+		return nil
+	}
+	return row
 }
 
-func (r *results) targets() []target {
-	m, small, middle, large := r.main(), r.at(smallSize), r.at(targetSize), r.at(largeSize)
-	atMost := func(name string, figure, bound float64) target {
-		return target{name: name, figure: figure, bound: bound, unit: "×"}
-	}
-	growth := func(name string, at *atSize, churn bool) target {
-		// The worst workload stands for all.
-		worst, figure := "", math.NaN()
-		for _, row := range at.queries {
-			ratio := row.cpu(ours).median() / small.runs(row.workload, false).cpu(ours).median()
-			if row.churn == churn && (math.IsNaN(figure) || ratio > figure) {
-				worst, figure = " (worst: "+row.workload+")", ratio
-			}
+func targets() (all []target) {
+	forEachWorkload := func(name, part string, atLeast bool, bound float64, figure func(*queryRuns) float64) {
+		for _, workload := range []string{hits, chains, misses, headless} {
+			all = append(all, target{name + ", " + workload, atLeast, bound, func(m *atSize) float64 { return figure(m.runs(workload, part)) }})
 		}
-		return atMost("CPU per query "+name+", to quiet at 1,000"+worst, figure, 1.2)
 	}
-	return []target{
-		atMost("CPU per query, hits, to the floor's", m.runs(hits, false).ratio(ours, floor).median(), 1.1),
-		atMost("CPU per query, chains, to the floor's", m.runs(chains, false).ratio(ours, floor).median(), 1.1),
-		{name: "Queries per CPU second, misses, to stock's", figure: m.runs(misses, false).ratio(stock, ours).median(), bound: 1.4, unit: "×", atLeast: true},
-		atMost("Resident memory, steady, to stock's", m.resident(ours).median()/m.resident(stock).median(), 0.5),
-		atMost("Resident memory, peak of a relist, to stock's", m.peak(ours)/m.peak(stock), 0.5),
-		{name: "API write to changed answer, p99", figure: m.freshness[ours].percentile(99), bound: 50, unit: " ms"},
-		growth("at 100,000", large, false),
-		growth("under churn", m, true),
-		growth("at 100,000 under churn", large, true),
-		atMost("Steady memory at 100,000, to 10,000", large.resident(ours).median()/middle.resident(ours).median(), 10),
-		atMost("Peak memory at 100,000, to 10,000", large.peak(ours)/middle.peak(ours), 10),
-		atMost("Start-up time at 100,000, to 10,000", large.startup[ours].median()/middle.startup[ours].median(), 10),
+	// The worst workload stands for all.
+	atMost := func(name, part string, bound float64, figure func(*queryRuns) float64) {
+		all = append(all, target{name, false, bound, func(m *atSize) float64 {
+			var figures series
+			for _, q := range m.queries {
+				if q.part == part {
+					figures = append(figures, figure(q))
+				}
+			}
+			return figures.percentile(100)
+		}})
 	}
+	cpuRatio := func(of, to contender) func(*queryRuns) float64 {
+		return func(q *queryRuns) float64 { return q.cpu(of) / q.cpu(to) }
+	}
+
+	forEachWorkload("queries per CPU second with udpbatch ÷ stock's", partQuiet, true, 1.5, cpuRatio(stock, oursBatched))
+	all[len(all)-1].bound = 1.3 // most of a headless answer's cost is in packing it
+	forEachWorkload("the same without udpbatch", partQuiet, true, 1, cpuRatio(stock, ours))
+	atMost("CPU at 2,000 queries/s with udpbatch ÷ stock's", partPaced, 1, cpuRatio(oursBatched, stock))
+	atMost("p99 latency at 2,000 queries/s with udpbatch ÷ stock's", partPaced, 1, func(q *queryRuns) float64 { return q.p99(oursBatched) / q.p99(stock) })
+	atMost("CPU per query with udpbatch ÷ that at 1,000 Services", partQuiet, 1.2, cpuRatio(oursBatched, oursSmallBatched))
+	atMost("the same under churn", partChurn, 1.2, cpuRatio(oursBatched, oursSmallBatched))
+	atMost("CPU per query without udpbatch ÷ that at 1,000 Services", partQuiet, 1.2, cpuRatio(ours, oursSmall))
+	atMost("the same under churn", partChurn, 1.2, cpuRatio(ours, oursSmall))
+	return append(all, target{"resident memory with udpbatch ÷ stock's", false, 0.4, func(m *atSize) float64 {
+		return m.resident(oursBatched) / m.resident(stock)
+	}})
 }

@@ -73,22 +73,38 @@ func (q question) check(reply *dns.Msg) error {
 	return lab.Expect(reply, q.want(0))
 }
 
+// cacheSize is how many answers stock's cache holds, and how many denials.
+const cacheSize = 10_000
+
 type workload struct {
 	name      string
 	questions []question
 	file      string // the questions, for dnsperf
+	// cacheful is as many different questions as a cache holds, from the end of the list.
+	cacheful *workload
 }
 
 // edns is on only where the reply needs it, since a pod's C library does without.
 func (w *workload) edns() bool { return w.name == headless }
 
-func newWorkload(name string, size int, dir string) (*workload, error) {
-	w := &workload{name: name, questions: questions(name, size), file: filepath.Join(dir, name+".txt")}
+func newWorkload(name string, c *cluster) (*workload, error) {
+	file := filepath.Join(c.lab.Dir, name)
+	w := &workload{name: name, questions: questions(name, c.size), file: file, cacheful: &workload{name: name, file: file + "-cacheful"}}
+	seen := map[question]bool{}
+	for _, q := range slices.Backward(w.questions) {
+		if !seen[q] && len(seen) < cacheSize {
+			seen[q], w.cacheful.questions = true, append(w.cacheful.questions, q)
+		}
+	}
+	return w, errors.Join(w.write(), w.cacheful.write())
+}
+
+func (w *workload) write() error {
 	var text strings.Builder
 	for _, q := range w.questions {
 		fmt.Fprintln(&text, q.name, dns.TypeToString[q.qtype])
 	}
-	return w, os.WriteFile(w.file, []byte(text.String()), 0o600)
+	return os.WriteFile(w.file, []byte(text.String()), 0o600)
 }
 
 func questions(name string, size int) []question {
