@@ -45,7 +45,7 @@ func TestResponseCodesAreCounted(t *testing.T) {
 			counts, err := parseTally(fmt.Sprintf("  Queries sent:  4000\n  Queries completed:  %d (99%%)\n  Response codes:  %s\n  Run time (s):  1.002\n",
 				test.completed, test.codes))
 			if err == nil {
-				err = counts.check(ours, asked)
+				err = counts.check(asked)
 			}
 			checkError(t, err, test.want)
 		})

@@ -74,7 +74,7 @@ func (b *bench) load(ctx context.Context, s *server, w *workload, p pace) (sampl
 	}
 	counts, err := parseTally(output)
 	if err == nil {
-		err = counts.check(s.contender, w.questions)
+		err = counts.check(w.questions)
 	}
 	if err != nil {
 		return sample{}, fmt.Errorf("%s on %s: %w\n%s", s.contender, w.name, err, replyLine.ReplaceAllString(output, ""))
@@ -135,10 +135,10 @@ func parseTally(output string) (tally, error) {
 }
 
 // check knows how many of each response code are due, because dnsperf asks in the file's order.
-func (t tally) check(c contender, questions []question) error {
+func (t tally) check(questions []question) error {
 	missing := 0
 	for i := range t.sent {
-		if c != floor && questions[i%len(questions)].to == nowhere {
+		if questions[i%len(questions)].to == nowhere {
 			missing++
 		}
 	}

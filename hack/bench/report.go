@@ -60,9 +60,9 @@ func (r *results) markdown(chartFile string) string {
 	}
 	add("Targets", "By number of Services. A row that names no workload gives the worst of them.", r.targetRows())
 	add("CPU per query", "Microseconds of the server's CPU time, under as much load as it takes. "+r.checks(),
-		r.queryRows(partQuiet, append(slices.Clone(compared), floor), cpuCell))
+		r.queryRows(partQuiet, cpuCell))
 	add("At 2,000 queries a second", "Microseconds of CPU time per query, and of latency at the 99th percentile.",
-		r.queryRows(partPaced, compared, func(q *queryRuns, c contender) string { return cpuCell(q, c) + " / " + number(q.p99(c), 0) }))
+		r.queryRows(partPaced, func(q *queryRuns, c contender) string { return cpuCell(q, c) + " / " + number(q.p99(c), 0) }))
 	if last := r.sizes[len(r.sizes)-1]; last.size > smallSize {
 		add("Growth", "Microseconds of CPU time per query at "+last.label()+" Services, and at 1,000 quiet ones in the same rounds. Churn reached "+
 			number(last.churnRate, 0)+" changes a second.", last.growthRows())
@@ -86,9 +86,9 @@ func (r *results) targetRows() [][]string {
 	return rows
 }
 
-func (r *results) queryRows(part string, servers []contender, cell func(*queryRuns, contender) string) [][]string {
+func (r *results) queryRows(part string, cell func(*queryRuns, contender) string) [][]string {
 	rows := [][]string{{"Services", "workload"}}
-	for _, c := range servers {
+	for _, c := range compared {
 		rows[0] = append(rows[0], c.String())
 	}
 	for _, m := range r.sizes {
@@ -97,7 +97,7 @@ func (r *results) queryRows(part string, servers []contender, cell func(*queryRu
 				continue
 			}
 			row := []string{m.label(), q.workload}
-			for _, c := range servers {
+			for _, c := range compared {
 				row = append(row, cell(q, c))
 			}
 			rows = append(rows, row)
@@ -120,7 +120,7 @@ func (r *results) checks() string {
 	checked := 0
 	for _, m := range r.sizes {
 		for _, q := range m.queries {
-			for _, s := range slices.Concat(q.samples[:floor]...) {
+			for _, s := range slices.Concat(q.samples[:]...) {
 				checked += s.checked
 			}
 		}

@@ -39,7 +39,7 @@ type bench struct {
 func run(ctx context.Context, o *options) (*results, error) {
 	b := &bench{options: o, random: rand.New(rand.NewPCG(5, 6))} //nolint:gosec // picks the answers to check
 	var errs [3]error
-	b.binary, errs[0] = lab.ReleaseBinary(ctx, "bench/coredns")
+	b.binary, errs[0] = lab.ReleaseBinary(ctx, "coredns")
 	b.dnsperf, errs[1] = lab.Program(ctx, "dnsperf")
 	b.cores, errs[2] = divideCores()
 	if err := errors.Join(errs[:]...); err != nil {
@@ -92,7 +92,7 @@ func (f *fleet) pick(some ...contender) (running []*server) {
 
 func (b *bench) measure(ctx context.Context) (_ *atSize, err error) {
 	m := &atSize{size: b.cluster.size}
-	all := append(slices.Clone(compared), floor)
+	all := slices.Clone(compared)
 	if b.measuresGrowth(m.size) {
 		if b.small, err = startCluster(ctx); err != nil {
 			return nil, err

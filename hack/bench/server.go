@@ -22,7 +22,6 @@ const (
 	stock
 	oursBatched
 	stockBatched
-	floor
 	// These two read a second cluster, which stays quiet and at the smallest size. They take turns
 	// with the others, so that the machine's drift does not show as growth.
 	oursSmall
@@ -35,7 +34,7 @@ var compared = []contender{ours, stock, oursBatched, stockBatched}
 
 func (c contender) String() string {
 	return [...]string{
-		"vclusterdns", "stock", "vclusterdns + udpbatch", "stock + udpbatch", "floor",
+		"vclusterdns", "stock", "vclusterdns + udpbatch", "stock + udpbatch",
 		"vclusterdns at 1,000", "vclusterdns + udpbatch at 1,000",
 	}[c]
 }
@@ -46,18 +45,13 @@ func (c contender) isBatched() bool {
 	return c == oursBatched || c == stockBatched || c == oursSmallBatched
 }
 
-const floorAddr = "192.0.2.1"
-
 // corefile has the plugins and options of vCluster's default one. It adds pprof, which is on no
 // query's path, and time to read a large cluster.
 func (c contender) corefile(nodeHosts string) string {
 	const zones, options = " cluster.local in-addr.arpa ip6.arpa {\n", "pods insecure\nfallthrough in-addr.arpa ip6.arpa\nstartup_timeout 10m\n}"
 	plugins := "vclusterdns" + zones + "inside vcluster/vcluster\n" + options
-	switch {
-	case c.isStock():
+	if c.isStock() {
 		plugins = "kubernetes" + zones + options
-	case c == floor:
-		plugins = "floor cluster.local " + floorAddr
 	}
 	if c.isBatched() {
 		plugins += "\nudpbatch"
@@ -84,13 +78,19 @@ pprof
 `
 }
 
+// env gives stock the collector's pace that upstream's binary has, and leaves ours its own.
+func (c contender) env() []string {
+	if c.isStock() {
+		return []string{"GOGC=100"}
+	}
+	return []string{"GOGC="}
+}
+
 // verify asks the server at addr one question, and checks the whole answer.
 func (c contender) verify(ctx context.Context, addr string, q question) error {
 	reply, err := lab.Exchange(ctx, "udp", addr, new(dns.Msg).SetQuestion(q.name, q.qtype).SetEdns0(4096, false))
 	switch {
 	case err != nil:
-	case c == floor:
-		err = lab.Expect(reply, "NOERROR "+floorAddr)
 	case c.isStock() && q.qtype == dns.TypeAAAA && q.to != nowhere:
 		err = lab.Expect(reply, "NOERROR -") // it leaves out the CNAMEs of a chain that ends without data
 	default:
@@ -133,7 +133,7 @@ func (b *bench) start(ctx context.Context, c contender) (*server, time.Duration,
 	}()
 	err = b.cores.on(b.cores.server, func() (err error) {
 		s.DNSServer, err = lab.StartCoreDNS(ctx, lab.CoreDNSOptions{
-			Corefile: c.corefile(b.nodeHosts), Kubeconfig: s.cluster.kubeconfig, Upstream: b.upstream, Binary: b.binary, Port: port,
+			Corefile: c.corefile(b.nodeHosts), Kubeconfig: s.cluster.kubeconfig, Upstream: b.upstream, Binary: b.binary, Port: port, Env: c.env(),
 		})
 		return err
 	})
