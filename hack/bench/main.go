@@ -66,10 +66,7 @@ func measureAndReport(ctx context.Context, o *options) error {
 	if r != nil && len(r.sizes) > 0 {
 		fmt.Println(r.markdown("")) // after a failure too: the smaller sizes are whole
 	}
-	if err != nil || o.doc == "" {
-		return err
-	}
-	return r.publish(o.doc)
+	return err
 }
 
 func parseFlags() (*options, error) {

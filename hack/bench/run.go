@@ -73,6 +73,11 @@ func run(ctx context.Context, o *options) (*results, error) {
 			return r, fmt.Errorf("at %d Services: %w", size, err)
 		}
 		r.sizes = append(r.sizes, measured)
+		if o.doc != "" { // after each size, so that a run that is cut short leaves the smaller ones
+			if err := r.publish(o.doc); err != nil {
+				return r, err
+			}
+		}
 	}
 	log.Print("done")
 	return r, nil
