@@ -12,21 +12,15 @@ metadata:
   labels:
     {{- include "vclusterdns.labels" $part | nindent 4 }}
 
-{{- $watched := ternary (list $home) list (not (empty $values.rescueEndpoints)) }}
+{{- $namespaces := list $home }}
 {{- range $values.fromHost }}
-{{- $watched = append $watched (ternary (dir .from) $home (contains "/" .from)) }}
+{{- $namespaces = append $namespaces (ternary (dir .from) $home (contains "/" .from)) }}
 {{- end }}
 
 {{- /* Several vClusters may replicate from one namespace, each with a role of its own. */}}
 {{- $name := printf "vclusterdns:endpoint-sync:%s:%s" $home (base $values.vcluster) }}
-{{- range $namespace := append $watched $home | uniq }}
-{{- $rules := list }}
-{{- if has $namespace $watched }}
-{{- $rules = include "vclusterdns.rules.watchServices" $values | fromYamlArray }}
-{{- end }}
-{{- if eq $namespace $home }}
-{{- $rules = concat $rules (include "vclusterdns.rules.lead" $account.name | fromYamlArray) }}
-{{- end }}
+{{- range $namespace := uniq $namespaces }}
+{{- $rules := include (ternary "vclusterdns.endpointSync.hostRules" "vclusterdns.rules.watchServices" (eq $namespace $home)) $values | fromYamlArray }}
 {{- include "vclusterdns.grant" (dict "part" $part "name" $name "account" $account "rules" $rules "namespace" $namespace) }}
 {{- end }}
 {{- end }}

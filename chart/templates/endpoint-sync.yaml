@@ -17,7 +17,7 @@ data:
   config.yaml: |
     networking:
       replicateServices:
-        {{- dict "fromHost" $values.fromHost | toYaml | nindent 8 }}
+        {{- pick $values "fromHost" "toHost" | toYaml | nindent 8 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -33,7 +33,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "vclusterdns.selectorLabels" $part | nindent 8 }}
+        {{- include "vclusterdns.podLabels" $part | nindent 8 }}
       {{- with $values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -49,10 +49,19 @@ spec:
             - --vcluster={{ $values.vcluster }}
             - --virtual-kubeconfig=/etc/endpoint-sync/vcluster/config
             {{- /* The vCluster's certificate covers this name, but not the forms with .svc. */}}
-            - --virtual-server=https://{{ $vcluster }}.{{ $namespace }}
+            - --virtual-server={{ $values.virtualServer | default (printf "https://%s.%s" $vcluster $namespace) }}
             - --leader-elect
             {{- if $values.rescueEndpoints }}
             - --rescue-endpoints
+            {{- end }}
+            {{- if kindIs "slice" $values.toHost }}
+            - --to-host
+            {{- end }}
+            {{- if ne ($values.clusterDomain | default "cluster.local") "cluster.local" }}
+            - --host-domain={{ $values.clusterDomain }}
+            {{- end }}
+            {{- with $values.virtualDomain }}
+            - --virtual-domain={{ . }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: 8080, protocol: TCP}
@@ -62,6 +71,7 @@ spec:
             failureThreshold: 5
           readinessProbe:
             httpGet: {path: /readyz, port: 8080}
+            periodSeconds: 5
             timeoutSeconds: 5
           resources:
             {{- $values.resources | default dict | toYaml | nindent 12 }}
@@ -80,7 +90,7 @@ spec:
             name: {{ $name }}
         - name: vcluster
           secret:
-            secretName: vc-{{ $vcluster }}
+            secretName: {{ $values.kubeconfigSecret | default (printf "vc-%s" $vcluster) | quote }}
             items:
               - {key: config, path: config}
 {{- if .Values.networkPolicy.enabled }}

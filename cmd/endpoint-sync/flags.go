@@ -7,15 +7,21 @@ import (
 	"io"
 	"net/url"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-const usage = `endpoint-sync copies host Services into a vCluster, and keeps their endpoints right.
+const usage = `endpoint-sync replicates Services between a vCluster and its host, and keeps their endpoints right.
 
 Usage:
   endpoint-sync --config FILE --vcluster HOST_NS/NAME --virtual-kubeconfig FILE [flags]
+  endpoint-sync release --vcluster HOST_NS/NAME --virtual-kubeconfig FILE [flags]
+
+release hands everything back to vCluster, and exits.
 
 Flags:
 `
@@ -24,7 +30,7 @@ type flags struct {
 	endpointsync.Options
 	listen           string
 	release, version bool
-	// unused lists the flags that were given, but that --release has no use for.
+	// unused lists the flags that were given, but that release has no use for.
 	unused []string
 }
 
@@ -42,10 +48,16 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 	set.BoolVar(&f.LeaderElect, "leader-elect", false, "write only while holding the Lease NAME-endpoint-sync in HOST_NS")
 	set.StringVar(&f.listen, "listen", ":8080", "the `ADDRESS` of /healthz, /readyz and /metrics; default :8080")
 	set.BoolVar(&f.RescueEndpoints, "rescue-endpoints", false, "publish a twin's endpoints while the vCluster's own are missing")
-	set.BoolVar(&f.release, "release", false, "hand every replica back to vCluster, and exit")
+	set.BoolVar(&f.ToHost, "to-host", false, "also serve the toHost list, which writes Services in HOST_NS")
+	set.StringVar(&f.HostDomain, "host-domain", "cluster.local", "the host's cluster `DOMAIN`; default cluster.local")
+	set.StringVar(&f.VirtualDomain, "virtual-domain", "", "the vCluster's own cluster `DOMAIN`, if it has one besides cluster.local")
+	set.BoolVar(&f.release, "release", false, "the same as the subcommand release")
 	set.BoolVar(&f.version, "version", false, "print the version, and exit")
 
 	err := set.Parse(args)
+	if err == nil && set.Arg(0) == "release" {
+		err, f.release = set.Parse(set.Args()[1:]), true
+	}
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Fprint(help, usage)
 		set.VisitAll(func(option *flag.Flag) {
@@ -57,7 +69,7 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 	case err != nil || f.version:
 		return f, err
 	case set.NArg() > 0:
-		return f, fmt.Errorf("only flags are taken, got %q", set.Arg(0))
+		return f, fmt.Errorf("only flags are taken, got %q; the one subcommand is release", set.Arg(0))
 	case f.ConfigFile == "" && !f.release:
 		return f, errors.New("--config FILE is required")
 	case vclusterFlag == "":
@@ -72,12 +84,28 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 	if f.VCluster, err = vcluster.ParseID(vclusterFlag); err != nil {
 		return f, fmt.Errorf("--vcluster: %w", err)
 	}
+	if f.HostDomain, err = parseDomain("--host-domain", f.HostDomain); err != nil {
+		return f, err
+	}
+	if f.VirtualDomain != "" {
+		if f.VirtualDomain, err = parseDomain("--virtual-domain", f.VirtualDomain); err != nil {
+			return f, err
+		}
+	}
 	set.Visit(func(option *flag.Flag) {
 		if f.release && slices.Contains([]string{"config", "listen", "rescue-endpoints"}, option.Name) {
 			f.unused = append(f.unused, "--"+option.Name)
 		}
 	})
 	return f, nil
+}
+
+func parseDomain(name, text string) (string, error) {
+	domain := strings.ToLower(strings.TrimSuffix(text, "."))
+	if len(validation.IsDNS1123Subdomain(domain)) > 0 {
+		return "", fmt.Errorf("%s wants a domain such as cluster.local, got %q", name, text)
+	}
+	return domain, nil
 }
 
 // scheme is empty unless address is a URL with a host.

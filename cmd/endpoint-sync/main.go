@@ -1,4 +1,4 @@
-// Command endpoint-sync copies host Services into a vCluster, and keeps their endpoints right.
+// Command endpoint-sync replicates Services between a vCluster and its host, and keeps their endpoints right.
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
@@ -53,7 +54,7 @@ func run(f flags) error {
 	defer stop()
 	if f.release {
 		if len(f.unused) > 0 {
-			slog.Info("--release hands back every replica and exits, so it does not use some flags", "flags", f.unused)
+			slog.Info("release hands everything back and exits, so it does not use some flags", "flags", f.unused)
 		}
 		return endpointsync.Release(ctx, f.Options)
 	}
@@ -62,23 +63,30 @@ func run(f flags) error {
 	if err != nil {
 		return err
 	}
+	prometheus.MustRegister(replicator)
 	listener, err := net.Listen("tcp", f.listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	slog.Info("starting", "version", version.String(), "vcluster", f.VCluster, "listen", listener.Addr())
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serve(ctx, listener) })
+	group.Go(func() error { return serve(ctx, listener, replicator.Ready) })
 	group.Go(func() error { return replicator.Run(ctx) })
 	return group.Wait()
 }
 
 // serve answers the probes without asking a cluster: a restart would not bring one back.
-func serve(ctx context.Context, listener net.Listener) error {
+func serve(ctx context.Context, listener net.Listener, ready func() bool) error {
 	ok := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", ok)
-	mux.HandleFunc("GET /readyz", ok)
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if !ready() {
+			http.Error(w, "the host and the vCluster have not both been listed yet", http.StatusServiceUnavailable)
+			return
+		}
+		ok(w, r)
+	})
 	mux.Handle("GET /metrics", promhttp.Handler())
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

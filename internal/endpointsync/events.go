@@ -11,49 +11,51 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
-	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// recordEvent puts a note where `kubectl describe` shows it. The Event is named after its content,
-// so that, unlike client-go's recorder, a restart does not repeat it. If it exists, it is counted
-// again only if the thing has happened anew.
-func recordEvent(ctx context.Context, c *kube.Client, service *corev1.Service, note plan.Event, anew bool) {
-	if service == nil {
-		return
-	}
+// recordEvent records an Event about a Service, which is nil if it does not exist. The Event is
+// named after its content, so that, unlike with client-go's recorder, a restart does not repeat it.
+// If it exists, it is counted again only if the thing has happened anew.
+func (w *writer) recordEvent(ctx context.Context, name kubename.Ref, service *corev1.Service, e plan.Event, anew bool) {
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	events := c.Core.Events(service.Namespace)
-	event := newEvent(service, note)
+	events := w.cluster.Core.Events(name.Namespace)
+	event := newEvent(name, service, e)
 	existing, err := events.Get(request, event.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		writes.Inc()
-		_, err = events.Create(request, event, metav1.CreateOptions{})
+		err = w.inNamespace(request, name.Namespace, func() error {
+			writes.Inc()
+			_, err := events.Create(request, event, metav1.CreateOptions{})
+			return err
+		})
 	case err == nil && anew:
 		existing.Count, existing.LastTimestamp = existing.Count+1, event.LastTimestamp
 		writes.Inc()
 		_, err = events.Update(request, existing, metav1.UpdateOptions{})
 	}
-	if err != nil && ctx.Err() == nil {
-		slog.Warn("cannot record an Event", "service", kubename.Of(service), "reason", note.Reason, "error", err)
+	if err != nil && ctx.Err() == nil && !outage(w.cluster, err) {
+		slog.Warn("cannot record an Event", "cluster", w.name, "service", name, "reason", e.Reason, "error", err)
 	}
 }
 
-func newEvent(service *corev1.Service, note plan.Event) *corev1.Event {
+func newEvent(name kubename.Ref, service *corev1.Service, e plan.Event) *corev1.Event {
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: name.Namespace, Name: name.Name}
+	if service != nil {
+		about.UID = service.UID
+	}
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: service.Namespace,
-			Name:      fmt.Sprintf("%s.%.8x", service.Name, sha256.Sum256([]byte(string(service.UID)+note.String()))),
+			Namespace: name.Namespace,
+			Name:      fmt.Sprintf("%s.%.8x", name.Name, sha256.Sum256([]byte(string(about.UID)+e.String()))),
 		},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID},
-		Source:         corev1.EventSource{Component: "endpoint-sync"},
-		Type:           corev1.EventTypeNormal, Reason: string(note.Reason), Message: note.Message,
+		InvolvedObject: about, Source: corev1.EventSource{Component: "endpoint-sync"},
+		Type: corev1.EventTypeNormal, Reason: string(e.Reason), Message: e.Message,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
-	if note.Warning() {
+	if e.Warning() {
 		event.Type = corev1.EventTypeWarning
 	}
 	return event

@@ -1,23 +1,23 @@
 package endpointsync
 
 import (
-	"log/slog"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
-	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// state is a value of the label of endpoint_sync_mappings. A name without a mapping has none.
-type state string
+// state is a value of the label of endpoint_sync_mappings. Of two, the greater is the worse.
+type state int
 
 const (
-	ready    state = "ready"
-	degraded state = "degraded"
-	blocked  state = "blocked"
-	pending  state = "pending"
+	ready state = iota
+	degraded
+	pending
+	blocked
 )
+
+func (s state) String() string { return [...]string{"ready", "degraded", "pending", "blocked"}[s] }
 
 func stateOf(problem plan.Event) state {
 	switch problem.Reason {
@@ -33,76 +33,28 @@ func stateOf(problem plan.Event) state {
 type status struct {
 	state   state
 	problem plan.Event
-	// expectations are writes that the cache may not show yet, the last of them made at written.
-	expectations []write
-	written      time.Time
-	// lackingSince is when the Service began to lack endpoints that its twin has.
-	lackingSince time.Time
-	rescued      bool
+	// askAgainAt is when a refused address is next asked for, after a pause that has grown to askAgainAfter.
+	askAgainAt    time.Time
+	askAgainAfter time.Duration
 }
 
-// statuses holds the status of each name, and keeps the metrics and the log in step with them.
-type statuses struct {
-	mu     sync.Mutex
-	byName map[kubename.Ref]status
+func (s *status) mayAskAgain() bool {
+	return !s.askAgainAt.IsZero() && !time.Now().Before(s.askAgainAt)
 }
 
-func newStatuses() *statuses {
-	resetCounts()
-	return &statuses{byName: map[kubename.Ref]status{}}
-}
-
-func resetCounts() {
-	for _, s := range []state{ready, degraded, blocked, pending} {
-		mappingStates.WithLabelValues(string(s)).Set(0)
+// refused plans the next request for an address. Each interrupts the name, so the pauses grow.
+func (s *status) refused(refusal string, askedAgain bool) {
+	says := func(text string) bool { return strings.Contains(refusal, text) }
+	first, longest := 10*time.Second, 5*time.Minute // a quota or a policy, which someone has to lift
+	switch {
+	case refusal == "", says("valid range"), says("does not match the current range"), says("not configured "):
+		s.askAgainAt, s.askAgainAfter = time.Time{}, 0 // nothing stands, or the address is outside the vCluster's range
+		return
+	case says("already allocated"): // to no Service, so the API server's repair will free it
+		first, longest = time.Second, 30*time.Second
 	}
-	rescuedServices.Set(0)
-}
-
-func (l *statuses) get(name kubename.Ref) status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.byName[name]
-}
-
-// expect counts a new mapping as pending.
-func (l *statuses) expect(name kubename.Ref) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r := l.byName[name]; r.state == "" {
-		r.state = pending
-		l.replace(name, r)
-	}
-}
-
-func (l *statuses) put(name kubename.Ref, r status) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.replace(name, r)
-}
-
-func (l *statuses) replace(name kubename.Ref, r status) {
-	old := l.byName[name]
-	if old.state != r.state {
-		old.state.count(-1)
-		r.state.count(1)
-	}
-	if r.rescued && !old.rescued {
-		rescuedServices.Inc()
-	} else if old.rescued && !r.rescued {
-		rescuedServices.Dec()
-	}
-	if r.problem != old.problem && r.problem != (plan.Event{}) {
-		slog.Warn(r.problem.Message, "service", name, "reason", r.problem.Reason)
-	}
-	l.byName[name] = r
-	if r.state == "" && r.problem == (plan.Event{}) && len(r.expectations) == 0 && r.lackingSince.IsZero() && !r.rescued {
-		delete(l.byName, name)
-	}
-}
-
-func (s state) count(by float64) {
-	if s != "" {
-		mappingStates.WithLabelValues(string(s)).Add(by)
+	if askedAgain || s.askAgainAt.IsZero() {
+		s.askAgainAfter = min(max(first, 2*s.askAgainAfter), longest)
+		s.askAgainAt = time.Now().Add(s.askAgainAfter)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -31,63 +33,126 @@ const (
 	parallelism = 16
 )
 
-// BenchmarkThousandMappings measures the release binary beside a peer: plain client-go, which is
-// told what to write, and so shows what the API servers alone cost. A change is a new port on a
-// source, timed from before that write until a watch shows the last of the replica's three objects.
+// BenchmarkThousandMappings measures the release binary, with 1,000 mappings each way, beside a peer:
+// plain client-go, which is told what to write, and so shows what the API servers alone cost. A change
+// is a new port on a host Service, or on a twin's slice. It is timed from before that write until
+// a watch shows the last object of the copy.
 func BenchmarkThousandMappings(b *testing.B) {
 	binary, err := lab.ReleaseBinary(b.Context(), "endpoint-sync")
 	lab.Check(b, err)
+	newLab := func() *lab.Lab {
+		return lab.New(b, lab.Options{VClusters: []string{lab.ScenarioVCluster}, NoSyncer: true})
+	}
 	for range b.N {
-		l := lab.New(b, lab.Options{VClusters: []string{lab.ScenarioVCluster}, NoSyncer: true})
-		f := fixtureIn(b, l)
 		// The peer has clusters of its own, so that neither works beside the other's objects.
-		measureThousand(b, f, binary, lab.New(b, lab.Options{VClusters: []string{lab.ScenarioVCluster}, NoSyncer: true}))
+		measureThousand(b, binary, newLoad(b, newLab()), newLoad(b, newLab()))
 	}
 	b.ReportMetric(0, "ns/op")
 }
 
-func measureThousand(b *testing.B, f *fixture, binary string, peerLab *lab.Lab) {
-	peer := fixtureIn(b, peerLab)
-	sources, peerSources := f.createSources(b), peer.createSources(b)
+// load is the sources of both directions in one lab, and watches of their copies.
+type load struct {
+	*fixture
+	sources             []*corev1.Service
+	backends            []*discoveryv1.EndpointSlice
+	replicas, ourSlices <-chan watch.Event
+}
+
+func newLoad(b *testing.B, l *lab.Lab) load {
+	f := fixtureIn(b, l, chartGrant(b, hostNamespace, toHostValues))
+	lab.Check(b, f.inside.EnsureNamespace(b.Context(), f.namespace))
+	backends, sources := f.createTwins(b), f.createSources(b)
+	return load{f, sources, backends,
+		buffered(b, f.inside.Client.CoreV1().Endpoints(f.namespace).Watch, ""),
+		buffered(b, f.host.Client.DiscoveryV1().EndpointSlices(hostNamespace).Watch, discoveryv1.LabelManagedBy+"=vclusterdns")}
+}
+
+func measureThousand(b *testing.B, binary string, f, peer load) {
 	var mappings []string
-	for _, source := range sources {
+	for _, source := range f.sources {
 		mappings = append(mappings, same(source.Name))
+		f.toHost = append(f.toHost, "from: shop/"+source.Name+", to: "+source.Name)
 	}
 	f.configure(b, mappings...)
-	copies, peerCopies := f.watchEndpoints(b), peer.watchEndpoints(b)
 
 	begin := time.Now()
-	p := f.startBinary(b, binary)
-	awaitCopies(b, copies, sources...)
+	p := f.startBinary(b, binary, "--to-host")
+	awaitCopies(b, f.replicas, f.sources...)
+	awaitPublished(b, f.ourSlices, f.backends...)
 	b.ReportMetric(time.Since(begin).Seconds(), "converge-s")
 
 	begin = time.Now()
-	inParallel(b, func(i int) error { return applyReplica(b.Context(), peer.inside.Client, peerSources[i]) })
-	awaitCopies(b, peerCopies, peerSources...)
+	owners := make([]*corev1.Service, mappingCount)
+	var both sync.WaitGroup
+	both.Go(func() {
+		inParallel(b, func(i int) error { return applyReplica(b.Context(), peer.inside.Client, peer.sources[i]) })
+	})
+	inParallel(b, func(i int) (err error) {
+		if owners[i], err = applyPublished(b.Context(), peer.host.Client, peer.sources[i].Name); err != nil {
+			return err
+		}
+		return applyBackends(b.Context(), peer.host.Client, owners[i], peer.backends[i])
+	})
+	both.Wait()
+	awaitCopies(b, peer.replicas, peer.sources...)
+	awaitPublished(b, peer.ourSlices, peer.backends...)
 	b.ReportMetric(time.Since(begin).Seconds(), "peer-converge-s")
 
-	var ours, peers []time.Duration
-	for i := range changeCount {
-		begin = time.Now()
-		awaitCopies(b, copies, f.changePort(b, sources[i]))
-		ours = append(ours, time.Since(begin))
-
-		begin = time.Now()
-		changed := peer.changePort(b, peerSources[i])
-		lab.Check(b, applyReplica(b.Context(), peer.inside.Client, changed))
-		awaitCopies(b, peerCopies, changed)
-		peers = append(peers, time.Since(begin))
+	times := map[string][]time.Duration{}
+	timed := func(name string, change func()) {
+		begin := time.Now()
+		change()
+		times[name] = append(times[name], time.Since(begin))
 	}
-	for prefix, times := range map[string][]time.Duration{"": ours, "peer-": peers} {
+	for i := range changeCount {
+		timed("change", func() { awaitCopies(b, f.replicas, f.changePort(b, f.sources[i])) })
+		timed("peer-change", func() {
+			changed := peer.changePort(b, peer.sources[i])
+			lab.Check(b, applyReplica(b.Context(), peer.inside.Client, changed))
+			awaitCopies(b, peer.replicas, changed)
+		})
+		timed("to-host-change", func() { awaitPublished(b, f.ourSlices, f.changeBackends(b, f.backends[i])) })
+		timed("peer-to-host-change", func() {
+			changed := peer.changeBackends(b, peer.backends[i])
+			lab.Check(b, applyBackends(b.Context(), peer.host.Client, owners[i], changed))
+			awaitPublished(b, peer.ourSlices, changed)
+		})
+	}
+	for name, times := range times {
 		slices.Sort(times)
-		b.ReportMetric(times[len(times)/2].Seconds()*1000, prefix+"change-p50-ms")
-		b.ReportMetric(times[len(times)*99/100].Seconds()*1000, prefix+"change-p99-ms")
+		b.ReportMetric(times[len(times)/2].Seconds()*1000, name+"-p50-ms")
+		b.ReportMetric(times[len(times)*99/100].Seconds()*1000, name+"-p99-ms")
 	}
 	b.ReportMetric(peakResidentMiB(b, p.PID()), "peak-RSS-MiB")
 
-	p.awaitMetric(b, mappingCount, "mappings", "state=ready")
-	lab.Check(b, p.metric(b.Context(), 3*(mappingCount+changeCount), "writes_total"))
-	lab.Check(b, f.has(b.Context(), sources[0].Name, shape{service: "ClusterIP None http:81", endpoints: sources[0].Spec.ClusterIP + ":81"}))
+	p.awaitMetric(b, 2*mappingCount, "mappings", "state=ready")
+	lab.Check(b, p.metric(b.Context(), (3+2)*mappingCount+(3+1)*changeCount, "writes_total"))
+	lab.Check(b, f.has(b.Context(), "service-0", shape{service: "ClusterIP None http:81", endpoints: f.sources[0].Spec.ClusterIP + ":81"}))
+	lab.Check(b, f.hostHas(b.Context(), "service-0", shape{service: "ClusterIP v4 http:80", endpoints: "10.245.0.1:81"}))
+}
+
+// BenchmarkLargeAnnotations measures the start beside 400 Services, on each side, with 250 KB of annotations each.
+func BenchmarkLargeAnnotations(b *testing.B) {
+	binary, err := lab.ReleaseBinary(b.Context(), "endpoint-sync")
+	lab.Check(b, err)
+	for range b.N {
+		f := fixtureIn(b, lab.New(b, lab.Options{VClusters: []string{lab.ScenarioVCluster}, NoSyncer: true}))
+		lab.Check(b, f.inside.EnsureNamespace(b.Context(), f.namespace))
+		for i := range 400 {
+			for _, cluster := range []*lab.Cluster{f.host, f.inside.Cluster} {
+				_, err := cluster.Client.CoreV1().Services(f.namespace).Create(b.Context(), &corev1.Service{
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i), Annotations: map[string]string{"note": strings.Repeat("x", 250_000)}},
+					Spec:       corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
+				}, metav1.CreateOptions{})
+				lab.Check(b, err)
+			}
+		}
+		f.configure(b, "from: $NS/large-0, to: $NS/replica")
+		p := f.startBinary(b, binary)
+		p.awaitMetric(b, 1, "mappings", "state=ready")
+		b.ReportMetric(peakResidentMiB(b, p.PID()), "peak-RSS-MiB")
+	}
+	b.ReportMetric(0, "ns/op")
 }
 
 func inParallel(b *testing.B, do func(i int) error) {
@@ -96,7 +161,9 @@ func inParallel(b *testing.B, do func(i int) error) {
 	for i := range mappingCount {
 		group.Go(func() error { return do(i) })
 	}
-	lab.Check(b, group.Wait())
+	if err := group.Wait(); err != nil {
+		b.Error(err)
+	}
 }
 
 func (f *fixture) createSources(b *testing.B) []*corev1.Service {
@@ -119,12 +186,11 @@ func (f *fixture) changePort(b *testing.B, source *corev1.Service) *corev1.Servi
 	return changed
 }
 
-// watchEndpoints buffers its events: an API server ends a watch that is not read.
-func (f *fixture) watchEndpoints(b *testing.B) <-chan watch.Event {
-	lab.Check(b, f.inside.EnsureNamespace(b.Context(), f.namespace))
+// buffered reads a watch ahead: an API server ends one that is not read.
+func buffered(b *testing.B, start func(context.Context, metav1.ListOptions) (watch.Interface, error), selector string) <-chan watch.Event {
 	ctx, cancel := context.WithTimeout(b.Context(), 15*time.Minute)
 	b.Cleanup(cancel)
-	watcher, err := f.inside.Client.CoreV1().Endpoints(f.namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	watcher, err := start(ctx, metav1.ListOptions{ResourceVersion: "0", LabelSelector: selector})
 	lab.Check(b, err)
 	events := make(chan watch.Event, 2*mappingCount)
 	go func() {

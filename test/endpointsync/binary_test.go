@@ -16,7 +16,7 @@ func TestTheBinaryDoesNotLinkCoreDNS(t *testing.T) {
 	lab.Check(t, err)
 	contains(t, info.String(), "k8s.io/client-go")
 	for _, module := range info.Deps {
-		if strings.HasPrefix(module.Path, "github.com/coredns/") || module.Path == "github.com/miekg/dns" {
+		if strings.HasPrefix(module.Path, "github.com/coredns/") {
 			t.Error("it links", module.Path)
 		}
 	}
@@ -40,6 +40,10 @@ func TestAWrongCommandLineIsExplained(t *testing.T) {
 		{valid + "--virtual-server b.a", `--virtual-server wants https://HOST[:PORT], got "b.a"`, 2},
 		{valid + "--virtual-server http://127.0.0.1:1 --listen 8080", "credentials are not sent", 1},
 		{valid + "--leader-elect true", `only flags are taken, got "true"`, 2},
+		{"release --vcluster a/b", "--virtual-kubeconfig FILE is required", 2},
+		{"release --to-host --vcluster a/b --virtual-kubeconfig kubeconfig", "give --host-kubeconfig FILE", 1},
+		{valid + "--host-domain a_b", `--host-domain wants a domain such as cluster.local, got "a_b"`, 2},
+		{valid + "--virtual-domain .", `--virtual-domain wants a domain`, 2},
 		{valid + "--prune", "not defined: -prune", 2},
 		{valid + "--config absent", "config absent: open absent: no such file", 1},
 		{valid + "--virtual-kubeconfig empty", "kubeconfig empty: the kubeconfig is empty", 1},

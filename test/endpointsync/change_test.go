@@ -159,7 +159,7 @@ func TestAnAddressThatCannotBeHadLeavesTheReplicaHeadless(t *testing.T) {
 	f.expectEvent(t, "held", "AddressRefused", "$NS/holder")
 	f.expectEvent(t, "lb", "AddressRefused", "exceeded quota")
 
-	t.Log("it is not tried again, even after a restart")
+	t.Log("it is not tried again at once, even after a restart")
 	lab.Check(t, p.Stop())
 	before := slices.Concat(f.writesTo(t, "held"), f.writesTo(t, "lb"))
 	f.start(t).awaitMetric(t, 2, "mappings", "state=degraded")
@@ -173,6 +173,24 @@ func TestAnAddressThatCannotBeHadLeavesTheReplicaHeadless(t *testing.T) {
 	f.kubectl(t, f.inside.Cluster, "delete", "resourcequota", "none")
 	f.kubectl(t, f.inside.Cluster, "annotate", "service", "lb", "vclusterdns/refused-")
 	f.expect(t, "lb", shape{service: "LoadBalancer 10.96.0.41 http:80", endpoints: "10.96.0.41:80"})
+}
+
+// An API server that is killed between allocating an address and storing the Service leaves such an IPAddress.
+func TestAnAddressThatIsAllocatedToNoServiceIsAskedForAgain(t *testing.T) {
+	f := newFixture(t)
+	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.42, "+http80))
+	f.apply(t, f.inside.Cluster, `{apiVersion: networking.k8s.io/v1, kind: IPAddress, spec: {parentRef: {resource: services, namespace: $NS, name: lost}},
+  metadata: {name: 10.96.0.42, labels: {ipaddress.kubernetes.io/ip-family: IPv4, ipaddress.kubernetes.io/managed-by: ipallocator.k8s.io}}}`)
+	f.configure(t, same("s", "type: ClusterIP"))
+	p := f.start(t)
+	f.expectEvent(t, "s", "AddressRefused", "already allocated")
+	f.expect(t, "s", shape{service: "ClusterIP None http:80", endpoints: "10.96.0.42:80", degraded: "AddressRefused"})
+
+	t.Log("also by the next process")
+	lab.Check(t, p.Stop())
+	f.kubectl(t, f.inside.Cluster, "delete", "ipaddress", "10.96.0.42")
+	f.start(t)
+	f.expect(t, "s", shape{service: "ClusterIP 10.96.0.42 http:80", endpoints: "10.96.0.42:80"})
 }
 
 func (f *fixture) quotaCounted(t *testing.T, name string) error {

@@ -12,12 +12,11 @@ import (
 )
 
 // render runs `helm template` with these values of endpointSync, in flow style.
-func render(tb testing.TB, values string) (string, error) {
+func render(tb testing.TB, values string, args ...string) (string, error) {
 	tb.Helper()
-	file := tb.TempDir() + "/values.yaml"
-	replaceFile(tb, file, "endpointSync: {enabled: true, image: registry.example.com/endpoint-sync:v1, vcluster: "+lab.ScenarioVCluster+", "+values+"}")
+	file := lab.TempFile(tb, "endpointSync: {enabled: true, image: registry.example.com/endpoint-sync:v1, vcluster: "+lab.ScenarioVCluster+", "+values+"}")
 	return lab.RunCommand(tb.Context(), lab.Command{
-		Path: lab.Need(tb, "helm"), Args: []string{"template", "sync", "../../chart", "-f", file, "--kubeconfig", os.DevNull},
+		Path: lab.Need(tb, "helm"), Args: append([]string{"template", "sync", "../../chart", "-f", file, "--kubeconfig", os.DevNull}, args...),
 	})
 }
 

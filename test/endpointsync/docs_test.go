@@ -37,16 +37,33 @@ func TestTheManualsExamplesParse(t *testing.T) {
 	configs := 0
 	for _, block := range yamlBlock.FindAllStringSubmatch(manual(t), -1) {
 		if strings.HasPrefix(block[1], "rules:") {
-			parseRole(t, block[1])
+			if diff := cmp.Diff(mayReplicate(t).Rules, parseRole(t, block[1]).Rules); diff != "" {
+				t.Errorf("the manual's role is not the one that is tested:\n%s", diff)
+			}
 			continue
 		}
 		configs++
-		if _, err := config.Parse([]byte(block[1]), vcluster.ID{Namespace: hostNamespace, Name: "vcluster"}); err != nil {
+		if _, err := config.ParseWithToHost([]byte(block[1]), vcluster.ID{Namespace: hostNamespace, Name: "vcluster"}); err != nil {
 			t.Errorf("%v in:\n%s", err, block[1])
 		}
 	}
 	if configs == 0 {
 		t.Error("the manual has no config")
+	}
+}
+
+func TestTheGuidesValuesRender(t *testing.T) {
+	for _, guide := range []string{"publish-a-service-on-the-host", "replicate-a-host-service"} {
+		text, err := os.ReadFile("../../docs/guides/" + guide + ".md")
+		lab.Check(t, err)
+		values := listed("(?s)```yaml\n(endpointSync:.*?)```", string(text))
+		if len(values) == 0 {
+			t.Errorf("%s has no values", guide)
+		}
+		for _, example := range values {
+			_, err := render(t, "fromHost: []", "-f", lab.TempFile(t, example))
+			lab.Check(t, err)
+		}
 	}
 }
 

@@ -25,17 +25,22 @@ import (
 
 func (f *fixture) writeKubeconfig(t *testing.T, authority []byte, token string) {
 	t.Helper()
+	replaceFile(t, f.kubeconfig, kubeconfigFor(t, "https://localhost:8443", authority, token))
+}
+
+func kubeconfigFor(t *testing.T, server string, authority []byte, token string) string {
+	t.Helper()
 	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: "https://localhost:8443", CertificateAuthorityData: authority}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: server, CertificateAuthorityData: authority}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"u": {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "u"}},
 		CurrentContext: "c",
 	})
 	lab.Check(t, err)
-	replaceFile(t, f.kubeconfig, string(data))
+	return string(data)
 }
 
-// gate stands before the vCluster's API server. Each time it is opened, it lets one write through.
+// gate stands before an API server. Each time it is opened, it lets one write through.
 type gate struct {
 	mu   sync.Mutex
 	open bool
@@ -53,33 +58,55 @@ func (g *gate) passed() bool {
 	return !g.open
 }
 
-func (f *fixture) throughGate(t *testing.T) *gate {
+// serveBefore puts a handler, which is given a proxy to pass requests on, before an API server. It
+// returns a kubeconfig that leads there.
+func serveBefore(t *testing.T, config *rest.Config, handle func(proxy http.Handler, w http.ResponseWriter, r *http.Request)) string {
 	t.Helper()
-	target, err := url.Parse(f.inside.URL)
+	target, err := url.Parse(config.Host)
 	lab.Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(f.inside.Config)
+	proxy.Transport, err = rest.TransportFor(config)
 	lab.Check(t, err)
-	g := &gate{}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			if !g.open {
-				http.Error(w, "the gate is shut", http.StatusServiceUnavailable)
-				return
-			}
-			g.open = false
-		}
-		proxy.ServeHTTP(w, r)
-	}))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(proxy, w, r) }))
 	server.Config.ErrorLog = proxy.ErrorLog
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	f.server = server.URL
-	f.writeKubeconfig(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), "")
-	return g
+	return kubeconfigFor(t, server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), "")
+}
+
+func (g *gate) handle(proxy http.Handler, w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodGet {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if !g.open {
+			http.Error(w, "the gate is shut", http.StatusServiceUnavailable)
+			return
+		}
+		g.open = false
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// stumble starts one process after another, and kills each after its first write, until done is nil.
+func (f *fixture) stumble(t *testing.T, g *gate, done func() error, flags ...string) {
+	t.Helper()
+	kills := 0
+	for ; done() != nil; kills++ {
+		if kills == 20 {
+			t.Fatal(done())
+		}
+		g.reopen()
+		p := f.start(t, flags...)
+		lab.Eventually(t, func() error {
+			if g.passed() {
+				return nil
+			}
+			return done()
+		})
+		p.Kill()
+	}
+	t.Logf("%d kills on the way", kills)
 }
 
 func TestAKillAfterAnyWriteLosesNothing(t *testing.T) {
@@ -90,27 +117,12 @@ func TestAKillAfterAnyWriteLosesNothing(t *testing.T) {
 	f.plantBuiltIn(t, "s")
 	f.configure(t)
 	f.release(t) // what earlier tests left would take up the writes
-	g := f.throughGate(t)
-
-	// stumble starts one process after another, and kills each after its first write.
+	g := &gate{}
+	f.server = ""
+	replaceFile(t, f.kubeconfig, serveBefore(t, f.inside.Config, g.handle))
 	stumble := func(name string, want shape, flags ...string) {
 		t.Helper()
-		kills := 0
-		for ; f.has(t.Context(), name, want) != nil; kills++ {
-			if kills == 20 {
-				t.Fatal(f.has(t.Context(), name, want))
-			}
-			g.reopen()
-			p := f.start(t, flags...)
-			lab.Eventually(t, func() error {
-				if g.passed() {
-					return nil
-				}
-				return f.has(t.Context(), name, want)
-			})
-			p.Kill()
-		}
-		t.Logf("%d kills on the way to %+v", kills, want)
+		f.stumble(t, g, func() error { return f.has(t.Context(), name, want) }, flags...)
 	}
 	backends := shape{service: "ClusterIP None http:80", endpoints: "10.244.6.1:8080 10.244.6.2:8080"}
 	f.neverEmpty(t, "s", func() {
@@ -130,11 +142,21 @@ func TestAKillAfterAnyWriteLosesNothing(t *testing.T) {
 	stumble("db", absent)
 }
 
+func (p process) probe(t *testing.T, path string) error {
+	_, err := lab.Get(t.Context(), "http://"+p.addr+path)
+	return err
+}
+
 func (p process) expectProbes(t *testing.T) {
 	t.Helper()
-	for _, path := range []string{"/healthz", "/readyz"} {
-		_, err := lab.Get(t.Context(), "http://"+p.addr+path)
-		lab.Check(t, err)
+	lab.Eventually(t, func() error { return errors.Join(p.probe(t, "/healthz"), p.probe(t, "/readyz")) })
+}
+
+func (p process) expectNotReady(t *testing.T) {
+	t.Helper()
+	lab.Check(t, p.probe(t, "/healthz"))
+	if p.probe(t, "/readyz") == nil {
+		t.Error("it is ready before it has listed both clusters")
 	}
 }
 
@@ -177,11 +199,12 @@ func TestAnOutageOfEitherAPIServerLosesNothing(t *testing.T) {
 	p.awaitLog(t, "the vCluster is listed")
 	p.awaitMetric(t, 0, "api_up", "cluster=host")
 	p.awaitMetric(t, 3, "mappings", "state=pending")
-	p.expectProbes(t)
+	p.expectNotReady(t)
 	lab.Check(t, f.host.Restart(t.Context()))
 	f.apply(t, f.host, service("gone", "clusterIP: 10.96.0.78, "+http80))
 	f.expect(t, "gone", headlessAt("10.96.0.78"))
 	p.awaitMetric(t, 3, "mappings", "state=ready")
+	p.expectProbes(t)
 	if writes := f.writesTo(t, "kept"); !slices.Equal(writes, settled) {
 		t.Errorf("the writes to a replica that did not change grew from %v to %v", settled, writes)
 	}

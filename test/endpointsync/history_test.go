@@ -78,11 +78,16 @@ func (h *history) always(t *testing.T, good func(runtime.Object) bool) bool {
 // which then was absent or an alias, in its slices, or in its Endpoints.
 func (f *fixture) watchForGaps(t *testing.T, name string) func() []string {
 	t.Helper()
-	core, byName := f.inside.Client.CoreV1().RESTClient(), metav1.ListOptions{FieldSelector: "metadata.name=" + name}
+	return watchForGaps(t, f.inside.Cluster, f.namespace, name)
+}
+
+func watchForGaps(t *testing.T, c *lab.Cluster, namespace, name string) func() []string {
+	t.Helper()
+	core, byName := c.Client.CoreV1().RESTClient(), metav1.ListOptions{FieldSelector: "metadata.name=" + name}
 	histories := map[string]*history{
-		"Service":   newHistory(t, core, "services", f.namespace, byName),
-		"Endpoints": newHistory(t, core, "endpoints", f.namespace, byName),
-		"slices": newHistory(t, f.inside.Client.DiscoveryV1().RESTClient(), "endpointslices", f.namespace,
+		"Service":   newHistory(t, core, "services", namespace, byName),
+		"Endpoints": newHistory(t, core, "endpoints", namespace, byName),
+		"slices": newHistory(t, c.Client.DiscoveryV1().RESTClient(), "endpointslices", namespace,
 			metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name}),
 	}
 	return func() (gaps []string) {

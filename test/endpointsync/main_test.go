@@ -6,8 +6,10 @@ package endpointsync_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -47,6 +49,10 @@ type fixture struct {
 	config     string
 	kubeconfig string
 	server     string
+	// toHost is the config's second list, if it is not nil.
+	toHost []string
+	// writesOnHost is set for a test whose mappings need that.
+	writesOnHost bool
 }
 
 func newFixture(t *testing.T, grants ...lab.Grant) *fixture {
@@ -90,11 +96,18 @@ func same(name string, options ...string) string {
 
 func (f *fixture) configure(tb testing.TB, mappings ...string) {
 	tb.Helper()
-	var list strings.Builder
-	for _, mapping := range mappings {
-		list.WriteString("\n      {" + f.expand(mapping) + "},")
+	list := func(key string, mappings []string) string {
+		text := "    " + key + ": ["
+		for _, mapping := range mappings {
+			text += "\n      {" + f.expand(mapping) + "},"
+		}
+		return text + "]\n"
 	}
-	replaceFile(tb, f.config, "networking:\n  replicateServices:\n    fromHost: ["+list.String()+"]\n")
+	text := "networking:\n  replicateServices:\n" + list("fromHost", mappings)
+	if f.toHost != nil {
+		text += list("toHost", f.toHost)
+	}
+	replaceFile(tb, f.config, text)
 }
 
 type process struct {
@@ -173,7 +186,7 @@ func (f *fixture) writesTo(t *testing.T, name string) []string {
 func (f *fixture) checkAuditLogs(t *testing.T) {
 	ctx := context.WithoutCancel(t.Context())
 	inside := f.writesInside(ctx, t)
-	if len(inside) == 0 {
+	if len(inside) == 0 && !f.writesOnHost {
 		t.Error("the vCluster's audit log has no write of endpoint-sync's, so it proves nothing")
 	}
 	for _, write := range inside {
@@ -184,11 +197,17 @@ func (f *fixture) checkAuditLogs(t *testing.T) {
 			t.Errorf("a namespace may only be created: %+v", write)
 		}
 	}
-	onHost, err := f.host.Writes(ctx, f.account.User)
-	lab.Check(t, err)
-	for _, write := range onHost {
-		if write.Resource != "leases" || write.Namespace != hostNamespace {
-			t.Errorf("only the Lease may be written to the host: %+v", write)
+	for _, write := range f.hostWrites(ctx, t) {
+		if !f.writesOnHost || write.Namespace != hostNamespace || write.Code == http.StatusForbidden {
+			t.Errorf("this may not be written to the host: %+v", write)
 		}
 	}
+}
+
+// hostWrites lists what the test's account has sent to the host, but for the Lease.
+func (f *fixture) hostWrites(ctx context.Context, t *testing.T) []lab.Write {
+	t.Helper()
+	all, err := f.host.Writes(ctx, f.account.User)
+	lab.Check(t, err)
+	return slices.DeleteFunc(all, func(write lab.Write) bool { return write.Resource == "leases" && write.Namespace == hostNamespace })
 }

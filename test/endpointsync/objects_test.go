@@ -26,6 +26,14 @@ func service(name, spec string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: %s}, spec: {%s}}", name, spec)
 }
 
+func alias(name, target string) string {
+	return service(name, "type: ExternalName, externalName: "+target)
+}
+
+func selecting(name, app string, more ...string) string {
+	return service(name, strings.Join(append(more, "selector: {app: "+app+"}", http80), ", "))
+}
+
 // pod is selected by {app: APP}, and has a hostname under the headless Service APP.
 func pod(name, app, addresses string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: $NS, name: %[1]s, labels: {app: %[2]s}, annotations: {%[3]s: %[4]q}},
@@ -208,8 +216,13 @@ func listLegacy(endpoints *corev1.Endpoints) string {
 
 func (f *fixture) expectEvent(t *testing.T, name, reason, text string) {
 	t.Helper()
+	f.expectEventIn(t, f.inside.Cluster, f.namespace, name, reason, text)
+}
+
+func (f *fixture) expectEventIn(t *testing.T, c *lab.Cluster, namespace, name, reason, text string) {
+	t.Helper()
 	lab.Eventually(t, func() error {
-		events, err := f.inside.Client.CoreV1().Events(f.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name + ",reason=" + reason})
+		events, err := c.Client.CoreV1().Events(namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name + ",reason=" + reason})
 		if err == nil && !slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return strings.Contains(event.Message, f.expand(text)) }) {
 			return fmt.Errorf("%s has no %s Event that says %q: %v", name, reason, text, events.Items)
 		}

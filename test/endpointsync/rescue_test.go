@@ -13,13 +13,12 @@ import (
 func TestRescueStandsInWhileTheVClustersEndpointsAreMissing(t *testing.T) {
 	f := newFixture(t, mayWatch(t, hostNamespace))
 	ctx := t.Context()
-	selecting := func(name string) string { return service(name, "selector: {app: "+name+"}, "+http80) }
 	f.apply(t, f.inside.Cluster,
-		selecting("lost"), pod("lost-0", "lost", "10.244.5.1"),
-		selecting("left"), pod("left-0", "left", "10.244.5.2"),
-		selecting("healthy"), pod("healthy-0", "healthy", "10.244.5.3"),
-		selecting("gone"), pod("gone-0", "gone", "10.244.5.4"),
-		selecting("empty"))
+		selecting("lost", "lost"), pod("lost-0", "lost", "10.244.5.1"),
+		selecting("left", "left"), pod("left-0", "left", "10.244.5.2"),
+		selecting("healthy", "healthy"), pod("healthy-0", "healthy", "10.244.5.3"),
+		selecting("gone", "gone"), pod("gone-0", "gone", "10.244.5.4"),
+		selecting("empty", "empty"))
 	lab.Check(t, f.lab.Settle(ctx))
 	// The twins now keep their pods, whatever happens inside.
 	f.inside.PauseSyncer()

@@ -97,6 +97,8 @@ func TestEachKindOfSource(t *testing.T) {
 	lab.Check(t, p.metric(t.Context(), 0, "errors_total"))
 	contains(t, p.Log(), f.expand("the host has no Service $NS/nothing"), "a host Service that no mapping replicates")
 
+	f.expectEvent(t, "missing", "SourceMissing", "the host has no Service $NS/nothing")
+
 	t.Run("kubectl", func(t *testing.T) {
 		contains(t, f.kubectl(t, f.inside.Cluster, "get", "endpoints", "load-balancer"), "10.96.0.22:80")
 		contains(t, f.kubectl(t, f.inside.Cluster, "describe", "service", "load-balancer"),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func (f *fixture) plantBuiltIn(t *testing.T, name string) {
 
 func (f *fixture) release(t *testing.T, flags ...string) {
 	t.Helper()
-	p := lab.Run(t, lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: f.flags(append(flags, "--release")...)})
+	p := lab.Run(t, lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: append([]string{"release"}, f.flags(flags...)...)})
 	lab.Check(t, p.Wait(t.Context()))
 }
 
@@ -162,4 +163,28 @@ func TestAServiceThatIsNotOursIsLeftAlone(t *testing.T) {
 	f.start(t)
 	f.kubectl(t, f.inside.Cluster, strings.Fields("delete endpointslice/taken service/taken --wait=false")...)
 	f.expect(t, "taken", headlessAt("10.96.0.65"))
+}
+
+func TestASliceIsNotOursForItsNameAlone(t *testing.T) {
+	f := newFixture(t)
+	f.apply(t, f.host, service("web", "clusterIP: 10.96.0.66, "+http80), service("db", "clusterIP: 10.96.0.67, "+http80))
+	users := func(name, service string) string {
+		return strings.Replace(slice(name, service, "10.244.4.2"), "labels: {", "labels: {endpointslice.kubernetes.io/managed-by: me, ", 1)
+	}
+	theirs := []string{"web.vclusterdns-backup", "web.vclusterdns-rescue-ipv4", "db.vclusterdns-ipv4", "unmapped.vclusterdns-ipv4"}
+	f.apply(t, f.inside.Cluster, users(theirs[0], "web"), users(theirs[1], "web"), users(theirs[2], "db"), slice(theirs[3], "unmapped", "10.244.4.2"))
+	f.configure(t, same("web"), same("db"))
+	p := f.start(t)
+	p.awaitMetric(t, 1, "mappings", "state=ready")
+	f.expectEvent(t, "db", "NameTaken", "the EndpointSlice db.vclusterdns-ipv4")
+	f.configure(t)
+	p.awaitLog(t, "delete EndpointSlice web.vclusterdns-ipv4")
+	p.awaitLog(t, "delete Service db")
+	lab.Check(t, p.Stop())
+	f.release(t)
+	for _, write := range f.writesInside(t.Context(), t) {
+		if write.Namespace == f.namespace && slices.Contains(theirs, write.Name) {
+			t.Errorf("this is not ours: %+v", write)
+		}
+	}
 }

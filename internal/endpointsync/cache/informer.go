@@ -35,19 +35,22 @@ type Informer[T kube.Object] struct {
 
 const indexName = "index"
 
-// NewInformer gives a watch its store and its health. The informer is empty until it runs.
-func NewInformer[T kube.Object](watch *kube.Watch[T], handlers Handlers[T]) *Informer[T] {
+// NewInformer gives a watch its store, and a health under that of its server. The informer is empty until it runs.
+func NewInformer[T kube.Object](server *kube.Health, watch *kube.Watch[T], handlers Handlers[T]) *Informer[T] {
 	indexers := toolscache.Indexers{}
 	if handlers.Index != nil {
 		indexers[indexName] = func(object any) ([]string, error) { return handlers.Index(object.(T)), nil }
 	}
 	i := &Informer[T]{Watch: watch, handlers: handlers, objects: toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexers)}
 	watch.Store, watch.Health = store[T]{i}, &kube.Health{
+		Parent:    server,
 		Failed:    func(_ string, err error) { slog.Warn("cannot watch "+watch.Name, "error", err) },
 		Recovered: func() { slog.Info("watching " + watch.Name + " again") },
 	}
 	return i
 }
+
+func (i *Informer[T]) String() string { return i.Name }
 
 // HasSeen reports whether the informer has seen the write that gave an object this resource version.
 func (i *Informer[T]) HasSeen(version string) bool {

@@ -13,7 +13,7 @@ import (
 
 func TestARelistTellsOfWhatVanishedMeanwhile(t *testing.T) {
 	var told []string
-	i := NewInformer(&kube.Watch[*corev1.Service]{}, Handlers[*corev1.Service]{
+	i := NewInformer(nil, &kube.Watch[*corev1.Service]{}, Handlers[*corev1.Service]{
 		Transform: func(*corev1.Service) {}, Changed: func(s *corev1.Service) { told = append(told, s.Name) },
 	})
 	relist := func(name, version string) {

@@ -87,9 +87,9 @@ func endpointsSteps(want, have *corev1.Endpoints) []Step {
 	return []Step{{Verb: Apply, Object: want}}
 }
 
-func deleteEndpoints(have *corev1.Endpoints) []Step {
-	if have == nil || have.DeletionTimestamp != nil {
+func deleteEndpoints(have Objects) []Step {
+	if !have.replicatedEndpoints() || have.Endpoints.DeletionTimestamp != nil {
 		return nil
 	}
-	return []Step{{Verb: Delete, Object: have}}
+	return []Step{{Verb: Delete, Object: have.Endpoints}}
 }

@@ -56,7 +56,11 @@ func backends(name string, addresses ...string) *discoveryv1.EndpointSlice {
 }
 
 func managed(manager string, slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
-	slice.Labels = map[string]string{discoveryv1.LabelManagedBy: manager}
+	slice.Labels = map[string]string{discoveryv1.LabelManagedBy: manager, discoveryv1.LabelServiceName: to.Name}
+	slice.OwnerReferences = []metav1.OwnerReference{{Kind: "Service", Name: to.Name, UID: "u"}}
+	if manager == mirroringController {
+		slice.OwnerReferences[0].Kind = "Endpoints"
+	}
 	return slice
 }
 

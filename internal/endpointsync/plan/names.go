@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
@@ -28,6 +30,14 @@ func NewNames(hostDomain string, mappings []config.Mapping) Names {
 
 // Replicas lists the replicas of a host Service, in the config's order.
 func (n Names) Replicas(source kubename.Ref) []kubename.Ref { return n.replicas[source] }
+
+// aliasTarget gives the target of a replica whose source is an alias, or the reason for none.
+func (n Names) aliasTarget(m config.Mapping, source *corev1.Service) (string, Event) {
+	if target, ok := n.inside(source.Spec.ExternalName, m.To.Namespace); ok {
+		return target, Event{}
+	}
+	return "", eventf(TargetNotReplicated, "the host's %s is an alias of %s, a host Service that no mapping replicates", m.From, source.Spec.ExternalName)
+}
 
 // inside gives the target of a host alias for a replica in the given namespace. It fails for the
 // name of a host Service that has no replica: inside, that name is someone else's or nobody's.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,48 +15,78 @@ import (
 )
 
 const (
-	// Our slices are named SERVICE.vclusterdns-…, so they are still known when their labels are
+	// Our slices are named SERVICE.vclusterdns-…, so they are still found when their labels are
 	// edited. A Service's name has no dot, so no slice of Kubernetes' own can have such a name.
-	replicaInfix = ".vclusterdns-"
+	mappingInfix = ".vclusterdns-"
 	rescueInfix  = ".vclusterdns-rescue-"
 
 	sliceController     = "endpointslice-controller.k8s.io"
 	mirroringController = "endpointslicemirroring-controller.k8s.io"
 )
 
-// ServiceOf names the Service that a slice in the vCluster belongs to.
+var sliceSuffix = regexp.MustCompile(`^(rescue-)?ipv[46](-[0-9a-f]{12})?$`)
+
+// cutSliceName returns the Service's name, if a slice is named as we name ours.
+func cutSliceName(slice *discoveryv1.EndpointSlice) (string, bool) {
+	service, suffix, found := strings.Cut(slice.Name, mappingInfix)
+	return service, found && sliceSuffix.MatchString(suffix)
+}
+
+// ServiceOf names the Service that a slice belongs to.
 func ServiceOf(slice *discoveryv1.EndpointSlice) kubename.Ref {
-	service, _, ours := strings.Cut(slice.Name, replicaInfix)
-	if !ours {
+	service, ok := cutSliceName(slice)
+	if !ok {
 		service = slice.Labels[discoveryv1.LabelServiceName]
 	}
 	return kubename.Ref{Namespace: slice.Namespace, Name: service}
 }
 
-// OurSlice reports whether we made a slice, for a replica or for a rescue.
-func OurSlice(slice *discoveryv1.EndpointSlice) bool {
-	return strings.Contains(slice.Name, replicaInfix)
+// madeBySync reports whether an endpoint-sync made a slice. Taking a label off is an edit like any
+// other; naming another manager claims the slice.
+func madeBySync(slice *discoveryv1.EndpointSlice) bool {
+	if _, ok := cutSliceName(slice); !ok {
+		return false
+	}
+	switch slice.Labels[discoveryv1.LabelManagedBy] {
+	case config.ReplicaSliceManager, config.RescueSliceManager:
+		return controlledBy(slice) == config.ControlledBy || applied(slice)
+	case "":
+		return applied(slice)
+	}
+	return false
 }
 
-func rescueSlice(slice *discoveryv1.EndpointSlice) bool {
-	return strings.Contains(slice.Name, rescueInfix)
+// ourSlice also tells ours from those of another vCluster's endpoint-sync in the same namespace.
+func (o Objects) ourSlice(slice *discoveryv1.EndpointSlice) bool {
+	return madeBySync(slice) && (o.labelled(slice) || slice.Labels[config.LabelVCluster] == "" && o.ourService())
 }
 
-func replicaSlice(slice *discoveryv1.EndpointSlice) bool {
-	return OurSlice(slice) && !rescueSlice(slice)
+func (o Objects) rescueSlice(slice *discoveryv1.EndpointSlice) bool {
+	return strings.Contains(slice.Name, rescueInfix) && o.ourSlice(slice)
 }
 
+func (o Objects) mappingSlice(slice *discoveryv1.EndpointSlice) bool {
+	return !strings.Contains(slice.Name, rescueInfix) && o.ourSlice(slice)
+}
+
+// mirroredSlice is one that Kubernetes made from the name's Endpoints object.
 func mirroredSlice(slice *discoveryv1.EndpointSlice) bool {
-	return !OurSlice(slice) && slice.Labels[discoveryv1.LabelManagedBy] == mirroringController
+	return slice.Labels[discoveryv1.LabelManagedBy] == mirroringController && slices.ContainsFunc(slice.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Endpoints" && owner.Name == ServiceOf(slice).Name
+	})
 }
 
-// selectedSlice is one that Kubernetes made for a selector. It leaves those behind when the selector goes.
-func selectedSlice(slice *discoveryv1.EndpointSlice) bool {
-	return !OurSlice(slice) && slice.Labels[discoveryv1.LabelManagedBy] == sliceController
+// selectedSlice is one that Kubernetes made for the Service's selector. It leaves those behind when the selector goes.
+func (o Objects) selectedSlice(slice *discoveryv1.EndpointSlice) bool {
+	return slice.Labels[discoveryv1.LabelManagedBy] == sliceController && ownedBy(slice, o.Service)
 }
 
 func controlledBy(object metav1.Object) string {
 	return object.GetLabels()[vcluster.LabelControlledBy]
+}
+
+func ownedBy(object metav1.Object, service *corev1.Service) bool {
+	return service != nil && slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == service.UID })
 }
 
 // applied tells what we wrote from a copy of it, which has the same labels.
@@ -74,22 +105,52 @@ func shared(service *corev1.Service) bool {
 	})
 }
 
-// ourService reports whether we made a Service. Taking the label off is an edit like any other;
+func (o Objects) labelled(object metav1.Object) bool {
+	return object.GetLabels()[config.LabelVCluster] == o.VCluster
+}
+
+// ourService reports whether we made the Service. Taking the label off is an edit like any other;
 // giving it another value claims the Service.
-func ourService(service *corev1.Service) bool {
-	if service == nil || !applied(service) {
+func (o Objects) ourService() bool {
+	if o.Service == nil || !applied(o.Service) || !o.labelled(o.Service) {
 		return false
 	}
-	owner := controlledBy(service)
-	return owner == config.ControlledBy || owner == "" && service.Annotations[config.AnnotationSource] != ""
+	owner := controlledBy(o.Service)
+	return owner == config.ControlledBy || owner == "" && o.Service.Annotations[config.AnnotationSource] != ""
 }
 
-func ourEndpoints(endpoints *corev1.Endpoints) bool {
-	return endpoints != nil && controlledBy(endpoints) == config.ControlledBy && applied(endpoints)
+func (o Objects) ourEndpoints() bool {
+	return !o.onHost() && o.Endpoints != nil && controlledBy(o.Endpoints) == config.ControlledBy && applied(o.Endpoints)
 }
 
-// isReplica reports whether a mapping to this Service may write it.
-func isReplica(service *corev1.Service) bool {
-	owner := controlledBy(service)
-	return owner == config.ControlledBy || owner == vcluster.ControlledByVCluster || ourService(service)
+// replicatedEndpoints reports whether the Endpoints object came of our replication or vCluster's.
+// Kubernetes gives one that it makes the labels of its Service.
+func (o Objects) replicatedEndpoints() bool {
+	if o.Endpoints == nil {
+		return false
+	}
+	owner := controlledBy(o.Endpoints)
+	return owner == config.ControlledBy || owner == vcluster.ControlledByVCluster || owner == "" && applied(o.Endpoints)
 }
+
+// mayWrite reports whether a mapping to the Service may write it: it is ours, or is to be taken over.
+func (o Objects) mayWrite() bool {
+	return o.ourService() || controlledBy(o.Service) == config.ControlledBy && o.labelled(o.Service) || o.vClustersService()
+}
+
+// vClustersService reports whether this vCluster's own replication made the Service.
+func (o Objects) vClustersService() bool {
+	service := o.Service
+	if service == nil || controlledBy(service) != vcluster.ControlledByVCluster {
+		return false
+	}
+	if !o.onHost() {
+		return true
+	}
+	selected := service.Spec.Selector[vcluster.LabelManagedBy]
+	return !IsTwin(service) && (selected == "" || selected == o.VCluster) &&
+		!slices.ContainsFunc(service.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Name != o.VCluster })
+}
+
+// IsTwin tells a twin, vCluster's or ours, from a Service that toHost publishes.
+func IsTwin(service *corev1.Service) bool { return service.Labels[vcluster.LabelManagedBy] != "" }

@@ -1,5 +1,5 @@
-// Package plan works out the writes that make one Service name in a vCluster right. It does no
-// I/O and never changes the objects that it plans from.
+// Package plan works out the writes that make one Service name right, in a vCluster or on its
+// host. It does no I/O and never changes the objects that it plans from.
 package plan
 
 import (
@@ -12,10 +12,14 @@ import (
 
 // Objects are what a cluster holds under one Service name. Each may be absent.
 type Objects struct {
+	// VCluster is, on the host, the name of the vCluster that we serve. It is empty inside.
+	VCluster  string
 	Service   *corev1.Service
 	Endpoints *corev1.Endpoints
 	Slices    []*discoveryv1.EndpointSlice
 }
+
+func (o Objects) onHost() bool { return o.VCluster != "" }
 
 // Verb is a kind of step.
 type Verb string
@@ -32,6 +36,8 @@ const (
 	Delete Verb = "delete"
 	// WaitForMirroring waits until Kubernetes has made slices from an Endpoints object.
 	WaitForMirroring Verb = "await the mirror of"
+	// WaitForSelector waits until Kubernetes has made slices from a Service's selector.
+	WaitForSelector Verb = "await the endpoints of"
 )
 
 // Step is one request. Object is a *Service, an *EndpointSlice or an *Endpoints.
@@ -88,7 +94,7 @@ func eventf(reason Reason, format string, args ...any) Event {
 
 func (n Event) String() string { return string(n.Reason) + ": " + n.Message }
 
-// Warning reports whether the note is bad news.
+// Warning reports whether the Event is bad news.
 func (n Event) Warning() bool {
 	return n.Reason != TakenOver && n.Reason != Recovered && n.Reason != RescueEnded
 }
@@ -99,7 +105,11 @@ type Plan struct {
 	Steps []Step
 	// Problem, unless it is zero, says why the name will not be what its mapping asks for.
 	Problem Event
-	// Events becomes true with the steps, and is about a Service that exists after them. A plan
+	// Waiting is set if the name cannot be decided yet.
+	Waiting bool
+	// Refusal is the vCluster's recorded "no" to the replica's address or type, if one stands.
+	Refusal string
+	// Events become true with the steps, and are about a Service that exists after them. A plan
 	// without steps has none, so a restart repeats no Event.
 	Events []Event
 }

@@ -3,15 +3,12 @@ package plan
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Input is all that decides what a replica should be.
@@ -24,110 +21,43 @@ type Input struct {
 	Holder *corev1.Service
 	// Refusal is the vCluster's reply to a step that RequestsAddress, if it has just refused one.
 	Refusal string
+	// AskAgain is set when it is time to repeat a request that was refused.
+	AskAgain bool
 }
 
-// replica is what a name should hold.
-type replica struct {
-	service *corev1.Service
-	slices  []*discoveryv1.EndpointSlice
-	problem Event
-}
-
-// Replica plans one mapping.
+// Replica plans one fromHost mapping.
 func Replica(in Input) Plan {
-	have := in.Have
-	if have.Service != nil && !isReplica(have.Service) {
-		return Plan{Steps: leftovers(have), Problem: eventf(NameTaken,
-			"%s is not a replica, so it is left alone and the host's %s is not replicated to it", in.Mapping.To, in.Mapping.From)}
-	}
-	want := in.want()
-	if have.Service == nil && (want.problem.Reason == SourceMissing || want.problem.Reason == TargetNotReplicated) {
-		return Plan{Steps: leftovers(have), Problem: want.problem}
-	}
-	return Plan{Steps: converge(want, have), Problem: want.problem, Events: events(want, have.Service)}
-}
-
-// Unreadable plans a mapping whose source cannot be read: a replica says why, and otherwise stays as it is.
-func Unreadable(have Objects, why string) Plan {
-	problem := Event{Reason: SourceUnreadable, Message: why}
-	if !ourService(have.Service) || have.Service.Annotations[config.AnnotationDegraded] == problem.String() {
-		return Plan{Problem: problem}
-	}
-	service := newService(kubename.Of(have.Service), config.ControlledBy, withFamilies(significant(have.Service.Spec)))
-	maps.Copy(service.Annotations, ownAnnotations(have.Service))
-	service.Annotations[config.AnnotationDegraded] = problem.String()
-	return Plan{Steps: []Step{{Verb: Apply, Object: service}}, Problem: problem, Events: []Event{problem}}
-}
-
-// Prune plans a name that no mapping has.
-func Prune(have Objects) Plan {
-	var steps []Step
-	if ourService(have.Service) && have.Service.DeletionTimestamp == nil {
-		steps = append(steps, Step{Verb: Delete, Object: have.Service})
-	}
-	return Plan{Steps: append(steps, leftovers(have)...)}
-}
-
-func leftovers(have Objects) []Step {
-	steps := deleteSlices(have.Slices, replicaSlice)
-	if ourEndpoints(have.Endpoints) {
-		steps = append(steps, deleteEndpoints(have.Endpoints)...)
-	}
-	return steps
-}
-
-// converge adds before it removes, so that a name that has endpoints is never seen without.
-func converge(want replica, have Objects) []Step {
-	service := serviceSteps(want.service, have.Service)
-	fill, drain := sliceSteps(want.slices, have, replicaSlice)
-	endpoints := deleteEndpoints(have.Endpoints)
-	if want.service.Spec.Type != corev1.ServiceTypeExternalName {
-		endpoints = endpointsSteps(unmirrored(newEndpoints(kubename.Of(want.service), config.ControlledBy, want.slices)), have.Endpoints)
-	}
-	// Kubernetes would make these again before the selector is gone and mirroring is off.
-	stale := slices.Concat(deleteSlices(have.Slices, selectedSlice), deleteSlices(have.Slices, mirroredSlice))
-	if have.Service == nil {
-		// The slices need their owner's UID.
-		return slices.Concat(service, fill, drain, endpoints, stale)
-	}
-	return slices.Concat(fill, service, drain, endpoints, stale)
-}
-
-func events(want replica, have *corev1.Service) []Event {
-	var notes []Event
-	var before string
-	source := want.service.Annotations[config.AnnotationSource]
-	if have != nil {
-		before = have.Annotations[config.AnnotationDegraded]
-		if controlledBy(have) == vcluster.ControlledByVCluster {
-			notes = append(notes, eventf(TakenOver, "endpoint-sync now replicates the host's %s in vCluster's place", source))
-		}
-	}
-	switch after := want.service.Annotations[config.AnnotationDegraded]; after {
-	case before:
-	case "":
-		notes = append(notes, eventf(Recovered, "the replica follows the host's %s as its mapping asks", source))
-	default:
-		notes = append(notes, want.problem)
-	}
-	return notes
-}
-
-func (in Input) want() replica {
-	var want replica
+	var want desired
 	switch source := in.Source.Service; {
 	case source == nil:
-		want = in.withoutSource(eventf(SourceMissing, "the host has no Service %s", in.Mapping.From))
+		want = in.withoutSource(sourceMissing(in.Mapping))
 	case source.Spec.Type == corev1.ServiceTypeExternalName:
 		want = in.alias()
 	default:
 		want = in.withEndpoints()
 	}
-	want.service.Annotations[config.AnnotationSource] = in.Mapping.From.String()
-	if want.problem != (Event{}) {
-		want.service.Annotations[config.AnnotationDegraded] = want.problem.String()
+	want.source, want.origin = in.Mapping.From, "the host's "+in.Mapping.From.String()
+	p := reconcile(want, in.Have)
+	if p.Problem.Reason == AddressRefused && want.service.Annotations[config.AnnotationRefused] != "" {
+		p.Refusal = p.Problem.Message
 	}
-	return want
+	return p
+}
+
+// Unreadable plans a mapping whose source cannot be read: a replica says why, and otherwise stays as it is.
+func Unreadable(have Objects, resource string) Plan {
+	problem := eventf(SourceUnreadable, "endpoint-sync needs permission to list and watch %s, or that namespace is missing", resource)
+	if have.onHost() || !have.ourService() || have.Service.Annotations[config.AnnotationDegraded] == problem.String() {
+		return Plan{Problem: problem}
+	}
+	service := newService(kubename.Of(have.Service), config.ControlledBy, withFamilies(significant(have.Service.Spec)))
+	maps.Copy(service.Annotations, have.ownAnnotations())
+	service.Annotations[config.AnnotationDegraded] = problem.String()
+	return Plan{Steps: []Step{{Verb: Apply, Object: service}}, Problem: problem, Events: []Event{problem}}
+}
+
+func sourceMissing(m config.Mapping) Event {
+	return eventf(SourceMissing, "the host has no Service %s", m.From)
 }
 
 func (in Input) service(spec corev1.ServiceSpec) *corev1.Service {
@@ -135,18 +65,17 @@ func (in Input) service(spec corev1.ServiceSpec) *corev1.Service {
 }
 
 // withoutSource gives up the address and the endpoints, which the host may hand to someone else.
-func (in Input) withoutSource(problem Event) replica {
-	return replica{service: in.service(headless(portsOf(in.Have.Service))), problem: problem}
+func (in Input) withoutSource(problem Event) desired {
+	return desired{service: in.service(headless(portsOf(in.Have.Service))), problem: problem, keepOnly: true}
 }
 
-func (in Input) alias() replica {
+func (in Input) alias() desired {
 	source, m := in.Source.Service, in.Mapping
-	target, ok := in.Names.inside(source.Spec.ExternalName, m.To.Namespace)
-	if !ok {
-		return in.withoutSource(eventf(TargetNotReplicated,
-			"the host's %s is an alias of %s, a host Service that no mapping replicates", m.From, source.Spec.ExternalName))
+	target, problem := in.Names.aliasTarget(m, source)
+	if target == "" {
+		return in.withoutSource(problem)
 	}
-	want := replica{service: in.service(corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target, Ports: portsOf(source)})}
+	want := desired{service: in.service(aliasOf(target, source))}
 	if m.Type != config.Headless || m.Endpoints != config.Service {
 		want.problem = eventf(TypeUnavailable, "the host's %s is an alias, so the replica is one too, whatever the mapping's type and endpoints", m.From)
 	}
@@ -158,16 +87,16 @@ func CopiesBackends(m config.Mapping, source *corev1.Service) bool {
 	return source != nil && source.Spec.Type != corev1.ServiceTypeExternalName && (len(Addresses(source)) == 0 || m.Endpoints == config.Backends)
 }
 
-func (in Input) withEndpoints() replica {
+func (in Input) withEndpoints() desired {
 	source, m := in.Source.Service, in.Mapping
-	want := replica{service: in.service(headless(portsOf(source)))}
+	want := desired{service: in.service(headless(portsOf(source)))}
 	addresses := Addresses(source)
 	balanced := source.Spec.Type == corev1.ServiceTypeLoadBalancer
 	if outside := outsideAddresses(source); balanced && outside != "" {
 		want.service.Annotations[config.AnnotationLoadBalancer] = outside
 	}
 	if CopiesBackends(m, source) {
-		want.slices = replicaSlices(m.To, in.Source.Slices)
+		want.slices = portable(copySlices(m.To, mappingInfix, config.ReplicaSliceManager, in.Source.Slices))
 	} else {
 		want.slices = addressSlices(m.To, source)
 	}
@@ -184,7 +113,7 @@ func (in Input) withEndpoints() replica {
 }
 
 // requestAddress gives a headless service the source's addresses, or says why not. Each attempt interrupts
-// the name, so one that was refused is recorded and not repeated.
+// the name, so one that was refused is recorded, and repeated only when AskAgain says so.
 func (in Input) requestAddress(service *corev1.Service) Event {
 	source := in.Source.Service
 	addresses := Addresses(source)
@@ -195,7 +124,7 @@ func (in Input) requestAddress(service *corev1.Service) Event {
 	case in.Refusal != "":
 		service.Annotations[config.AnnotationRefused] = request
 		return eventf(AddressRefused, "the replica is headless, because the vCluster refused %s: %s", request, in.Refusal)
-	case have != nil && have.Annotations[config.AnnotationRefused] == request:
+	case have != nil && !in.AskAgain && have.Annotations[config.AnnotationRefused] == request:
 		service.Annotations[config.AnnotationRefused] = request
 		if message, ok := strings.CutPrefix(have.Annotations[config.AnnotationDegraded], Event{Reason: AddressRefused}.String()); ok {
 			return Event{Reason: AddressRefused, Message: message}

@@ -18,19 +18,19 @@ func LacksEndpoints(have Objects) bool {
 		!vcluster.Synced(service.Labels, service.Annotations) {
 		return false
 	}
-	return !slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !OurSlice(slice) && HasReady(slice) })
+	return !slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !have.ourSlice(slice) && HasReady(slice) })
 }
 
 // Rescued reports whether a virtual Service has rescued endpoints.
-func Rescued(have Objects) bool { return slices.ContainsFunc(have.Slices, rescueSlice) }
+func Rescued(have Objects) bool { return slices.ContainsFunc(have.Slices, have.rescueSlice) }
 
 // Rescue plans publishing a twin's endpoints, if it has ready ones. Without, it withdraws them.
 func Rescue(have Objects, twin []*discoveryv1.EndpointSlice) Plan {
 	var want []*discoveryv1.EndpointSlice
 	if LacksEndpoints(have) && slices.ContainsFunc(twin, HasReady) {
-		want = copySlices(kubename.Of(have.Service), rescueInfix, config.RescueSliceManager, twin)
+		want = portable(copySlices(kubename.Of(have.Service), rescueInfix, config.RescueSliceManager, twin))
 	}
-	fill, drain := sliceSteps(want, have, rescueSlice)
+	fill, drain := sliceSteps(want, have, have.rescueSlice)
 	p := Plan{Steps: slices.Concat(fill, drain)}
 	switch {
 	case len(p.Steps) == 0 || have.Service == nil:

@@ -4,33 +4,47 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// betweenAddresses is a replica's target for the moment in which it is an alias: only that way
+// betweenAddresses is a Service's target for the moment in which it is an alias: only that way
 // can a Service change its ClusterIP and stay the same object.
 const betweenAddresses = "changing-address.vclusterdns.invalid"
 
-// Annotations lists the annotations of a Service that are ours to set and to remove.
-func Annotations() []string {
-	return []string{config.AnnotationSource, config.AnnotationLoadBalancer, config.AnnotationDegraded, config.AnnotationRefused}
-}
-
-func ownAnnotations(service *corev1.Service) map[string]string {
+// ownAnnotations returns those of the Service's annotations that are ours to set and to remove.
+func (o Objects) ownAnnotations() map[string]string {
+	keys := []string{config.AnnotationSource, config.AnnotationLoadBalancer, config.AnnotationDegraded, config.AnnotationRefused}
+	if o.onHost() {
+		keys = slices.Concat(keys, []string{config.AnnotationConfigured, vcluster.AnnotationName, vcluster.AnnotationNamespace}, configuredKeys(o.Service))
+	}
 	found := map[string]string{}
-	for _, key := range Annotations() {
-		if value, ok := service.Annotations[key]; ok {
+	for _, key := range keys {
+		if value, ok := o.Service.Annotations[key]; ok {
 			found[key] = value
 		}
 	}
 	return found
+}
+
+func configuredKeys(service *corev1.Service) []string {
+	return strings.Split(service.Annotations[config.AnnotationConfigured], ",")
+}
+
+// DroppedAnnotations lists our annotations that the Service has and want does not.
+func (o Objects) DroppedAnnotations(want *corev1.Service) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.ownAnnotations())), func(key string) bool {
+		_, wanted := want.Annotations[key]
+		return wanted
+	})
 }
 
 // Addresses returns a Service's ClusterIPs. A headless Service and an alias have none.
@@ -56,6 +70,10 @@ func headless(ports []corev1.ServicePort) corev1.ServiceSpec {
 	return corev1.ServiceSpec{
 		Type: corev1.ServiceTypeClusterIP, ClusterIP: corev1.ClusterIPNone, ClusterIPs: []string{corev1.ClusterIPNone}, Ports: ports,
 	}
+}
+
+func aliasOf(target string, portsFrom *corev1.Service) corev1.ServiceSpec {
+	return corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target, Ports: portsOf(portsFrom)}
 }
 
 func portsOf(service *corev1.Service) []corev1.ServicePort {
@@ -118,57 +136,70 @@ func sameIngress(want, have *corev1.Service) bool {
 
 // changesAddress reports whether a ClusterIP would have to be edited. A second one may come and go.
 func changesAddress(want, have corev1.ServiceSpec) bool {
+	switch {
+	case want.Type == corev1.ServiceTypeExternalName || have.Type == corev1.ServiceTypeExternalName:
+		return false
+	case want.ClusterIP == "": // any address will do, of the right family
+		return have.ClusterIP == corev1.ClusterIPNone || len(want.IPFamilies) > 0 && string(want.IPFamilies[0]) != string(familyOf(have.ClusterIP))
+	}
 	both := min(len(want.ClusterIPs), len(have.ClusterIPs))
 	return !slices.Equal(want.ClusterIPs[:both], have.ClusterIPs[:both])
 }
 
-func serviceSteps(want, have *corev1.Service) []Step {
-	steps := specSteps(want, have)
-	if have == nil || changesAddress(want.Spec, have.Spec) {
-		have = &corev1.Service{}
+func serviceSteps(want *corev1.Service, have Objects) []Step {
+	steps, before := specSteps(want, have), have.Service
+	if before == nil || changesAddress(want.Spec, before.Spec) {
+		before = &corev1.Service{}
 	}
-	if want.Spec.Type == corev1.ServiceTypeLoadBalancer && !sameIngress(want, have) {
+	// On the host, the status is the cloud's.
+	if !have.onHost() && want.Spec.Type == corev1.ServiceTypeLoadBalancer && !sameIngress(want, before) {
 		steps = append(steps, Step{Verb: ApplyStatus, Object: want})
 	}
 	return steps
 }
 
-func specSteps(want, have *corev1.Service) []Step {
-	requestsAddress := len(Addresses(want)) > 0
-	if have == nil {
+func specSteps(want *corev1.Service, have Objects) []Step {
+	service, requestsAddress := have.Service, len(Addresses(want)) > 0
+	if service == nil {
 		return []Step{{Verb: Apply, Object: want, RequestsAddress: requestsAddress}}
 	}
-	requestsAddress = requestsAddress && (want.Spec.Type != have.Spec.Type || !slices.Equal(Addresses(want), Addresses(have)))
-	current := sameSpec(want.Spec, have.Spec) && maps.Equal(want.Annotations, ownAnnotations(have))
-	if current && controlledBy(want) == controlledBy(have) && applied(have) {
-		return nil
-	}
+	requestsAddress = requestsAddress && (want.Spec.Type != service.Spec.Type || !slices.Equal(Addresses(want), Addresses(service)))
 	var steps []Step
-	if changesAddress(want.Spec, have.Spec) {
-		steps = append(steps, Step{Verb: Apply, Object: aliasBetween(have)})
-		if shared(have) {
+	before := service.Spec
+	if changesAddress(want.Spec, before) {
+		alias := aliasBetween(want, have)
+		steps, before = []Step{{Verb: Apply, Object: alias}}, alias.Spec
+		if shared(service) {
 			steps[0].Verb = Reset
 		}
 	}
-	if shared(have) && (!sameSpec(want.Spec, have.Spec) || dropsAnnotation(want, have)) {
-		steps = append(steps, Step{Verb: Reset, Object: want, RequestsAddress: requestsAddress})
+	whole, same := want, sameSpec(want.Spec, before)
+	if have.onHost() {
+		whole = &corev1.Service{ObjectMeta: want.ObjectMeta, Spec: overlay(want.Spec, before)}
+		same = sameSpec(whole.Spec, before) && ptr.Equal(whole.Spec.IPFamilyPolicy, before.IPFamilyPolicy)
+	}
+	if same && sameMetadata(want, have) {
+		return nil
+	}
+	if shared(service) && (!same || len(have.DroppedAnnotations(want)) > 0) {
+		steps = append(steps, Step{Verb: Reset, Object: whole, RequestsAddress: requestsAddress})
 		requestsAddress = false
 	}
 	return append(steps, Step{Verb: Apply, Object: want, RequestsAddress: requestsAddress})
 }
 
-func dropsAnnotation(want, have *corev1.Service) bool {
-	return slices.ContainsFunc(Annotations(), func(key string) bool {
-		_, had := have.Annotations[key]
-		return had && want.Annotations[key] == ""
-	})
+func sameMetadata(want *corev1.Service, have Objects) bool {
+	return applied(have.Service) && contains(have.Service.Labels, want.Labels) && maps.Equal(want.Annotations, have.ownAnnotations()) &&
+		!slices.ContainsFunc(want.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			return !slices.ContainsFunc(have.Service.OwnerReferences, func(had metav1.OwnerReference) bool { return had.UID == owner.UID })
+		})
 }
 
-func aliasBetween(have *corev1.Service) *corev1.Service {
-	alias := newService(kubename.Of(have), config.ControlledBy, corev1.ServiceSpec{
-		Type: corev1.ServiceTypeExternalName, ExternalName: betweenAddresses, Ports: portsOf(have),
-	})
-	maps.Copy(alias.Annotations, ownAnnotations(have))
-	alias.Annotations[config.AnnotationDegraded] = eventf(AddressChanging, "the replica is an alias for a moment, since a ClusterIP cannot be edited").String()
+func aliasBetween(want *corev1.Service, have Objects) *corev1.Service {
+	alias := newService(kubename.Of(want), config.ControlledBy, aliasOf(betweenAddresses, have.Service))
+	alias.Labels, alias.OwnerReferences = maps.Clone(want.Labels), want.OwnerReferences
+	alias.Labels[vcluster.LabelControlledBy] = config.ControlledBy
+	maps.Copy(alias.Annotations, have.ownAnnotations())
+	alias.Annotations[config.AnnotationDegraded] = eventf(AddressChanging, "the Service is an alias for a moment, since a ClusterIP cannot be edited").String()
 	return alias
 }

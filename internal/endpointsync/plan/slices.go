@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
@@ -44,7 +43,7 @@ func newSlice(service kubename.Ref, infix, manager string, family discoveryv1.Ad
 func addressSlices(to kubename.Ref, source *corev1.Service) []*discoveryv1.EndpointSlice {
 	var made []*discoveryv1.EndpointSlice
 	for _, address := range Addresses(source) {
-		slice := newSlice(to, replicaInfix, config.ReplicaSliceManager, familyOf(address))
+		slice := newSlice(to, mappingInfix, config.ReplicaSliceManager, familyOf(address))
 		slice.Endpoints = []discoveryv1.Endpoint{{
 			Addresses:  []string{address},
 			Conditions: discoveryv1.EndpointConditions{Ready: new(true), Serving: new(true), Terminating: new(false)},
@@ -59,10 +58,6 @@ func addressSlices(to kubename.Ref, source *corev1.Service) []*discoveryv1.Endpo
 	return made
 }
 
-func replicaSlices(to kubename.Ref, sources []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice {
-	return copySlices(to, replicaInfix, config.ReplicaSliceManager, sources)
-}
-
 // copySlices copies slice for slice, so that one backend's change is one small write.
 func copySlices(to kubename.Ref, infix, manager string, sources []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice {
 	var copies []*discoveryv1.EndpointSlice
@@ -72,19 +67,21 @@ func copySlices(to kubename.Ref, infix, manager string, sources []*discoveryv1.E
 		}
 		slice := newSlice(to, infix, manager, source.AddressType)
 		slice.Name += fmt.Sprintf("-%.6x", sha256.Sum256([]byte(source.Name)))
-		slice.Ports, slice.Endpoints = source.Ports, portable(source.Endpoints)
+		slice.Ports, slice.Endpoints = source.Ports, source.Endpoints
 		copies = append(copies, slice)
 	}
 	return sortedByName(copies)
 }
 
-// portable leaves out the host's pods, nodes and zones, which mean nothing inside.
-func portable(endpoints []discoveryv1.Endpoint) []discoveryv1.Endpoint {
-	kept := make([]discoveryv1.Endpoint, len(endpoints))
-	for i, endpoint := range endpoints {
-		kept[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Hostname: endpoint.Hostname, Conditions: endpoint.Conditions}
+// portable takes the host's pods, nodes and zones, which mean nothing inside, off some copies.
+func portable(copies []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice {
+	for _, slice := range copies {
+		slice.Endpoints = slices.Clone(slice.Endpoints)
+		for i, endpoint := range slice.Endpoints {
+			slice.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Hostname: endpoint.Hostname, Conditions: endpoint.Conditions}
+		}
 	}
-	return kept
+	return copies
 }
 
 func sortedByName(all []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice {
@@ -105,7 +102,7 @@ func sliceSteps(want []*discoveryv1.EndpointSlice, have Objects, ours func(*disc
 	for _, slice := range want {
 		wanted[slice.Name] = true
 		existing := have.Slice(slice.Name)
-		if existing != nil && sameSlice(slice, existing) && ownedBy(existing, have.Service) {
+		if existing != nil && (!ours(existing) || sameSlice(slice, existing) && ownedBy(existing, have.Service)) {
 			continue
 		}
 		steps := []Step{{Verb: Apply, Object: slice}}
@@ -136,10 +133,6 @@ func deleteSlices(have []*discoveryv1.EndpointSlice, unwanted func(*discoveryv1.
 func sameSlice(want, have *discoveryv1.EndpointSlice) bool {
 	return contains(have.Labels, want.Labels) && want.AddressType == have.AddressType &&
 		equality.Semantic.DeepEqual(want.Ports, have.Ports) && equality.Semantic.DeepEqual(want.Endpoints, have.Endpoints)
-}
-
-func ownedBy(slice *discoveryv1.EndpointSlice, service *corev1.Service) bool {
-	return service != nil && slices.ContainsFunc(slice.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == service.UID })
 }
 
 func contains(all, part map[string]string) bool {

@@ -1,0 +1,144 @@
+package cache
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// Host caches host namespaces one by one, so that each needs only a Role and fails alone.
+type Host struct {
+	Cluster  Cluster
+	VCluster vcluster.ID
+	// Chains, if set, is kept up to date with the vCluster's namespace, as toHost needs.
+	Chains *Chains
+	// Changed is told of each name whose objects change, with the Service if it was that.
+	Changed func(kubename.Ref, *corev1.Service)
+	// StateChanged is told of a namespace that was listed, forbidden or allowed again.
+	StateChanged func(namespace string)
+
+	running    sync.WaitGroup
+	mu         sync.RWMutex
+	namespaces map[string]hostNamespace
+}
+
+type hostNamespace struct {
+	*Scope
+	stop context.CancelFunc
+}
+
+// Watch makes these the namespaces that are cached, until ctx ends.
+func (h *Host) Watch(ctx context.Context, names []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next := map[string]hostNamespace{}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		namespace, started := h.namespaces[name]
+		if !started {
+			ctx, stop := context.WithCancel(ctx)
+			namespace = hostNamespace{h.newScope(name), stop}
+			h.running.Go(func() { namespace.Run(ctx) })
+		}
+		next[name] = namespace
+		delete(h.namespaces, name)
+	}
+	for _, unwanted := range h.namespaces {
+		unwanted.stop()
+	}
+	h.namespaces = next
+}
+
+// Wait returns once every watch has ended.
+func (h *Host) Wait() { h.running.Wait() }
+
+func (h *Host) newScope(name string) *Scope {
+	c, s, where := h.Cluster, &Scope{vcluster: h.VCluster.Name}, " in the host namespace "+name
+	stateChanged := func() { h.StateChanged(name) }
+	publishes := h.Chains != nil && name == h.VCluster.Namespace
+	s.services = NewInformer(c.Health, &kube.Watch[*corev1.Service]{
+		Name: "services" + where, Client: c.Core.RESTClient(), Resource: "services", Namespace: name, StateChanged: stateChanged,
+	}, Handlers[*corev1.Service]{
+		Transform: plan.TransformHostService, Index: plan.Addresses,
+		Changed: func(service *corev1.Service) {
+			ref := kubename.Of(service)
+			if publishes {
+				h.Chains.setService(ref, s.services.Get(ref))
+			}
+			h.Changed(ref, service)
+		},
+	})
+	s.slices = NewInformer(c.Health, &kube.Watch[*discoveryv1.EndpointSlice]{
+		Name: "endpointslices.discovery.k8s.io" + where, Client: c.Discovery.RESTClient(), Resource: "endpointslices", Namespace: name, StateChanged: stateChanged,
+	}, Handlers[*discoveryv1.EndpointSlice]{
+		Transform: plan.TransformHostSlice, Index: byService,
+		Changed: func(slice *discoveryv1.EndpointSlice) {
+			if ref := kubename.Of(slice); publishes {
+				h.Chains.setSlice(ref, s.slices.Get(ref))
+			}
+			h.Changed(plan.ServiceOf(slice), nil)
+		},
+	})
+	if publishes { // a Service that is taken over from vCluster leaves its Endpoints behind
+		s.endpoints = NewInformer(c.Health, &kube.Watch[*corev1.Endpoints]{
+			Name: "endpoints" + where, Client: c.Core.RESTClient(), Resource: "endpoints", Namespace: name, StateChanged: stateChanged,
+			LabelSelector: vcluster.LabelControlledBy,
+		}, Handlers[*corev1.Endpoints]{
+			Transform: plan.TransformEndpoints,
+			Changed:   func(endpoints *corev1.Endpoints) { h.Changed(kubename.Of(endpoints), nil) },
+		})
+	}
+	return s
+}
+
+// Namespace returns nil for one that is not watched.
+func (h *Host) Namespace(name string) *Scope {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.namespaces[name].Scope
+}
+
+// Home is the vCluster's own namespace, or nil if that is not watched.
+func (h *Host) Home() *Scope { return h.Namespace(h.VCluster.Namespace) }
+
+func (h *Host) all() []hostNamespace {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return slices.Collect(maps.Values(h.namespaces))
+}
+
+// Settled reports whether each namespace has been listed, or is known to be forbidden.
+func (h *Host) Settled() bool {
+	return !slices.ContainsFunc(h.all(), func(namespace hostNamespace) bool { return namespace.State() == State{} })
+}
+
+// Source returns a Service, and its slices if needsSlices wants them of that Service, which may be nil.
+func (h *Host) Source(ref kubename.Ref, needsSlices func(*corev1.Service) bool) (plan.Objects, State) {
+	s := h.Namespace(ref.Namespace)
+	if s == nil {
+		return plan.Objects{}, State{}
+	}
+	state := stateOf(s.services)
+	if service := s.services.Get(ref); !state.Synced || !needsSlices(service) {
+		return plan.Objects{Service: service}, state
+	}
+	state = stateOf(s.slices)
+	return s.Objects(ref), state
+}
+
+// ServicesAt returns the cached Services that have a ClusterIP.
+func (h *Host) ServicesAt(address string) []*corev1.Service {
+	var found []*corev1.Service
+	for _, namespace := range h.all() {
+		found = append(found, namespace.services.ByIndex(address)...)
+	}
+	return found
+}
