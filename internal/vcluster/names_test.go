@@ -59,6 +59,28 @@ func TestATwinsMarksMustTranslateToItsName(t *testing.T) {
 	}
 }
 
+func TestAMappedTwinKeepsItsNameAndBelongsToItsNamespacesOwner(t *testing.T) {
+	genuine := map[string]string{LabelManagedBy: "vc", LabelNamespace: "a", AnnotationNamespace: "a", AnnotationName: "web"}
+	host := kubename.Ref{Namespace: "vc-a", Name: "web"}
+	for key := range genuine {
+		partial := maps.Clone(genuine)
+		delete(partial, key)
+		if _, ok := MappedTwinOrigin(host, partial, partial); ok {
+			t.Errorf("without %s it is a twin", key)
+		}
+	}
+	if _, ok := MappedTwinOrigin(kubename.Ref{Namespace: "vc-a", Name: "other"}, genuine, genuine); ok {
+		t.Error("a Service of another name is a twin")
+	}
+	origin, ok := MappedTwinOrigin(host, genuine, genuine)
+	for labelled, want := range map[ID]ID{{"team", "vc"}: {"team", "vc"}, {"team", "other"}: {"vc-a", "vc"}, {"", "vc"}: {"vc-a", "vc"}, {}: {"vc-a", "vc"}} {
+		owner := NamespaceOwner(map[string]string{"vcluster.loft.sh/vcluster-namespace": labelled.Namespace, "vcluster.loft.sh/vcluster-name": labelled.Name})
+		if got := origin.InNamespace(host.Namespace, owner).VCluster; !ok || got != want {
+			t.Errorf("in a namespace of %v it belongs to %v, want %v", labelled, got, want)
+		}
+	}
+}
+
 func TestAControlledServiceIsNotSynced(t *testing.T) {
 	controlled := map[string]string{LabelControlledBy: "vclusterdns"}
 	if !Synced(nil, nil) || Synced(controlled, nil) || Synced(nil, controlled) {

@@ -44,7 +44,7 @@ func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg
 // replySize is the most bytes that the client takes.
 func replySize(w dns.ResponseWriter, r *dns.Msg) uint16 {
 	state := request.Request{W: w, Req: r}
-	return uint16(state.Size()) //nolint:gosec // at most dns.MaxMsgSize
+	return uint16(state.Size())
 }
 
 func (h *handler) reply(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, answer *resolve.Answer) (int, error) {

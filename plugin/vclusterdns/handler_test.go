@@ -50,7 +50,7 @@ func TestAllocationsForAWholeQuestion(t *testing.T) {
 		records     int
 		allocations float64
 	}{
-		"web.n.svc.cluster.local.":         {1, 3},
+		"web.n.svc.cluster.local.":         {1, 2},
 		"link.n.svc.cluster.local.":        {2, 4},
 		"example.org.n.svc.cluster.local.": {0, 2},
 	} {

@@ -1,6 +1,6 @@
 // Package index is a compact index of one cluster's Services, endpoints and namespaces.
 //
-// Reads by name take no lock and allocate nothing. A write costs what the one object costs.
+// Reads take no lock and allocate nothing. A write costs what the one object costs.
 package index
 
 import (
@@ -92,7 +92,7 @@ func (c *Index) sliceSet(service kubename.Ref) *sliceSet {
 }
 
 // EndpointsAt yields the endpoints that have this address, a slice at a time, with their Service.
-// It may repeat one. A long loop over it holds up writes.
+// It may repeat one.
 func (c *Index) EndpointsAt(addr netip.Addr) iter.Seq2[kubename.Ref, Selection] {
 	return func(yield func(kubename.Ref, Selection) bool) {
 		c.slicesByAddr.each(addr, func(s *Slice) bool {

@@ -243,3 +243,37 @@ func TestASliceGivesBackItsEndpoints(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestAnAddressInManySlicesMakesNoLongRun(t *testing.T) {
+	var c Index
+	const count = 2000
+	for i := range count {
+		c.PutSlice(sliceOf(ref(i), "same"+ref(i).Name, addr(1), addr(1)))
+	}
+	found := 0
+	for _, endpoints := range c.EndpointsAt(addr(1)) {
+		found += endpoints.Len()
+	}
+	if found != count || c.slicesByAddr.table.live > maxPerAddr {
+		t.Errorf("%d endpoints are found, and %d are under one key", found, c.slicesByAddr.table.live)
+	}
+	for i := range count {
+		c.DeleteSlice(kubename.Ref{Namespace: ref(i).Namespace, Name: "same" + ref(i).Name})
+	}
+	if c.Size() != (Size{}) || c.slicesByAddr.overflow.live > 0 {
+		t.Errorf("%+v is left", c.Size())
+	}
+}
+
+func TestSelectingPortsAgreesWithAScan(t *testing.T) {
+	ports := []Port{{"b", "udp", 1}, {"a", "tcp", 2}, {"", "tcp", 3}, {"d", "sctp", 4}, {"c", "tcp", 5}, {"e", "", NoPort}}
+	sortPorts(ports)
+	for _, name := range []string{"", "a", "b", "c", "d", "e", "absent"} {
+		for _, protocol := range []string{"", "tcp", "udp", "sctp", "absent"} {
+			want := slices.DeleteFunc(slices.Clone(ports), func(p Port) bool { return name != "" && p.Name != name || protocol != "" && p.Protocol != protocol })
+			if got := SelectPorts(ports, name, protocol); !slices.Equal(got, want) {
+				t.Errorf("_%s._%s: got %v, want %v", name, protocol, got, want)
+			}
+		}
+	}
+}

@@ -2,28 +2,39 @@ package index
 
 import (
 	"net/netip"
-	"sync"
+
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // maxPerAddr is how many slices the table holds under one address. More would make one long run
-// of slots, which every write of that address, and of its neighbours, would have to cross.
+// of entries, which every write of that address, and of its neighbours, would have to cross.
 const maxPerAddr = 8
 
 // reverseIndex finds the slices that have an address.
 type reverseIndex struct {
-	table table[[16]byte, Slice]
-
-	mu       sync.RWMutex
-	overflow map[[16]byte]map[*Slice]struct{}
+	table    table[[16]byte, Slice]
+	overflow table[[16]byte, overflow]
 	spilled  int
+}
+
+// overflow holds an address's slices past maxPerAddr, by their names.
+type overflow struct {
+	addr   [16]byte
+	slices table[kubename.Ref, Slice]
 }
 
 func (r *reverseIndex) size() int { return r.table.live + r.spilled }
 
-// swap is table.swap. A slice stays where the one that it replaces was, so no reader misses both.
-func (r *reverseIndex) swap(addr netip.Addr, previous, next *Slice) {
+func (r *reverseIndex) overflowOf(key [16]byte) *overflow {
+	return r.overflow.find(key, func(o *overflow) bool { return o.addr == key })
+}
+
+// swap is table.swap, for two versions of the slice of that name. The next goes where the
+// previous was, so no reader misses both.
+func (r *reverseIndex) swap(addr netip.Addr, name kubename.Ref, previous, next *Slice) {
 	key := addr.As16()
-	if _, spilled := r.overflow[key][previous]; !spilled {
+	o := r.overflowOf(key)
+	if o == nil || o.slices.find(name, func(s *Slice) bool { return s == previous }) == nil {
 		held := 0
 		inTable := r.table.find(key, func(s *Slice) bool { held++; return s == previous }) != nil
 		if inTable || next == nil || held < maxPerAddr {
@@ -31,24 +42,14 @@ func (r *reverseIndex) swap(addr netip.Addr, previous, next *Slice) {
 			return
 		}
 	}
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.overflow == nil {
-		r.overflow = map[[16]byte]map[*Slice]struct{}{}
+	if o == nil {
+		o = &overflow{addr: key}
+		r.overflow.swap(key, nil, o)
 	}
-	set := r.overflow[key]
-	if set == nil {
-		set = map[*Slice]struct{}{}
-		r.overflow[key] = set
-	}
-	r.spilled -= len(set)
-	delete(set, previous)
-	if next != nil {
-		set[next] = struct{}{}
-	}
-	if r.spilled += len(set); len(set) == 0 {
-		delete(r.overflow, key)
+	r.spilled -= o.slices.live
+	o.slices.swap(name, previous, next)
+	if r.spilled += o.slices.live; o.slices.live == 0 {
+		r.overflow.swap(key, o, nil)
 	}
 }
 
@@ -58,11 +59,7 @@ func (r *reverseIndex) each(addr netip.Addr, visit func(*Slice) bool) {
 	if r.table.find(key, func(s *Slice) bool { return !visit(s) }) != nil {
 		return
 	}
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	for s := range r.overflow[key] {
-		if !visit(s) {
-			return
-		}
+	if o := r.overflowOf(key); o != nil {
+		o.slices.all()(visit)
 	}
 }

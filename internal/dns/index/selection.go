@@ -74,7 +74,7 @@ func newColumn[T cmp.Ordered](endpoints []Endpoint, field func(Endpoint) T) *col
 	}
 	c := &column[T]{values: make([]T, len(endpoints)), sorted: make([]int32, len(endpoints))}
 	for i, e := range endpoints {
-		c.values[i], c.sorted[i] = field(e), int32(i) //nolint:gosec // as count
+		c.values[i], c.sorted[i] = field(e), int32(i)
 	}
 	slices.SortFunc(c.sorted, func(a, b int32) int { return cmp.Or(cmp.Compare(c.values[a], c.values[b]), cmp.Compare(a, b)) })
 	return c

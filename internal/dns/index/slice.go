@@ -56,7 +56,7 @@ func NewSlice(service kubename.Ref, name string, ports []Port, endpoints []Endpo
 	})
 	endpoints = slices.Compact(endpoints)
 	s := &Slice{
-		Service: service, Name: name, Ports: ports, width: 16, count: int32(len(endpoints)), //nolint:gosec // an object has a few MiB
+		Service: service, Name: name, Ports: ports, width: 16, count: int32(len(endpoints)),
 		hostnames: newColumn(endpoints, func(e Endpoint) string { return e.Hostname }),
 		pods:      newColumn(endpoints, func(e Endpoint) PodID { return e.Pod }),
 	}

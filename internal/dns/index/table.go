@@ -96,7 +96,7 @@ func (s *slots[V]) insert(hash uint32, value *V) {
 		entry = s.entries[i].Load()
 	}
 	if entry == 0 {
-		entry = uint64(s.used) //nolint:gosec // not negative
+		entry = uint64(s.used)
 		s.used++
 	}
 	s.cell(entry).Store(value)

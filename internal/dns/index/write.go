@@ -115,7 +115,7 @@ func (c *Index) swapSlice(old, next *Slice) {
 		c.slices.swap(keys.ref(), old, value)
 		c.swapInSet(keys.Service, old, value)
 		for addr := range keys.distinctAddrs() {
-			c.slicesByAddr.swap(addr, old, value)
+			c.slicesByAddr.swap(addr, keys.ref(), old, value)
 		}
 	}
 	link(next, next)

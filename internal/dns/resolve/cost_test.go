@@ -30,16 +30,16 @@ func costCases() map[string]costCase {
 	var grown []int
 	grow := testing.AllocsPerRun(10, func() { grown = slices.Grow(grown[:0:0], 100) })
 	return map[string]costCase{
-		"hit":                {"inside h/v", "web.n~ A", 2},
+		"hit":                {"inside h/v", "web.n~ A", 1},
 		"search-path miss":   {"inside h/v", "www.example.org.n~ A", 1},
 		"not ours":           {"inside h/v", "www.example.org A", 0},
 		"chain inside":       {"inside h/v", "three.n~ A", 5},
 		"chain on the host":  {"host", "three-x-n-x-v.h~ A", 8},
-		"headless":           {"inside h/v", "many.n~ A", 1 + 2*grow},
-		"hit, one rule":      {"inside h/v" + oneRule, "web.n~ A", 2},
-		"hit, 10,000 rules":  {"inside h/v" + manyRules.String(), "web.n~ A", 2},
-		"rule, one rule":     {"inside h/v" + oneRule, "a.zone-0.example A", 2},
-		"rule, 10,000 rules": {"inside h/v" + manyRules.String(), "a.zone-0.example A", 2},
+		"headless":           {"inside h/v", "many.n~ A", 1 + grow},
+		"hit, one rule":      {"inside h/v" + oneRule, "web.n~ A", 1},
+		"hit, 10,000 rules":  {"inside h/v" + manyRules.String(), "web.n~ A", 1},
+		"rule, one rule":     {"inside h/v" + oneRule, "a.zone-0.example A", 1},
+		"rule, 10,000 rules": {"inside h/v" + manyRules.String(), "a.zone-0.example A", 1},
 	}
 }
 

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -55,8 +56,8 @@ func (l *Lookup) completeFromHost(reply *dns.Msg) *Lookup {
 	chain, renamed := len(w.answer.Records), map[string]string{}
 	// The reply came for any client, and may be far more than this one can take.
 	count, start := min(len(records), w.room(0)), 0
-	if count > w.room(0)/8 {
-		start = randomBelow(len(records))
+	if mayBeCut(count, w.room(16)) {
+		start = rand.IntN(len(records))
 	}
 	for i := range count {
 		record := dns.Copy(records[(start+i)%len(records)])

@@ -12,7 +12,7 @@ type node struct {
 	synthesized bool
 	// byHostName says that, inside, the Service is being called by its host name.
 	byHostName bool
-	// name is how a reply writes the place. A target that cannot be written has none.
+	// name is how a reply writes the node. A target that cannot be written has none.
 	name string
 	// domain is the one that name is in, if any.
 	domain  *domain

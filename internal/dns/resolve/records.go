@@ -57,40 +57,59 @@ func (r *Resolver) addressRecord(name string, addr netip.Addr) dns.RR {
 	return new(recordAAAA).fill(r.header(name, dns.TypeAAAA), addr)
 }
 
-// appendAddrs is for a name that exists and has nothing but these addresses.
-// It allocates all their records at once, since a headless Service may have thousands.
-func (w *walk) appendAddrs(addrs []netip.Addr) Outcome {
-	asked := func(addr netip.Addr) bool {
-		return w.qtype == dns.TypeA && addr.Is4() || w.qtype == dns.TypeAAAA && addr.Is6()
+// addrRecords is room for the A or the AAAA records of an answer. They are allocated at once,
+// since a headless Service may have thousands.
+type addrRecords struct {
+	v4 []recordA
+	v6 []recordAAAA
+}
+
+func (w *walk) reserveAddrs(count int) addrRecords {
+	if count == 1 && w.qtype == dns.TypeA && w.answer.Records == nil {
+		// The commonest answer of all takes one allocation.
+		section := &struct {
+			v4      [1]recordA
+			records [1]dns.RR
+		}{}
+		w.answer.Records = section.records[:0]
+		return addrRecords{v4: section.v4[:]}
 	}
+	w.answer.Records = slices.Grow(w.answer.Records, count)
+	if w.qtype == dns.TypeA {
+		return addrRecords{v4: make([]recordA, count)}
+	}
+	return addrRecords{v6: make([]recordAAAA, count)}
+}
+
+func (w *walk) appendAddr(room *addrRecords, addr netip.Addr) {
+	if header := w.header(w.owner, w.qtype); addr.Is4() {
+		w.answer.Records, room.v4 = append(w.answer.Records, room.v4[0].fill(header, addr)), room.v4[1:]
+	} else {
+		w.answer.Records, room.v6 = append(w.answer.Records, room.v6[0].fill(header, addr)), room.v6[1:]
+	}
+}
+
+func (w *walk) asksFor(is4 bool) bool {
+	return w.qtype == dns.TypeA && is4 || w.qtype == dns.TypeAAAA && !is4
+}
+
+// appendAddrs is for a name that exists and has nothing but these addresses.
+func (w *walk) appendAddrs(addrs []netip.Addr) Outcome {
 	count := 0
 	for _, addr := range addrs {
-		if asked(addr) {
+		if w.asksFor(addr.Is4()) {
 			count++
 		}
 	}
 	if count == 0 {
 		return NoData
 	}
-
-	var v4 []recordA
-	var v6 []recordAAAA
-	if w.qtype == dns.TypeA {
-		v4 = make([]recordA, count)
-	} else {
-		v6 = make([]recordAAAA, count)
-	}
-	records, header := slices.Grow(w.answer.Records, count), w.header(w.owner, w.qtype)
+	room := w.reserveAddrs(count)
 	for _, addr := range addrs {
-		switch {
-		case !asked(addr):
-		case addr.Is4():
-			records, v4 = append(records, v4[0].fill(header, addr)), v4[1:]
-		default:
-			records, v6 = append(records, v6[0].fill(header, addr)), v6[1:]
+		if w.asksFor(addr.Is4()) {
+			w.appendAddr(&room, addr)
 		}
 	}
-	w.answer.Records = records
 	return Found
 }
 
@@ -107,7 +126,7 @@ func (w *walk) soa() []dns.RR {
 	}{}
 	section.soa = dns.SOA{
 		Hdr: w.header(d.name, dns.TypeSOA), Ns: d.nameServer, Mbox: d.mailbox,
-		Serial:  uint32(w.index.Modified()), //nolint:gosec // serials wrap
+		Serial:  uint32(w.index.Modified()),
 		Refresh: soaRefresh, Retry: soaRetry, Expire: soaExpire, Minttl: w.config.TTL,
 	}
 	section.soa.Hdr.Ttl = min(w.config.TTL, soaMaxTTL)

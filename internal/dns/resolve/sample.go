@@ -43,6 +43,9 @@ func (w *walk) room(dataSize int) int {
 	return size / (minRecordSize + dataSize)
 }
 
+// mayBeCut leaves most of a reply for the question, the CNAMEs and names longer than the least.
+func mayBeCut(count, room int) bool { return count > room/4 }
+
 // add reports whether more values are wanted.
 func (s *sample[T]) add(value T) bool {
 	s.offered++
@@ -71,8 +74,8 @@ func (s *sample[T]) take(w *walk) []T {
 	if len(s.values) > 1 && len(s.values)+s.limit+1 != s.compactAt {
 		s.compact()
 	}
-	if len(s.values) > s.limit/4 {
-		start := randomBelow(len(s.values))
+	if mayBeCut(len(s.values), s.limit) {
+		start := rand.IntN(len(s.values))
 		slices.Reverse(s.values[:start])
 		slices.Reverse(s.values[start:])
 		slices.Reverse(s.values)
@@ -80,5 +83,3 @@ func (s *sample[T]) take(w *walk) []T {
 	w.answer.Truncated = w.answer.Truncated || s.cut || len(s.values) > s.limit
 	return s.values[:min(len(s.values), s.limit)]
 }
-
-func randomBelow(n int) int { return rand.IntN(n) } //nolint:gosec // spreads load, and hides nothing

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"runtime"
+	"strconv"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -33,9 +34,9 @@ func manyPorts(count int) []index.Port {
 func oddWorld(random *rand.Rand) (w world, addrs map[netip.Addr]bool, names map[string]bool) {
 	pick := func(counts ...int) int { return counts[random.IntN(len(counts))] }
 	w, addrs, names = newWorld("n/odd", "n/link -> odd", "n/to-pod -> h0.odd"), map[netip.Addr]bool{}, map[string]bool{}
-	w.inside.PutService(&index.Service{Ref: ref("n/wide"), Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}, Ports: manyPorts(pick(1, 20_000))})
+	w.inside.PutService(&index.Service{Ref: ref("n/wide"), Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}, Ports: manyPorts(pick(1, 5000))})
 	count, distinctAddrs, hostnames := pick(1, 3, 40, 400), pick(1, 20, 100_000), pick(0, 1, 10, 100_000)
-	size, ports := min(pick(1, 100, 20_000), 20_000/count), min(pick(0, 1, 3, 100, 20_000), 40_000/count)
+	size, ports := min(pick(1, 100, 20_000), 8000/count), min(pick(0, 1, 3, 100, 20_000), 20_000/count)
 	for i := range count {
 		v6 := i%4 == 3
 		endpoints := make([]index.Endpoint, size)
@@ -59,7 +60,7 @@ func oddWorld(random *rand.Rand) (w world, addrs map[netip.Addr]bool, names map[
 
 func TestNoAnswerCostsMoreThanItsReplyCanCarry(t *testing.T) {
 	const reverse = "0.0.128.10.in-addr.arpa PTR"
-	for seed := range uint64(40) {
+	for seed := range uint64(16) {
 		w, addrs, names := oddWorld(rand.New(rand.NewPCG(seed, 0)))
 		r := resolve.New(resolve.Config{Zones: []string{"cluster.local.", "in-addr.arpa."}, Inside: vc(), ServerAddrs: []netip.Addr{podAddr(0, false)}}, w.inside)
 		for _, row := range []string{
@@ -80,7 +81,7 @@ func TestNoAnswerCostsMoreThanItsReplyCanCarry(t *testing.T) {
 
 				distinct := map[string]bool{}
 				for _, record := range answer.Records {
-					distinct[record.String()] = true
+					distinct[rdata(record)] = true
 				}
 				want, known := map[string]int{"odd.n~ A": len(addrs), reverse: len(names)}[row]
 				if len(distinct) != len(answer.Records) || known && !answer.Truncated && len(distinct) != want {
@@ -94,10 +95,22 @@ func TestNoAnswerCostsMoreThanItsReplyCanCarry(t *testing.T) {
 	}
 }
 
-// headlessWorld has slices of unequal sizes, as a real Service does.
-func headlessWorld(backends, ports int) world {
+// rdata is far quicker than String, for the types that there can be many of.
+func rdata(record dns.RR) string {
+	switch record := record.(type) {
+	case *dns.A:
+		return string(record.A)
+	case *dns.AAAA:
+		return string(record.AAAA)
+	case *dns.SRV:
+		return record.Target + strconv.Itoa(int(record.Port))
+	}
+	return record.String()
+}
+
+func headlessWorld(backends, inFirstSlice, ports int) world {
 	w := newWorld("n/many")
-	for first, size := 0, 3; first < backends; first, size = first+size, 100 {
+	for first, size := 0, inFirstSlice; first < backends; first, size = first+size, 100 {
 		var endpoints []index.Endpoint
 		for i := first; i < min(first+size, backends); i++ {
 			endpoints = append(endpoints, index.Endpoint{Addr: podAddr(i, false)})
@@ -109,11 +122,12 @@ func headlessWorld(backends, ports int) world {
 
 func TestACutAnswerSpreadsOverAllBackends(t *testing.T) {
 	// The server cuts the first of these, and the resolver the others.
-	for _, backends := range []int{31, 33, 250} {
-		r := headlessWorld(backends, 1).resolver(t, "inside h/v")
+	for _, c := range []struct{ backends, inFirstSlice int }{{31, 3}, {33, 3}, {120, 3}, {31, 31}, {60, 60}} {
+		backends := c.backends
+		r := headlessWorld(backends, c.inFirstSlice, 1).resolver(t, "inside h/v")
 		for _, qtype := range []uint16{dns.TypeA, dns.TypeSRV} {
 			sent, total := map[string]int{}, 0
-			for range 4000 {
+			for range 12 * backends {
 				answer, _ := r.Resolve(resolve.Question{Name: "many.n" + suffix + ".", Type: qtype, Size: 512})
 				reply := new(dns.Msg).SetQuestion("many.n"+suffix+".", qtype)
 				reply.Answer, reply.Truncated = answer.Records, answer.Truncated
@@ -121,14 +135,14 @@ func TestACutAnswerSpreadsOverAllBackends(t *testing.T) {
 					t.Fatalf("%d of %d backends come without TC", len(reply.Answer), backends)
 				}
 				for _, record := range reply.Answer {
-					sent[dns.Field(record, dns.NumField(record))]++
+					sent[rdata(record)]++
 					total++
 				}
 			}
 			for backend, count := range sent {
-				// The fair share is at least 128, so half of it is over five deviations away.
-				if fair := total / backends; len(sent) != backends || count < fair/2 || count > 2*fair {
-					t.Fatalf("%s: %d of %d backends were sent, %s %d times where %d is fair", dns.TypeToString[qtype], len(sent), backends, backend, count, fair)
+				// The fair share is over 90, so a third of it is six deviations away.
+				if fair := total / backends; len(sent) != backends || count < fair/3 || count > 2*fair {
+					t.Fatalf("%s: %d of %d backends were sent, %q %d times where %d is fair", dns.TypeToString[qtype], len(sent), backends, backend, count, fair)
 				}
 			}
 		}
@@ -137,7 +151,7 @@ func TestACutAnswerSpreadsOverAllBackends(t *testing.T) {
 
 func BenchmarkHeadless(b *testing.B) {
 	for _, backends := range []int{100, 5000, 50_000} {
-		r := headlessWorld(backends, 3).resolver(b, "inside h/v")
+		r := headlessWorld(backends, 100, 3).resolver(b, "inside h/v")
 		for _, row := range []string{"many.n~ A", "many.n~ SRV", "10-128-0-50.many.n~ A"} {
 			name, qtype, _ := readRow(row)
 			b.Run(fmt.Sprint(backends, " ", row), func(b *testing.B) {

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"math/rand/v2"
 	"net/netip"
 	"strings"
 
@@ -62,14 +63,17 @@ func (w *walk) appendService() Outcome {
 func (w *walk) appendEndpointAddrs(f *filter) Outcome {
 	all := w.index.Slices(w.node.service.Ref)
 	asked := func(slice *index.Slice) (found index.Selection) {
-		if w.qtype == dns.TypeA && slice.Is4() || w.qtype == dns.TypeAAAA && !slice.Is4() {
+		if w.asksFor(slice.Is4()) {
 			found, _ = f.endpoints(slice)
 		}
 		return found
 	}
+	var last index.Selection
 	count := 0
 	for _, slice := range all {
-		count += asked(slice).Len()
+		if found := asked(slice); found.Len() > 0 {
+			last, count = found, count+found.Len()
+		}
 	}
 	if count == 0 {
 		for _, slice := range all {
@@ -84,6 +88,9 @@ func (w *walk) appendEndpointAddrs(f *filter) Outcome {
 	if w.qtype == dns.TypeAAAA {
 		dataSize = 16
 	}
+	if last.Len() == count && f.pod.label == "" {
+		return w.appendSliceAddrs(last, w.room(dataSize))
+	}
 	addrs := newSample(w, dataSize, count, netip.Addr.Compare)
 	rotate(all, count, asked, func(_ *index.Slice, found index.Selection, from, to int) bool {
 		for from < to {
@@ -97,10 +104,33 @@ func (w *walk) appendEndpointAddrs(f *filter) Outcome {
 	return w.appendAddrs(addrs.take(w))
 }
 
+// appendSliceAddrs is for a Service with one slice, as most are. That is sorted already, so it
+// needs no sample.
+func (w *walk) appendSliceAddrs(found index.Selection, limit int) Outcome {
+	count, first := min(found.Len(), limit), 0
+	if mayBeCut(found.Len(), limit) {
+		_, first = found.Addr(rand.IntN(found.Len()))
+		first %= found.Len()
+	}
+	room, i := w.reserveAddrs(count), first
+	for range count {
+		addr, next := found.Addr(i)
+		w.appendAddr(&room, addr)
+		if i = next; i == found.Len() {
+			i = 0
+		}
+		if i == first {
+			return Found
+		}
+	}
+	w.answer.Truncated = true
+	return Found
+}
+
 // rotate visits the count endpoints that pick selects, a range of a slice at a time, until visit
 // returns false. It starts at a random one, so that the first few are a fair choice.
 func rotate(all []*index.Slice, count int, pick func(*index.Slice) index.Selection, visit func(slice *index.Slice, found index.Selection, from, to int) bool) {
-	first, start := 0, randomBelow(count)
+	first, start := 0, rand.IntN(count)
 	found := pick(all[0])
 	for start >= found.Len() {
 		first, start = first+1, start-found.Len()

@@ -99,7 +99,7 @@ func (w *walk) appendEndpointSRVs(f *filter) Outcome {
 func (w *walk) appendSRVs(backends []backend, base string, total int) bool {
 	records := make([]dns.SRV, len(backends))
 	for i, b := range backends {
-		records[i] = dns.SRV{Hdr: w.header(w.owner, dns.TypeSRV), Weight: srvWeight(total), Port: uint16(b.port)} //nolint:gosec // validated by the API server
+		records[i] = dns.SRV{Hdr: w.header(w.owner, dns.TypeSRV), Weight: srvWeight(total), Port: uint16(b.port)}
 		if i > 0 && b.label == backends[i-1].label {
 			records[i].Target = records[i-1].Target
 		} else {

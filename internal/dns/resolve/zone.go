@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -87,7 +88,7 @@ func (a namedAddr) compare(b namedAddr) int {
 
 // addEndpoints offers each of a Service's endpoints, and reports whether more are wanted.
 func addEndpoints(names *sample[namedAddr], service kubename.Ref, found index.Selection) bool {
-	start := randomBelow(found.Len())
+	start := rand.IntN(found.Len())
 	for i := range found.Len() {
 		if e := found.At((start + i) % found.Len()); !names.add(namedAddr{service, labelOf(e), e.Addr}) {
 			return false
