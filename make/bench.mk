@@ -3,13 +3,17 @@ BENCHFLAGS ?= -doc docs/reference/performance.md
 
 GO_BENCH := go test -trimpath -run '^$$' -benchtime 1x -timeout 20m -bench
 
-.PHONY: bench bench-dns bench-endpoint-sync
-bench: ## Run every benchmark below; Linux only
-	$(MAKE) --no-print-directory bench-dns
-	$(MAKE) --no-print-directory bench-endpoint-sync
+BENCHMARKS := bench-dns bench-endpoint-sync bench-routes
+
+.PHONY: bench $(BENCHMARKS)
+bench: ## Run every benchmark below, one after the other; Linux only
+	$(MAKE) --no-print-directory -j1 $(BENCHMARKS)
 
 bench-dns: bin/coredns ## Measure the plugin beside stock CoreDNS, and update docs/reference/performance.md
 	go run -trimpath ./hack/bench $(BENCHFLAGS)
 
-bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings
-	$(GO_BENCH) '^BenchmarkThousandMappings$$' ./test/endpointsync
+bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings each way, and beside large objects
+	$(GO_BENCH) '^Benchmark(ThousandMappings|LargeAnnotations)$$' ./test/endpointsync
+
+bench-routes: ## Measure route-webhook with 10,000 Services and 2,000 routes
+	$(GO_BENCH) '^BenchmarkTwoThousandRoutes$$' ./test/routes
