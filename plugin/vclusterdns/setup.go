@@ -72,7 +72,10 @@ func setup(c *caddy.Controller) error {
 		outside:  newLookupGuard(),
 		answers:  newAnswerCounters(connection.scope.String()),
 	}
-	server.AddPlugin(func(next plugin.Handler) plugin.Handler { return &handler{block: b, next: next} })
+	server.AddPlugin(func(next plugin.Handler) plugin.Handler {
+		growStacksEarly(*c)
+		return &handler{block: b, next: next}
+	})
 	b.hook(c)
 	return nil
 }
