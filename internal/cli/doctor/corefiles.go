@@ -99,8 +99,13 @@ func (e *exam) checkHostCorefile() {
 	if err := e.Host.Settings.Unread; err != nil {
 		e.notChecked(onHost("Corefile", kubename.Ref{}), err)
 	}
-	// The chart's resolver needs none: a new Corefile rolls its pods.
 	server := e.HostDNS
+	if image := snapshot.MainContainer(server.Spec()).Image; e.Host.Settings.IsFrom(server) && snapshot.IsStockImage(image) {
+		e.report(Error, WrongImage, onHost("Deployment", kubename.Of(server.Deployment)),
+			fmt.Sprintf("%s has vclusterdns, but the image %s does not, so the next pod of the host's CoreDNS will not start.", e.Host.Settings.From, printable(image)),
+			"An upgrade of the cluster may have put the stock image back. Set the vclusterdns image again, or take vclusterdns out: "+e.edit(server.Corefile))
+	}
+	// The chart's resolver needs no reload: a new Corefile rolls its pods.
 	if server.Deployment != nil && (e.Host.Settings.IsFrom(server) || len(e.Forwards) > 0) && lacksReload(server.Corefile) {
 		e.report(Warning, NoReload, onHost("ConfigMap", server.Corefile.ConfigMap), "Its Corefile has no `reload`, so a change to it waits for each pod's next start.",
 			"Add the line `reload` to it. Then restart the pods once: "+kubectl(e.Host, server.Deployment.Namespace, "rollout restart deployment/%s", server.Deployment.Name))

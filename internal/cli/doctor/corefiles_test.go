@@ -46,6 +46,7 @@ func TestTheHostsCorefiles(t *testing.T) {
 	noReload.Host = append(noReload.Host, st.ConfigMap("kube-system/coredns", "", "Corefile", ".:53 {\n kubernetes cluster.local\n}\n"+st.View))
 	diagnose(t, []diagnosis{
 		{"in the host's own CoreDNS", st.Clusters{Host: []string{onHost()}}, nil},
+		{"there, on the stock image", st.Clusters{Host: append(st.HostDNS("coredns", ""), onHost())}, findings{"wrong-image kube-system/coredns": "registry.k8s.io/coredns/coredns"}},
 		{"for other namespaces", st.Clusters{Host: []string{st.Corefile("vclusterdns cluster.local", "host prod")}}, findings{"namespace-not-watched": "Add team"}},
 		{"behind the view block", behind(st.View, "host"), nil},
 		{"behind a view block for each namespace", behind(keyed("team"), "host team"), nil},
