@@ -17,9 +17,20 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab/bulk"
 )
 
-// withoutStreaming returns a kubeconfig that leads to the API server through a proxy, which refuses
-// to stream a list as Kubernetes 1.33 does.
-func withoutStreaming(t testing.TB, account *lab.Account) string {
+// interceptor may answer a request in the API server's place, and reports whether it did.
+type interceptor func(http.ResponseWriter, *http.Request) bool
+
+// refuseStreaming answers as Kubernetes 1.33 does.
+func refuseStreaming(w http.ResponseWriter, r *http.Request) bool {
+	streamed := r.URL.Query().Has("sendInitialEvents")
+	if streamed {
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	}
+	return streamed
+}
+
+// throughProxy returns a kubeconfig that leads to the API server past these interceptors.
+func throughProxy(t testing.TB, account *lab.Account, interceptors ...interceptor) string {
 	t.Helper()
 	target, err := url.Parse(api.URL)
 	lab.Check(t, err)
@@ -27,9 +38,10 @@ func withoutStreaming(t testing.TB, account *lab.Account) string {
 	proxy.Transport, err = rest.TransportFor(account.Config)
 	lab.Check(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Has("sendInitialEvents") {
-			w.WriteHeader(http.StatusUnprocessableEntity)
-			return
+		for _, intercept := range interceptors {
+			if intercept(w, r) {
+				return
+			}
 		}
 		proxy.ServeHTTP(w, r)
 	}))
@@ -57,7 +69,7 @@ func TestAListInPages(t *testing.T) {
 	put(t, aliases...)
 	defer remove(t, aliases...)
 
-	s := start(t, account, corefile(host, patient, "kubeconfig "+withoutStreaming(t, account)))
+	s := start(t, account, corefile(host, patient, "kubeconfig "+throughProxy(t, account, refuseStreaming)))
 	for _, alias := range aliases {
 		q := a(alias.GetName() + ".quiet.svc.cluster.local.")
 		if got, want := summary(t.Context(), s.Addr, q), "NOERROR "+quiet.name("web")+" 10.96.1.1"; got != want {
