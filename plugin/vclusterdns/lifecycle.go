@@ -1,6 +1,7 @@
 package vclusterdns
 
 import (
+	"slices"
 	"time"
 
 	"github.com/coredns/caddy"
@@ -43,7 +44,7 @@ func (b *block) start() error {
 	case <-time.After(options.StartupTimeout):
 	}
 	switch {
-	case b.watcher.Index().Synced():
+	case b.hasRead():
 	case !options.Overlay && watchers.replacesAnswers(b):
 		// The running instance may lack this plugin, and then nothing of ours hears that the reload failed.
 		watchers.releaseInstance(b)
@@ -55,6 +56,12 @@ func (b *block) start() error {
 	}
 	b.index.Store(b.watcher.Index())
 	return nil
+}
+
+// hasRead reports whether the index has synced, and not just by giving up on every listed namespace.
+func (b *block) hasRead() bool {
+	index, listed := b.watcher.Index(), b.connection.scope.Namespaces
+	return index.Synced() && (len(listed) == 0 || slices.ContainsFunc(listed, func(namespace string) bool { return !index.Unread(namespace) }))
 }
 
 func (b *block) newResolver() *resolve.Resolver {

@@ -121,7 +121,7 @@ func (r *registry) replacesAnswers(b *block) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return b.replaces && !slices.ContainsFunc(r.blocks, func(old *block) bool {
-		return old.state == outgoing && !old.options().Overlay && slices.Equal(old.options().Zones, b.options().Zones) && !old.watcher.Index().Synced()
+		return old.state == outgoing && !old.options().Overlay && slices.Equal(old.options().Zones, b.options().Zones) && !old.hasRead()
 	})
 }
 

@@ -51,6 +51,9 @@ func TestAMissingNamespaceAffectsOnlyItsOwnNames(t *testing.T) {
 	// Nor does it make a reload that has to list wait in vain.
 	s.reload(corefile("host quiet "+gone.Namespace+" "+unique("absent"), patient))
 
+	// One that could read nothing at all would lose every answer.
+	s.refuse(corefile("host "+gone.Namespace, patient))
+
 	ip := uniqueIP()
 	all.allow(a(gone.name("web")), "NOERROR "+ip)
 	put(t, gone.namespace(), gone.service("web", ip))
