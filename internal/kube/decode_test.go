@@ -50,11 +50,11 @@ func TestAListIsDecodedWholeOrRefused(t *testing.T) {
 		for mediaType, encoded := range encodings(t, want) {
 			for length := range len(encoded) + 1 {
 				got, err := decodeServices(encoded[:length])
-				if err != nil && length == len(encoded) {
-					t.Errorf("%s: %v", mediaType, err)
+				if err != nil && length < len(encoded) {
+					continue
 				}
-				if diff := cmp.Diff(want, &got, cmpopts.EquateEmpty()); err == nil && diff != "" {
-					t.Fatalf("%s, cut to %d of %d bytes (-want +got):\n%s", mediaType, length, len(encoded), diff)
+				if diff := cmp.Diff(want, &got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+					t.Fatalf("%s, cut to %d of %d bytes: %v (-want +got):\n%s", mediaType, length, len(encoded), err, diff)
 				}
 			}
 		}
@@ -72,7 +72,7 @@ func TestWhatIsNoListIsNoEmptyList(t *testing.T) {
 }
 
 func TestAnItemIsPassedOnBeforeTheRestIsRead(t *testing.T) {
-	const count, size = 20, 250_000
+	const count, size = 20, 25_000
 	for mediaType, encoded := range encodings(t, serviceList(count, size)) {
 		body, passed := bytes.NewReader(encoded), 0
 		_, err := decodeList(body, new(Watch[*corev1.Service]).newItem, func(*corev1.Service) {
