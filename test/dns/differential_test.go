@@ -24,6 +24,8 @@ type randomCluster struct {
 	targets   map[string]string // by alias
 	// answering holds the names of the Services that are sure to have an address.
 	answering []string
+	// repeating holds those that have an address twice in one slice.
+	repeating []string
 }
 
 func newRandomCluster(seed int) *randomCluster {
@@ -65,8 +67,8 @@ func (c *randomCluster) ports(field string) string {
 
 func (c *randomCluster) addService(ns, name string, number int) {
 	ref, full := ns+"/"+name, name+"."+ns+".svc.cluster.local."
-	for _, beneath := range []string{"", "_http._tcp.", "_dns._udp.", "_dns._tcp.", "http.tcp.", "_absent._tcp.", "_tcp.", "absent.", "x._http._tcp."} {
-		c.names = append(c.names, beneath+full)
+	for _, subdomain := range []string{"", "_http._tcp.", "_dns._udp.", "_dns._tcp.", "http.tcp.", "_absent._tcp.", "_tcp.", "absent.", "x._http._tcp."} {
+		c.names = append(c.names, subdomain+full)
 	}
 	v4, v6 := fmt.Sprintf("10.96.%d.%d", 100+c.seed, number), fmt.Sprintf("fd00:96::%x%02x", 100+c.seed, number)
 	switch kind := c.IntN(8); {
@@ -95,7 +97,7 @@ func (c *randomCluster) addService(ns, name string, number int) {
 // addSlice draws from few addresses and hostnames, so that slices and Services share some.
 func (c *randomCluster) addSlice(ns, name string, index int, full string) {
 	family := pick(c.Rand, "IPv4", "IPv4", "IPv6")
-	var endpoints []string
+	var endpoints, addrs []string
 	for range c.IntN(5) {
 		addr := fmt.Sprintf("10.251.%d.%d", c.seed, 1+c.IntN(60))
 		if family == "IPv6" {
@@ -105,6 +107,10 @@ func (c *randomCluster) addSlice(ns, name string, index int, full string) {
 		conditions := pick(c.Rand, "", "ready: true", "ready: true", "ready: false", "ready: false, serving: true, terminating: true")
 		endpoints = append(endpoints, fmt.Sprintf("{%saddresses: [%q], conditions: {%s}}", hostname, addr, conditions))
 		c.askAbout(addr, full)
+		if slices.Contains(addrs, addr) {
+			c.repeating = append(c.repeating, full)
+		}
+		addrs = append(addrs, addr)
 	}
 	c.names = append(c.names, "h0."+full, "h1."+full)
 	c.manifests = append(c.manifests, fmt.Sprintf(`kind: EndpointSlice
@@ -167,6 +173,18 @@ func (c *randomCluster) expected(t *testing.T, oracle *lab.DNSServer, name strin
 	return reply
 }
 
+// dropWeightsOfRepeats is for the one difference that cannot be worked out from stock's reply.
+func (c *randomCluster) dropWeightsOfRepeats(replies ...*dns.Msg) {
+	for _, reply := range replies {
+		for _, record := range reply.Answer {
+			srv, ok := record.(*dns.SRV)
+			if ok && slices.ContainsFunc(c.repeating, func(service string) bool { return dns.IsSubDomain(service, srv.Target) }) {
+				srv.Weight = 0
+			}
+		}
+	}
+}
+
 func TestAnswersAgreeWithStock(t *testing.T) {
 	var clusters []*randomCluster
 	for seed := 1; seed <= 3; seed++ {
@@ -191,6 +209,7 @@ func TestAnswersAgreeWithStock(t *testing.T) {
 				for _, qtype := range types {
 					spelled := pick(c.Rand, name, name, c.mixCase(name))
 					got, want := exchange(t, server, spelled, qtype), c.expected(t, oracle, spelled, qtype)
+					c.dropWeightsOfRepeats(got, want)
 					asked++
 					if len(got.Answer) > 0 {
 						found++
