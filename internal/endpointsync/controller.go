@@ -77,6 +77,11 @@ func (c *controller) sync(ctx context.Context, name kubename.Ref) {
 		return
 	}
 	before := c.status(name)
+	if wait := before.awaitReturn(have.Service); wait > 0 {
+		c.setStatus(name, before, true)
+		c.queue.AddAfter(name, wait)
+		return
+	}
 	a := attempt{name: name, have: have, state: cached, askAgain: before.mayAskAgain()}
 	v := c.plan(a)
 	err := c.writer.Execute(ctx, name, &a.have, v.Plan)
@@ -101,6 +106,7 @@ func (c *controller) sync(ctx context.Context, name kubename.Ref) {
 	case !errors.Is(err, errStale):
 		after.state, after.problem = blocked, plan.Event{Reason: plan.WriteFailed, Message: err.Error()}
 	}
+	after.taken = v.Problem.Reason == plan.NameTaken && a.have.Service != nil
 	if err == nil {
 		c.queue.Forget(name)
 	} else {

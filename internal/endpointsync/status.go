@@ -4,6 +4,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 )
 
@@ -36,6 +38,26 @@ type status struct {
 	// askAgainAt is when a refused address is next asked for, after a pause that has grown to askAgainAfter.
 	askAgainAt    time.Time
 	askAgainAfter time.Duration
+	// taken is set if someone else's Service was last seen under the name, and freedAt once it has gone.
+	taken   bool
+	freedAt time.Time
+}
+
+// returnGrace keeps us from taking a name that its owner has only let go for a moment: vCluster
+// deletes a Service and creates it again to give it its twin's address. It also lets vCluster remove
+// the twin of one that stays deleted, which it would not do once a replica has the name.
+const returnGrace = 3 * time.Second
+
+// awaitReturn says how long to leave a name alone, given the Service that has it now, or nil.
+func (s *status) awaitReturn(service *corev1.Service) time.Duration {
+	if !s.taken || service != nil {
+		s.freedAt = time.Time{}
+		return 0
+	}
+	if s.freedAt.IsZero() {
+		s.freedAt = time.Now()
+	}
+	return time.Until(s.freedAt.Add(returnGrace))
 }
 
 func (s *status) mayAskAgain() bool {
