@@ -79,7 +79,7 @@ host forwards here is never sent back to the host.
 .:1053 {
     errors
     health :8080 {
-        lameduck 5s
+        lameduck 10s
     }
     ready :8181
     prometheus :9153

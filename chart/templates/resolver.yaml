@@ -56,9 +56,10 @@ spec:
             initialDelaySeconds: 60
             timeoutSeconds: 5
             failureThreshold: 5
+          {{- /* A forwarder's UDP sockets stay pinned to a pod until this fails, so it must fail well within lameduck. */}}
           readinessProbe:
             httpGet: {path: /ready, port: 8181}
-            periodSeconds: 2
+            periodSeconds: 1
             timeoutSeconds: 2
           resources:
             {{- $values.resources | default dict | toYaml | nindent 12 }}
