@@ -155,12 +155,13 @@ func TestOtherModes(t *testing.T) {
 		st.Object("v1", "Namespace", "/dev-shop", "labels: {vcluster.loft.sh/vcluster-name: dev, vcluster.loft.sh/vcluster-namespace: team}", ""),
 		mapped("web", web), mapped("front", st.AliasTo("web.shop")), st.Slice("dev-shop/web", "10.244.0.1", true),
 	}
+	routable := strings.Replace(st.Twin("team/dev", "shop/db", ""), "labels: {", "labels: {vcluster.loft.sh/controlled-by: vclusterdns, ", 1)
 	for mode, test := range map[snapshot.Mode]struct {
 		clusters st.Clusters
 		note     string
 	}{
 		snapshot.NamespaceSyncing: {st.Clusters{Inside: inside, Host: synced}, "host name does not answer inside"},
-		snapshot.PrivateNodes:     {st.Clusters{Inside: inside, NoTwins: true}, "private nodes"},
+		snapshot.PrivateNodes:     {st.Clusters{Inside: inside, NoTwins: true, Host: []string{routable}}, "private nodes"},
 		snapshot.Standalone:       {st.Clusters{Inside: inside, NoHost: true}, "standalone"},
 	} {
 		t.Run(string(mode), func(t *testing.T) {

@@ -119,7 +119,10 @@ func (s *Snapshot) findMode(ctx context.Context) Mode {
 	if slices.ContainsFunc(twins, func(twin *index.Service) bool { return twin.Mapped }) {
 		return NamespaceSyncing
 	}
-	if len(twins) == 0 {
+	// A routable replica's twin is endpoint-sync's work, and says nothing of the vCluster.
+	if !slices.ContainsFunc(twins, func(twin *index.Service) bool {
+		return s.Host.Service(twin.Ref).Labels[vcluster.LabelControlledBy] == ""
+	}) {
 		if pods, _ := s.Host.Pods.List(ctx, s.VCluster.Namespace, vcluster.LabelManagedBy+"="+s.VCluster.Name); len(pods) == 0 {
 			return PrivateNodes
 		}
