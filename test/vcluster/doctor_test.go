@@ -81,24 +81,29 @@ func othersFindings(t *testing.T, own *tenant) (ignore []string) {
 	return ignore
 }
 
-// wantMended waits for one finding, which names its cause, runs the last command of its remedy, and
-// waits until nothing is found.
-func (v *tenant) wantMended(t *testing.T, check, cause string) {
+// wantFinding waits until an error that names its cause is all that is found, from inside and from
+// the host alone. It returns the remedy.
+func (v *tenant) wantFinding(t *testing.T, check, cause string) string {
 	t.Helper()
 	ignore := strings.Join(othersFindings(t, v), ",")
-	report := v.waitForDoctor(t, func(report checkup) bool {
-		return len(report.Findings) == 1 && report.Findings[0].Check == check && regexp.MustCompile(cause).MatchString(report.Findings[0].Problem)
-	}, "--ignore", ignore)
-	found := report.Findings[0]
-	t.Logf("%+v", found)
-	if found.Severity != "error" {
-		t.Errorf("want an error, got %+v", found)
+	isIt := func(report checkup) bool {
+		return len(report.Findings) == 1 && report.Findings[0].Check == check && report.Findings[0].Severity == "error"
 	}
-	v.waitForDoctor(t, func(report checkup) bool { return len(report.Findings) == 1 && report.Findings[0].Check == check }, "--all", "--ignore", ignore)
+	found := v.waitForDoctor(t, func(report checkup) bool {
+		return isIt(report) && regexp.MustCompile(cause).MatchString(report.Findings[0].Problem)
+	}, "--ignore", ignore).Findings[0]
+	t.Logf("%+v", found)
+	v.waitForDoctor(t, isIt, "--all", "--ignore", ignore)
+	return found.Remedy
+}
 
-	commands := regexp.MustCompile("`(kubectl [^`]*)`").FindAllStringSubmatch(found.Remedy, -1)
+// wantMended is wantFinding. Then it runs the remedy's last command, and waits until nothing is found.
+func (v *tenant) wantMended(t *testing.T, check, cause string) {
+	t.Helper()
+	remedy := v.wantFinding(t, check, cause)
+	commands := regexp.MustCompile("`(kubectl [^`]*)`").FindAllStringSubmatch(remedy, -1)
 	if len(commands) == 0 {
-		t.Fatalf("the remedy has no command: %+v", found)
+		t.Fatalf("the remedy has no command: %s", remedy)
 	}
 	_, err := lab.RunCommand(t.Context(), lab.Command{Path: "/bin/sh", Args: []string{"-c", commands[len(commands)-1][1]}, Env: []string{
 		"PATH=" + filepath.Dir(lab.Need(t, "kubectl")), "HOME=" + t.TempDir(), "KUBECONFIG=" + env.Host.Kubeconfig + ":" + v.Kubeconfig,
@@ -129,16 +134,17 @@ func TestDoctor(t *testing.T) {
 	})
 
 	const twoReplicas = "controlPlane: {coredns: {deployment: {replicas: 2}}}"
-	v.upgrade(t, dropIn, twoReplicas)
+	v.upgrade(t, dropIn, twoReplicas, "sync: {toHost: {networkPolicies: {enabled: true}}}")
 	release := lab.Release{Cluster: env.Host, Namespace: "clinic-dns", Name: "clinic"}
-	release.Install(t, `
-resolver: {enabled: true, replicas: 1, image: `+node.Image("coredns")+`, service: {clusterIP: `+doctorsResolver+`}}
+	chart := `
+resolver: {enabled: true, replicas: 1, image: ` + node.Image("coredns") + `, service: {clusterIP: ` + doctorsResolver + `}}
 endpointSync:
   enabled: true
-  image: `+node.Image("endpoint-sync")+`
-  vcluster: `+v.id()+`
+  image: ` + node.Image("endpoint-sync") + `
+  vcluster: ` + v.id() + `
   fromHost: [{from: clinic-prod/billing, to: shop/billing}]
-`)
+`
+	release.Install(t, chart)
 	t.Cleanup(func() { lab.Check(t, env.SetHostDNS(context.WithoutCancel(t.Context()), "")) })
 	lab.Check(t, env.SetHostDNS(t.Context(), `svc.cluster.local:53 {
     view twins {
@@ -157,6 +163,33 @@ endpointSync:
 		if err != nil || !strings.Contains(output, "the drop-in image") || !strings.Contains(output, "by the view twins") {
 			t.Errorf("%v: %s", err, output)
 		}
+	})
+	t.Run("an egress policy for port 53", func(t *testing.T) {
+		apply(t, v.Cluster, `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: shop, name: dns},
+  spec: {podSelector: {}, policyTypes: [Egress], egress: [{ports: [{protocol: UDP, port: 53}]}]}}`)
+		v.wantMended(t, "dns-blocked", "1053")
+	})
+	t.Run("routes and mappings", func(t *testing.T) {
+		route := func(backend string) {
+			apply(t, v.Cluster, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: shop, name: shop},
+  spec: {defaultBackend: {service: {name: `+backend+`, port: {number: 80}}}}}`)
+		}
+		route("front")
+		v.wantFinding(t, "ingress-to-alias", "route-webhook is not installed")
+		routes := "routes: {enabled: true, replicas: 1, image: " + node.Image("route-webhook") + "}"
+		release.Upgrade(t, chart, routes)
+		v.wantHealthy(t)
+		output, err := cli(t, "explain", "ingress", "shop/shop", "--vcluster", v.id())
+		if err != nil || !strings.Contains(output, "=> clinic/web-x-shop-x-ward:80") {
+			t.Errorf("%v: %s", err, output)
+		}
+
+		route("billing")
+		v.wantFinding(t, "route-to-replica", "shop/billing")
+		release.Upgrade(t, chart, routes, "endpointSync: {fromHost: [{from: clinic-prod/billing, to: shop/billing, routable: true}], toHost: [{from: shop/later, to: public}]}")
+		v.wantFinding(t, "missing-source", "shop/later")
+		apply(t, v.Cluster, "{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: later}, spec: {type: ExternalName, externalName: front}}")
+		v.wantHealthy(t)
 	})
 	t.Run("a rollout that is stuck on a mistyped image", func(t *testing.T) {
 		v.startUpgrade(t, "controlPlane: {coredns: {deployment: {image: "+node.Registry+"/mistyped:1}}}", twoReplicas)
