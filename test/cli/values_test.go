@@ -259,7 +259,7 @@ networking:
 	}
 	run("--chart-values", chartValues, "--to-host", "--remove-replication").expect(t, 2, "does not hold these mappings yet")
 	run("--chart-values", chartValues, "--to-host").expect(t, 0)
-	helm(t, "-f", chartValues, "--set", "endpointSync.image="+image).expect(t, 0, "kind: Deployment")
+	helm(t, "-f", chartValues, "--set", "endpointSync.image="+image).expect(t, 0, "--to-host", "from: a/svc-a", "to: web")
 	run("--chart-values", chartValues, "--to-host", "--remove-replication").expect(t, 0)
 	if got := readFile(t, file); got != "controlPlane: {coredns: {embedded: true}}\n" {
 		t.Errorf("got:\n%s", got)
