@@ -3,7 +3,7 @@ BENCHFLAGS ?= -doc docs/reference/performance.md
 
 GO_BENCH := go test -trimpath -run '^$$' -benchtime 1x -timeout 20m -bench
 
-BENCHMARKS := bench-dns bench-endpoint-sync bench-routes
+BENCHMARKS := bench-dns bench-endpoint-sync bench-routes bench-doctor
 
 .PHONY: bench $(BENCHMARKS)
 bench: ## Run every benchmark below, one after the other; Linux only
@@ -17,3 +17,6 @@ bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings each way, and 
 
 bench-routes: ## Measure route-webhook with 10,000 Services and 2,000 routes
 	$(GO_BENCH) '^BenchmarkTwoThousandRoutes$$' ./test/routes
+
+bench-doctor: ## Measure doctor --all with 50 vClusters
+	$(GO_BENCH) '^BenchmarkFiftyVClusters$$' -benchtime 3x ./test/cli

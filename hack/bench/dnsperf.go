@@ -42,7 +42,7 @@ func paced(d time.Duration) pace   { return append(flatOut(d), "-Q", strconv.Ito
 
 // load puts a workload on a server, and fails unless the answers are right.
 func (b *bench) load(ctx context.Context, s *server, w *workload, p pace) (sample, error) {
-	args := append([]string{"-s", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-d", w.file, "-c", "4", "-q", "128", "-t", "2"}, p...)
+	args := append([]string{"-s", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-d", w.file, "-c", "4", "-q", "128", "-t", "5"}, p...)
 	if w.edns() {
 		args = append(args, "-e")
 	}

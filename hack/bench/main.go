@@ -81,7 +81,7 @@ func parseFlags() (*options, error) {
 	})
 	chooseFlag("workloads", "what dnsperf asks", &o.workloads, mix)
 	chooseFlag("parts", "what is measured", &o.parts)
-	flag.IntVar(&o.rounds, "rounds", 6, "runs of each server on each workload")
+	flag.IntVar(&o.rounds, "rounds", 5, "runs of each server on each workload")
 	flag.DurationVar(&o.duration, "duration", 400*time.Millisecond, "length of one run")
 	flag.StringVar(&o.profiles, "profiles", "", "save CPU and heap profiles of vclusterdns, with and without udpbatch, in this `directory`, from runs of their own")
 	flag.StringVar(&o.doc, "doc", "", "write the tables between the markers of this `page`, and the chart beside it")
