@@ -8,11 +8,11 @@ import (
 // UDPBatchSwitch names the variable that, set to "true", adds udpbatch to the servers of [StartCoreDNS].
 const UDPBatchSwitch = "LAB_UDPBATCH"
 
-// batchIfAsked adds udpbatch to the first server block, and so to every block on that listener.
+// batchIfAsked adds a block with udpbatch, which then serves every block on the server's port. It
+// comes last, so that lines keep their numbers.
 func batchIfAsked(corefile string) string {
 	if os.Getenv(UDPBatchSwitch) != "true" || strings.Contains(corefile, "udpbatch") {
 		return corefile
 	}
-	const opened = " bind 127.0.0.1\n" // confine ends a block's first line with this
-	return strings.Replace(corefile, opened, opened+"udpbatch\n", 1)
+	return corefile + "\nudpbatch.invalid {\nbind 127.0.0.1\nudpbatch\n}\n"
 }
