@@ -3,6 +3,7 @@ package udpbatch
 import (
 	"net"
 	"sync"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/ipv4"
@@ -12,8 +13,9 @@ const (
 	// maxBacklog bounds the queries and replies that wait in memory. It is many times what the
 	// kernel holds for a socket, so a burst is taken in before the kernel has to drop it.
 	maxBacklog = 4096
-	// maxIdle bounds the workers that stay when a burst of slow queries is over.
-	maxIdle = 64
+	// After a burst of slow queries, at most maxIdle workers stay, and after idleTime only one.
+	maxIdle  = 64
+	idleTime = time.Second
 )
 
 // pool serves one socket. Its workers are all alike: each takes whichever job is due, to write, to
@@ -23,12 +25,13 @@ const (
 type pool struct {
 	socket  *socket
 	handler dns.HandlerFunc
+	stay    chan bool // wakes an idle worker, to work or to end
 	done    chan struct{}
 
 	mu            sync.Mutex
-	wakeUp        sync.Cond
 	workers, idle int
 	waking        bool // a worker is on its way
+	trimming      bool // the timer of idleTime is running
 
 	queries []*query
 	reading bool
@@ -41,8 +44,7 @@ type pool struct {
 
 // serve returns the error of a read, once every query before it has its reply.
 func serve(s *socket, handler dns.HandlerFunc) error {
-	p := &pool{socket: s, handler: handler, done: make(chan struct{}), workers: 1}
-	p.wakeUp.L = &p.mu
+	p := &pool{socket: s, handler: handler, stay: make(chan bool, maxIdle), done: make(chan struct{}), workers: 1}
 	go p.work()
 	<-p.done
 	return p.readErr
@@ -62,13 +64,33 @@ func (p *pool) work() {
 			q := p.queries[0]
 			p.queries[0], p.queries = nil, p.queries[1:]
 			p.unlocked(func() { q.serve(p.handler) })
-		case p.readErr == nil && p.idle < maxIdle:
-			p.idle++
-			p.wakeUp.Wait()
+		case p.readErr == nil && p.idle < maxIdle && p.rest():
 			p.waking = false
 		default:
 			return
 		}
+	}
+}
+
+// rest reports whether the worker has been woken to work.
+func (p *pool) rest() bool {
+	if p.idle++; p.idle > 1 && !p.trimming {
+		p.trimming = true
+		time.AfterFunc(idleTime, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.trimming = false
+			p.trimIdle(1)
+		})
+	}
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	return <-p.stay
+}
+
+func (p *pool) trimIdle(keep int) {
+	for ; p.idle > keep; p.idle-- {
+		p.stay <- false
 	}
 }
 
@@ -103,7 +125,7 @@ func (p *pool) wake() {
 	p.waking = true
 	if p.idle > 0 {
 		p.idle--
-		p.wakeUp.Signal()
+		p.stay <- true
 		return
 	}
 	p.workers++
@@ -121,8 +143,7 @@ func (p *pool) read() {
 	p.unlocked(func() { queries, full, err = p.socket.read(p, batch[:0]) })
 	p.queries, p.reading, p.readDue, p.readErr = append(p.queries, queries...), false, full, err
 	if err != nil {
-		p.idle = 0
-		p.wakeUp.Broadcast()
+		p.trimIdle(0)
 	}
 }
 

@@ -68,7 +68,7 @@ func TestMoreSlowQueriesThanTheBacklogAreServedAndTheirWorkersEnd(t *testing.T) 
 		c.expect(slow...)
 	}
 	lab.Check(t, lab.Wait(t.Context(), func() error {
-		if more := runtime.NumGoroutine() - before; more > maxIdle+1 {
+		if more := runtime.NumGoroutine() - before; more > 1 {
 			return fmt.Errorf("%d more goroutines than before", more)
 		}
 		return nil

@@ -46,7 +46,8 @@ func (s server) wantTTL(want uint32) {
 func (s server) goroutines() (count int) {
 	ours := regexp.MustCompile(`vclusterdns/(internal|plugin)|k8s\.io/|ClientConn|persistConn`)
 	for stack := range strings.SplitSeq(s.profile("goroutine?debug=2"), "\n\n") {
-		if ours.MatchString(stack) && !strings.Contains(stack, "ServeDNS") {
+		// How many workers udpbatch keeps depends on the load.
+		if ours.MatchString(stack) && !strings.Contains(stack, "ServeDNS") && !strings.Contains(stack, "udpbatch.(*pool).work") {
 			count++
 		}
 	}
