@@ -57,7 +57,7 @@ func TestASlowQueryHoldsUpNoOther(t *testing.T) {
 
 func TestMoreSlowQueriesThanTheBacklogAreServedAndTheirWorkersEnd(t *testing.T) {
 	c := dial(t, start(t, block(".", Name)).addr)
-	before, slow := runtime.NumGoroutine(), slices.Repeat([]string{"slow."}, 50)
+	slow := slices.Repeat([]string{"slow."}, 50)
 	const rounds = maxBacklog/50 + 1
 	for range rounds {
 		c.send(append(slow, "a.")...)
@@ -68,8 +68,8 @@ func TestMoreSlowQueriesThanTheBacklogAreServedAndTheirWorkersEnd(t *testing.T) 
 		c.expect(slow...)
 	}
 	lab.Check(t, lab.Wait(t.Context(), func() error {
-		if more := runtime.NumGoroutine() - before; more > 1 {
-			return fmt.Errorf("%d more goroutines than before", more)
+		if workers := strings.Count(stacks(), "udpbatch.(*pool).work("); workers != 2 {
+			return fmt.Errorf("%d workers, want one that reads and one at rest", workers)
 		}
 		return nil
 	}))
