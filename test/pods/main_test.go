@@ -61,7 +61,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	node.Main(m, node.Options{VClusters: []string{"team-a/dev"}}, func(ctx context.Context, n *node.Node) error {
+	node.Main(m, node.Options{VClusters: []string{"team-a/dev"}, Programs: []string{"prometheus"}}, func(ctx context.Context, n *node.Node) error {
 		env, dev = n, n.VClusters[0]
 		if err := env.Host.Apply(ctx, hostObjects); err != nil {
 			return err
