@@ -14,7 +14,10 @@ import (
 )
 
 func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
-	for _, page := range []string{"guides/install.md", "guides/resolve-on-the-host.md", "guides/protect-twins.md", "reference/chart.md", "reference/images.md"} {
+	for _, page := range []string{
+		"../README.md", "guides/install.md", "guides/resolve-on-the-host.md", "guides/network-policy.md", "guides/protect-twins.md",
+		"reference/chart.md", "reference/images.md",
+	} {
 		for _, block := range lab.Blocks(t, page) {
 			language, text := block.Language, block.Text
 			if language != "yaml" {
