@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [bench, release]
+  build-tags: [release]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -107,15 +107,15 @@ func TestTheClusterHasTheStatedShape(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	runs := func(workload, part string, microseconds map[contender]time.Duration) *queryRuns {
+	runs := func(workload, part string, microseconds map[contender]int) *queryRuns {
 		row := &queryRuns{workload: workload, part: part}
 		for c, each := range microseconds {
 			// All the cost falls in one round, as a large heap's collection does.
-			row.samples[c] = []sample{{queries: 1}, {queries: 1}, {queries: 1, cpu: 3 * each * time.Microsecond}}
+			row.samples[c] = []sample{{queries: 1}, {queries: 1}, {queries: 1, cpu: time.Duration(3*each) * time.Microsecond}}
 		}
 		return row
 	}
-	type cpu = map[contender]time.Duration
+	type cpu = map[contender]int
 	r := &results{sizes: []*atSize{
 		{size: smallSize, queries: []*queryRuns{
 			runs(hits, partQuiet, cpu{ours: 25, stock: 20, oursBatched: 10}), runs(headless, partQuiet, cpu{stock: 70, oursBatched: 50}),

@@ -139,7 +139,7 @@ func TestTheNotesForwardWhatTheResolverAnswers(t *testing.T) {
 	} {
 		notes := resolverRelease("vclusterdns").Must(t, "install", []string{resolverValues, values}, "--dry-run=server")
 		if !strings.Contains(strings.Join(strings.Fields(notes), " "), want) {
-			t.Errorf("%s: want %q in:\n%s", values, want, notes[strings.Index(notes, "NOTES:"):])
+			t.Errorf("%s: want %q in:\n%s", values, want, notes)
 		}
 	}
 }
