@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
@@ -85,56 +84,3 @@ func cli(t *testing.T, args ...string) (string, error) {
 		Path: lab.Built(t, "vclusterdns"), Args: args, Env: []string{"KUBECONFIG=" + strings.Join(kubeconfigs, ":")},
 	})
 }
-
-// traefik returns the address of a Traefik with its defaults, which serves the host's Ingresses on port 80.
-func traefik(t *testing.T) string {
-	t.Helper()
-	lab.Check(t, pushTraefik())
-	apply(t, env.Host, traefikObjects)
-	_, err := env.Host.ReadyPods(t.Context(), "edge", "app=traefik", 1)
-	lab.Check(t, err)
-	return traefikAddr
-}
-
-const (
-	traefikImage = node.Registry + "/lab/traefik:1"
-	traefikAddr  = "10.96.0.80"
-)
-
-var pushTraefik = sync.OnceValue(func() error {
-	return node.Push(context.Background(), traefikImage, "/traefik", map[string]string{"/traefik": "traefik"})
-})
-
-const traefikObjects = `
-{apiVersion: v1, kind: Namespace, metadata: {name: edge}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: traefik}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: default, namespace: edge}]
----
-apiVersion: v1
-kind: Service
-metadata: {namespace: edge, name: traefik}
-spec: {clusterIP: ` + traefikAddr + `, selector: {app: traefik}, ports: [{port: 80, targetPort: 8000}]}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {namespace: edge, name: traefik}
-spec:
-  selector: {matchLabels: {app: traefik}}
-  template:
-    metadata: {labels: {app: traefik}}
-    spec:
-      containers:
-        - name: traefik
-          image: ` + traefikImage + `
-          args:
-            - --entrypoints.web.address=:8000
-            - --providers.kubernetesingress
-            - --providers.providersthrottleduration=100ms
-            - --global.checknewversion=false
-            - --global.sendanonymoususage=false
-          readinessProbe: {tcpSocket: {port: 8000}, periodSeconds: 1}
-`
