@@ -159,8 +159,16 @@ func TestAServiceThatIsNotOursIsLeftAlone(t *testing.T) {
 		t.Errorf("want one Event and nothing else, got %s", writes)
 	}
 
+	t.Log("one that is deleted and created again at once, as vCluster does to change its address, keeps its name")
+	f.start(t).awaitMetric(t, 1, "mappings", "state=blocked")
+	f.deleteService(t, f.inside.Cluster, "taken")
+	time.Sleep(300 * time.Millisecond) // ample for a replica to be made, if one were
+	_, err := f.inside.Client.CoreV1().Services(f.namespace).Create(t.Context(), &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "taken"}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
+	}, metav1.CreateOptions{})
+	lab.Check(t, err)
+
 	t.Log("once it is out of the way, the replica is made")
-	f.start(t)
 	f.kubectl(t, f.inside.Cluster, strings.Fields("delete endpointslice/taken service/taken --wait=false")...)
 	f.expect(t, "taken", headlessAt("10.96.0.65"))
 }
