@@ -58,6 +58,8 @@ func TestTheManualsYAMLExamplesWork(t *testing.T) {
 			}
 		case "# chart-values.yaml":
 			helm(t, "-f", writeFile(t, "values.yaml", example), "--set", "endpointSync.image="+image+",resolver.image="+image).expect(t, 0, "kind: Deployment")
+		case "endpointSync:":
+			helm(t, "-f", writeFile(t, "values.yaml", example), "--set", "endpointSync.enabled=true,endpointSync.vcluster=team-a/dev,endpointSync.image="+image).expect(t, 0, "kind: Deployment")
 		case "# reader.yaml":
 			expectRoleIsEnough(t, example)
 		default:

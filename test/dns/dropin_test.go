@@ -90,7 +90,11 @@ func TestTheDropInReloadsForAChangeAndForNothingElse(t *testing.T) {
 	corefile := func(options ...string) string {
 		return serverWith("reload 2s 0s", kubernetesWith(options...), "import "+dir+"/*.override")
 	}
-	server := startDropIn(t, corefile())
+	// Without the race detector: upstream's kubernetes plugin sets klog's logger at a reload, while
+	// the informers of the instance before still read it.
+	binary, err := lab.ReleaseBinary(t.Context(), "coredns")
+	lab.Check(t, err)
+	server := one.startWith(t, lab.CoreDNSOptions{Binary: binary, Corefile: corefile(), Args: []string{"-drop-in"}})
 	awaitCount := func(text string, want int) {
 		t.Helper()
 		lab.Eventually(t, func() error {

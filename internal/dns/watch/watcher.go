@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
@@ -143,6 +144,8 @@ func (w *Watcher) LastContact() int64 { return w.health.LastContact() }
 
 // Run watches until ctx ends. The index keeps what it has, then and during outages.
 func (w *Watcher) Run(ctx context.Context) {
+	// With no logger here client-go reads klog's, which the kubernetes plugin replaces at each reload.
+	ctx = logr.NewContext(ctx, logr.Discard())
 	for ctx.Err() == nil {
 		w.runUntilRestart(ctx)
 	}
