@@ -22,7 +22,7 @@ func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 		strings.Replace(pod("dns-0", "dns", "10.244.8.2"), "image: none", "image: none, ports: [{name: named, containerPort: 5353, protocol: UDP}]", 1),
 		pod("web-0", "web", "10.244.8.1,fd00:244::81"),
 		alias("short", "plain"), alias("chain", "short.$NS.svc.dev.internal"), alias("translated", "headless-x-$NS-x-vcluster.vcluster.svc.host.internal"),
-		alias("dangling", "nothing.$NS.svc.cluster.local"), alias("outside", "www.example.org"), alias("loop", "loop.$NS"), alias("one-pod", "web-0.headless.$NS.svc"),
+		alias("dangling", "nothing.$NS.svc.cluster.local"), alias("outside", "www.example.org"), alias("loop", "loop.$NS.svc"), alias("one-pod", "web-0.headless.$NS.svc"),
 		alias("to-host", "secret.vcluster.svc.host.internal"), alias("to-api", "kubernetes.default.svc"))
 	f.apply(t, f.host, strings.Replace(service("secret", http80), "$NS", hostNamespace, 1))
 	lab.Check(t, f.lab.Settle(t.Context()))
