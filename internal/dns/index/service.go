@@ -28,7 +28,19 @@ type Service struct {
 	// Mapped says that a twin has kept its name, in a namespace that its vCluster syncs.
 	Mapped bool
 
-	epoch uint32 // the writer's alone
+	epoch    uint32 // the writer's alone
+	onlyAddr [1]netip.Addr
+}
+
+// pack leaves a Service in two allocations. In a large index, each further one costs a question a
+// miss of the CPU's caches, and the collector a visit.
+func (s *Service) pack() {
+	text, target, label := s.Name+s.Target+s.HostLabel, len(s.Name), len(s.Name)+len(s.Target)
+	s.Name, s.Target, s.HostLabel = text[:target], text[target:label], text[label:]
+	if len(s.Addrs) == 1 {
+		s.onlyAddr[0] = s.Addrs[0]
+		s.Addrs = s.onlyAddr[:]
+	}
 }
 
 // Age orders Services by creation.

@@ -121,4 +121,14 @@ func (s *Slice) equal(o *Slice) bool {
 // endpoint that moves between slices as absent from both.
 type sliceSet struct {
 	slices []*Slice // never empty
+	only   [1]*Slice
+}
+
+// newSliceSet takes one allocation for a Service with one slice, as most are.
+func newSliceSet(members []*Slice) *sliceSet {
+	set := &sliceSet{slices: members}
+	if len(members) == 1 {
+		set.only[0], set.slices = members[0], set.only[:]
+	}
+	return set
 }

@@ -36,6 +36,7 @@ func (c *Index) PutService(s *Service) {
 		old.epoch = c.epoch
 		return
 	}
+	s.pack()
 	s.Namespace, s.epoch = c.shared.text(s.Namespace), c.epoch
 	if o := s.Origin; o != nil {
 		o.VCluster = vcluster.ID{Namespace: c.shared.text(o.VCluster.Namespace), Name: c.shared.text(o.VCluster.Name)}
@@ -148,7 +149,7 @@ func (c *Index) swapInSet(service kubename.Ref, old, next *Slice) {
 		c.sliceSets.swap(service, set, nil)
 		return
 	}
-	c.sliceSets.swap(service, set, &sliceSet{slices: members})
+	c.sliceSets.swap(service, set, newSliceSet(members))
 }
 
 func (c *Index) touch() { c.modified.Store(time.Now().Unix()) }
