@@ -96,7 +96,13 @@ func TestToHostPublishesAndTakesOver(t *testing.T) {
 	v := shared(t, builtIn)
 	apply(t, v.Cluster, node.WebServer("published", "web", "published")+
 		"{apiVersion: v1, kind: Service, metadata: {namespace: published, name: short}, spec: {type: ExternalName, externalName: web}}")
-	original := endpointSync{Release: lab.Release{Namespace: v.Namespace}}.hostService(t, "published-web", corev1.ServiceTypeClusterIP, "vcluster")
+	// The syncer may make an applied Service anew, and its copy then gets another address.
+	var original *corev1.Service
+	lab.Eventually(t, func() error {
+		original = endpointSync{Release: lab.Release{Namespace: v.Namespace}}.hostService(t, "published-web", corev1.ServiceTypeClusterIP, "vcluster")
+		_, err := curl(t, "-m", "2", "http://"+original.Spec.ClusterIP)
+		return err
+	})
 	address := original.Spec.ClusterIP
 	wantPageOnHost(t, address, "published")
 	slicesAreBy := func(manager string) {
