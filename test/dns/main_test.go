@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -127,8 +128,12 @@ func readyMade(t *testing.T, name string) string {
 	lab.Check(t, err)
 	text, err := os.ReadFile(filepath.Join(root, "corefile", name+".Corefile"))
 	lab.Check(t, err)
-	// Waiting out lameduck would only slow the tests down.
-	return strings.ReplaceAll(string(text), "lameduck 5s", "lameduck 1ms")
+	return withoutLameduck(string(text))
+}
+
+// withoutLameduck spares a test the wait when its server stops.
+func withoutLameduck(corefile string) string {
+	return regexp.MustCompile(`lameduck \d+s`).ReplaceAllString(corefile, "lameduck 1ms")
 }
 
 // check asks each row, written as "NAME TYPE => RCODE ANSWERS...", once. A tilde stands for
