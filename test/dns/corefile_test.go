@@ -51,7 +51,7 @@ func TestEveryCorefileInTheDocsStarts(t *testing.T) {
 		for _, example := range fenced.FindAllStringSubmatch(string(page), -1) {
 			examples++
 			t.Run(path, func(t *testing.T) {
-				corefile := withoutLameduck(example[1])
+				corefile := lab.WithoutLameduck(example[1])
 				server := host.startWith(t, lab.CoreDNSOptions{Corefile: corefile, HostDNS: upstreamAddress})
 				if log := server.Log(); strings.Contains(log, "[ERROR]") || strings.Contains(log, "has no effect") {
 					t.Errorf("%s\nlogs\n%s", corefile, log)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -128,12 +127,7 @@ func readyMade(t *testing.T, name string) string {
 	lab.Check(t, err)
 	text, err := os.ReadFile(filepath.Join(root, "corefile", name+".Corefile"))
 	lab.Check(t, err)
-	return withoutLameduck(string(text))
-}
-
-// withoutLameduck spares a test the wait when its server stops.
-func withoutLameduck(corefile string) string {
-	return regexp.MustCompile(`lameduck \d+s`).ReplaceAllString(corefile, "lameduck 1ms")
+	return lab.WithoutLameduck(string(text))
 }
 
 // check asks each row, written as "NAME TYPE => RCODE ANSWERS...", once. A tilde stands for

@@ -41,7 +41,7 @@ func TestATenantIsRemovedAndComesBack(t *testing.T) {
 		lab.Check(t, err)
 		config, err := env.Host.Client.CoreV1().ConfigMaps(r.Namespace).Get(ctx, "vclusterdns-resolver", metav1.GetOptions{})
 		lab.Check(t, err)
-		corefile := strings.Replace(config.Data["Corefile"], "lameduck 10s", "lameduck 1ms", 1)
+		corefile := lab.WithoutLameduck(config.Data["Corefile"])
 		server := lab.CoreDNS(t, lab.CoreDNSOptions{Corefile: corefile, Kubeconfig: account.Kubeconfig, Upstream: lab.Upstream(t)})
 		lab.Check(t, server.WaitReady(ctx))
 		return server

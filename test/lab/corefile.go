@@ -11,6 +11,11 @@ import (
 
 var keyPort = regexp.MustCompile(`:\d+[\s,]`)
 
+// WithoutLameduck spares a test the wait when its server stops.
+func WithoutLameduck(corefile string) string {
+	return regexp.MustCompile(`lameduck \d+s`).ReplaceAllString(corefile, "lameduck 1ms")
+}
+
 // confine rewrites a Corefile so that it listens on, and forwards to, loopback alone. Lines keep
 // their numbers, so that CoreDNS's errors point at the caller's text, but for one more after a
 // plugin that had to be given a block for its kubeconfig.
