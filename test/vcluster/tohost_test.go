@@ -60,15 +60,18 @@ func (s endpointSync) hostService(t *testing.T, name string, kind corev1.Service
 	return service
 }
 
+func hostGetsPage(t *testing.T, address, want string) error {
+	t.Helper()
+	page, err := curl(t, "-m", "2", "http://"+address)
+	if err == nil && page != want {
+		return fmt.Errorf("%s serves %q, want %q", address, page, want)
+	}
+	return err
+}
+
 func wantPageOnHost(t *testing.T, address, want string) {
 	t.Helper()
-	lab.Eventually(t, func() error {
-		page, err := curl(t, "-m", "2", "http://"+address)
-		if err == nil && page != want {
-			return fmt.Errorf("%s serves %q, want %q", address, page, want)
-		}
-		return err
-	})
+	lab.Eventually(t, func() error { return hostGetsPage(t, address, want) })
 }
 
 // losesNoRequest sends requests from the host, one after another, all through a change.
@@ -100,11 +103,9 @@ func TestToHostPublishesAndTakesOver(t *testing.T) {
 	var original *corev1.Service
 	lab.Eventually(t, func() error {
 		original = endpointSync{Release: lab.Release{Namespace: v.Namespace}}.hostService(t, "published-web", corev1.ServiceTypeClusterIP, "vcluster")
-		_, err := curl(t, "-m", "2", "http://"+original.Spec.ClusterIP)
-		return err
+		return hostGetsPage(t, original.Spec.ClusterIP, "published")
 	})
 	address := original.Spec.ClusterIP
-	wantPageOnHost(t, address, "published")
 	slicesAreBy := func(manager string) {
 		t.Helper()
 		lab.Eventually(t, func() error {
