@@ -61,6 +61,7 @@ endpointSync:
   #   - from: shop/web
   #     to: web
   #     type: LoadBalancer
+  #     endpoints: pods
   #     annotations: {}
   # The vCluster's address. Empty is https://NAME.HOST_NS.
   virtualServer: ""

@@ -19,13 +19,14 @@ const (
 	LoadBalancer Type = "LoadBalancer"
 )
 
-// Endpoints says what a replica's endpoints point at.
+// Endpoints says what the endpoints of a replica or a published Service point at.
 type Endpoints string
 
-// The values of a mapping's endpoints.
+// The values of a mapping's endpoints. Service and Backends are for fromHost, and Pods is for toHost.
 const (
 	Service  Endpoints = "service"
 	Backends Endpoints = "backends"
+	Pods     Endpoints = "pods"
 )
 
 // Mapping asks for one replica. Its defaults are filled in.
@@ -43,7 +44,9 @@ type HostMapping struct {
 	// From is in the vCluster, and To in its host namespace.
 	From, To kubename.Ref
 	// Type is empty for the default: Headless if the source is, else ClusterIP.
-	Type        Type
+	Type Type
+	// Endpoints is Pods to leave out the addresses that a tenant wrote, and empty to publish all.
+	Endpoints   Endpoints
 	Annotations map[string]string
 }
 

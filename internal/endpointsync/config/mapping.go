@@ -63,6 +63,9 @@ func (p parser) hostMapping(e entry) (m HostMapping, err error) {
 	if m.Type, err = oneOf(e, "type", "", ClusterIP, Headless, NodePort, LoadBalancer); err != nil {
 		return m, err
 	}
+	if m.Endpoints, err = oneOf(e, "endpoints", "", Pods); err != nil {
+		return m, err
+	}
 	if m.Annotations, err = e.annotations(); err != nil {
 		return m, err
 	}

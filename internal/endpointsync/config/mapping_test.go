@@ -20,6 +20,7 @@ func TestBothListsAreRead(t *testing.T) {
 	for lists, want := range map[string]Config{
 		"fromHost: [{from: a/b, to: c/d, routable: true}]": {Mappings: []Mapping{{ref("a", "b"), ref("c", "d"), Headless, Service, true}}},
 		"fromHost: []\ntoHost: []":                         {Mappings: []Mapping{}, ToHost: []HostMapping{}},
+		`toHost: [{from: a/b, to: c, endpoints: pods}]`:    {ToHost: []HostMapping{{From: ref("a", "b"), To: ref("team", "c"), Endpoints: Pods}}},
 		`toHost: [{from: a/b, to: c}, {from: a/b, to: team/d, type: NodePort, annotations: {example.com/internal: "true"}}]`: {ToHost: []HostMapping{
 			{From: ref("a", "b"), To: ref("team", "c")},
 			{From: ref("a", "b"), To: ref("team", "d"), Type: NodePort, Annotations: map[string]string{"example.com/internal": "true"}},
@@ -42,6 +43,7 @@ func TestAMistakeAboutTheHostIsReportedWithItsLine(t *testing.T) {
 		"toHost: [{from: a/b, to: b-x-a-x-vc}]":                                                             "line 3: team/b-x-a-x-vc is vCluster's own copy of a/b",
 		"toHost: [{from: a/b, to: c, type: ExternalName}]":                                                  "line 3: type wants one of ClusterIP, Headless, NodePort, LoadBalancer",
 		"toHost:\n- {from: a/b, to: c}\n- {from: a/c, to: c}":                                               "line 5: team/c is already the target of the mapping at line 4",
+		"toHost: [{from: a/b, to: c, endpoints: backends}]":                                                 `line 3: endpoints wants one of pods, got "backends"`,
 		"toHost: [{from: a/b, to: c, annotations: [a]}]":                                                    "line 3: annotations wants keys and values",
 		"toHost: [{from: a/b, to: c, annotations: {\n a: true}}]":                                           `line 4: the annotation "a" wants text, got the bool "true"; put it in quotes`,
 		"toHost: [{from: a/b, to: c, annotations: {'a,b': c}}]":                                             `line 3: the annotation "a,b" is no valid key`,

@@ -48,7 +48,7 @@ func parseLists(data []byte, vc vcluster.ID, withToHost bool) (config Config, er
 		return Config{}, err
 	}
 	p := newParser(vc)
-	toHost, err := lists.entries("toHost", "from", "to", "type", "annotations")
+	toHost, err := lists.entries("toHost", "from", "to", "type", "endpoints", "annotations")
 	if err != nil {
 		return Config{}, err
 	}
