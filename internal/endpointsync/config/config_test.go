@@ -86,7 +86,7 @@ func TestAMistakeIsReportedWithItsLine(t *testing.T) {
 		{"wrong endpoints", head + "    - {from: a/b, to: a/b, endpoints: [pods]}\n", `line 4: endpoints wants one of service, backends, got a list`},
 		{"unknown key in an entry", clean + "      typ: x\n", `line 10: unknown key "typ"`},
 		{"unknown key in the section", clean + "    fromhost:\n    - a\n", `line 10: unknown key "fromhost"`},
-		{"unknown key in toHost", clean + "    toHost: [{from: a/b, to: c, endpoints: service}]\n", `line 10: unknown key "endpoints"`},
+		{"unknown key in toHost", clean + "    toHost: [{from: a/b, to: c, routable: true}]\n", `line 10: unknown key "routable"`},
 		{"a word for routable", clean + "      routable: always\n", `line 10: routable wants true or false, got "always"`},
 		{"too many keys", strings.Repeat("k: v\n", maxKeys+1), "line 1: the file has more than 10000 keys"},
 		{"merges that multiply", bomb() + "networking: {<<: *m30}", "excessive aliasing"},
