@@ -108,16 +108,49 @@ func (s *syncer) hostEndpoints(virtual, host *corev1.Endpoints) *corev1.Endpoint
 	return endpoints
 }
 
+// hostSlice has a fault of vCluster's (its issue 4142): the label that names the Service is translated
+// when the copy is created, and any later sync puts the tenant's own value back.
 func (s *syncer) hostSlice(virtual, host *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
-	slice := cmp.Or(host.DeepCopy(), &discoveryv1.EndpointSlice{})
-	s.stamp(&slice.ObjectMeta, virtual, "discovery.k8s.io/v1, Kind=EndpointSlice")
-	slice.Labels[discoveryv1.LabelServiceName] = s.hostRef(s.slices.serviceOf(virtual)).Name
+	untranslated := cmp.Or(host.DeepCopy(), &discoveryv1.EndpointSlice{})
+	s.stamp(&untranslated.ObjectMeta, virtual, "discovery.k8s.io/v1, Kind=EndpointSlice")
 	virtual = virtual.DeepCopy()
-	slice.AddressType, slice.Ports, slice.Endpoints = virtual.AddressType, virtual.Ports, virtual.Endpoints
-	for _, endpoint := range slice.Endpoints {
+	untranslated.AddressType, untranslated.Ports, untranslated.Endpoints = virtual.AddressType, virtual.Ports, virtual.Endpoints
+	for _, endpoint := range untranslated.Endpoints {
 		s.retarget(endpoint.TargetRef)
 	}
-	return slice
+	translated := untranslated.DeepCopy()
+	translated.Labels[discoveryv1.LabelServiceName] = s.hostRef(s.slices.serviceOf(virtual)).Name
+
+	isNew := host == nil || host.Annotations[annotationName] == ""
+	if isNew || equality.Semantic.DeepEqual(translated, host) {
+		return translated
+	}
+	return untranslated
+}
+
+// resyncSlices is what a restart does to the copies of slices: each gets the tenant's own label back.
+func (s *syncer) resyncSlices(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	virtuals, err := s.slices.virtual.list(ctx, "")
+	if err != nil {
+		return err
+	}
+	hosts, err := s.slices.host.list(ctx, s.id.Namespace)
+	if err != nil {
+		return err
+	}
+	for _, host := range hosts {
+		origin, isCopy := s.origin(host)
+		if !isCopy || virtuals[origin] == nil || handMadeSliceService(virtuals[origin]) == "" {
+			continue
+		}
+		host.Labels[discoveryv1.LabelServiceName] = handMadeSliceService(virtuals[origin])
+		if err := s.slices.host.update(ctx, host); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // handMadeSliceService names no Service for a slice of Kubernetes' own: the host makes its own too.

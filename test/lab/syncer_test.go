@@ -117,3 +117,35 @@ func TestPodReadinessReachesBothSides(t *testing.T) {
 	lab.Check(t, v.Client.CoreV1().Pods("default").Delete(ctx, "db-0", metav1.DeleteOptions{}))
 	expect()
 }
+
+func TestSliceLabelIsTranslatedOnlyWhenItsCopyIsCreated(t *testing.T) {
+	ctx, v := t.Context(), env.VClusters[1]
+	apply := func(name, address string) {
+		t.Helper()
+		lab.Check(t, v.Apply(ctx, fmt.Sprintf(`apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: %s, labels: {kubernetes.io/service-name: manual}}
+addressType: IPv4
+endpoints: [{addresses: [%s]}]`, name, address)))
+	}
+	expect := func(name, want string) {
+		t.Helper()
+		lab.Check(t, env.Settle(ctx))
+		slice, err := env.Host.Client.DiscoveryV1().EndpointSlices("tenants").Get(ctx, name+"-x-default-x-two", metav1.GetOptions{})
+		lab.Check(t, err)
+		if got := slice.Labels[discoveryv1.LabelServiceName] + " " + slice.Endpoints[0].Addresses[0]; got != want {
+			t.Errorf("the copy of %s has %q, want %q", name, got, want)
+		}
+	}
+	applyService(t, "manual", "{clusterIP: None}")
+	apply("edited", "192.0.2.1")
+	apply("untouched", "192.0.2.2")
+	expect("edited", "manual-x-default-x-two 192.0.2.1")
+
+	apply("edited", "192.0.2.3")
+	expect("edited", "manual 192.0.2.3")
+	expect("untouched", "manual-x-default-x-two 192.0.2.2")
+
+	lab.Check(t, v.RestartSyncer(ctx))
+	expect("untouched", "manual 192.0.2.2")
+}
