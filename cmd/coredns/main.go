@@ -22,7 +22,8 @@ func main() {
 		log.Fatal(err)
 	}
 	dropIn := flag.Bool("drop-in", false, "Run vclusterdns in place of the Corefile's kubernetes plugin, inside a vCluster")
-	if flag.Parse(); *dropIn {
+	flag.Parse()
+	if *dropIn {
 		if err := useDropInLoader(); err != nil {
 			log.Fatal(err)
 		}

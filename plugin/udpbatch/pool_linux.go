@@ -54,7 +54,8 @@ func (p *pool) work() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.leave()
-	for p.waking = false; ; {
+	p.waking = false
+	for {
 		switch {
 		case p.shouldWrite():
 			p.write()
@@ -62,7 +63,8 @@ func (p *pool) work() {
 			p.read()
 		case len(p.queries) > 0:
 			q := p.queries[0]
-			p.queries[0], p.queries = nil, p.queries[1:]
+			p.queries[0] = nil
+			p.queries = p.queries[1:]
 			p.unlocked(func() { q.serve(p.handler) })
 		case p.readErr == nil && p.idle < maxIdle && p.rest():
 			p.waking = false
@@ -74,7 +76,8 @@ func (p *pool) work() {
 
 // rest reports whether the worker has been woken to work.
 func (p *pool) rest() bool {
-	if p.idle++; p.idle > 1 && !p.trimming {
+	p.idle++
+	if p.idle > 1 && !p.trimming {
 		p.trimming = true
 		time.AfterFunc(idleTime, func() {
 			p.mu.Lock()
@@ -95,7 +98,8 @@ func (p *pool) trimIdle(keep int) {
 }
 
 func (p *pool) leave() {
-	if p.workers--; p.workers == 0 {
+	p.workers--
+	if p.workers == 0 {
 		close(p.done)
 	}
 }
@@ -141,7 +145,9 @@ func (p *pool) read() {
 	)
 	p.reading = true
 	p.unlocked(func() { queries, full, err = p.socket.read(p, batch[:0]) })
-	p.queries, p.reading, p.readDue, p.readErr = append(p.queries, queries...), false, full, err
+	p.reading = false
+	p.queries = append(p.queries, queries...)
+	p.readDue, p.readErr = full, err
 	if err != nil {
 		p.trimIdle(0)
 	}
@@ -149,15 +155,15 @@ func (p *pool) read() {
 
 func (p *pool) write() {
 	replies := p.replies
-	p.replies, p.writing = p.spare, true
+	p.replies = p.spare
+	p.writing = true
 	p.unlocked(func() {
 		p.socket.write(replies)
-		for i := range replies {
-			recycle(replies[i].Buffers)
-		}
 		clear(replies)
 	})
-	p.spare, p.writing, p.readDue = replies[:0], false, true
+	p.writing = false
+	p.spare = replies[:0]
+	p.readDue = true
 }
 
 // send writes a reply at once, unless there are queries to serve whose replies can go with it.
@@ -169,7 +175,8 @@ func (p *pool) send(reply ipv4.Message) error {
 	}
 	p.workers++ // a plugin may write from a goroutine of its own
 	defer p.leave()
-	if p.replies = append(p.replies, reply); p.shouldWrite() {
+	p.replies = append(p.replies, reply)
+	if p.shouldWrite() {
 		p.write()
 	}
 	p.wake() // the caller may not be done with its query

@@ -1,9 +1,9 @@
 package udpbatch
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net"
-	"sync"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/ipv4"
@@ -30,7 +30,9 @@ func (q *query) unpack(wire []byte) bool {
 		return false
 	}
 	word := func(i int) uint16 { return binary.BigEndian.Uint16(wire[2*i:]) }
-	q.action = dns.DefaultMsgAcceptFunc(dns.Header{Id: word(0), Bits: word(1), Qdcount: word(2), Ancount: word(3), Nscount: word(4), Arcount: word(5)})
+	q.action = dns.DefaultMsgAcceptFunc(dns.Header{
+		Id: word(0), Bits: word(1), Qdcount: word(2), Ancount: word(3), Nscount: word(4), Arcount: word(5),
+	})
 	if q.action != dns.MsgAccept {
 		wire = wire[:headerSize]
 	}
@@ -55,36 +57,32 @@ func (q *query) serve(handler dns.HandlerFunc) {
 	_ = q.WriteMsg(refusal) // nobody is left to tell
 }
 
-// buffers holds the Buffers of packets that have been sent, zeroed.
-var buffers = sync.Pool{New: func() any { return new([1][]byte) }}
-
-func recycle(sent [][]byte) {
-	clear(sent[0])
-	buffers.Put((*[1][]byte)(sent))
-}
-
-func (q *query) WriteMsg(m *dns.Msg) (err error) {
-	buffer := buffers.Get().(*[1][]byte)
-	if m.IsTsig() == nil {
-		buffer[0], err = m.PackBuffer(buffer[0][:cap(buffer[0])])
-	} else { // a reply that says BADKEY needs no key
-		buffer[0], _, err = dns.TsigGenerateWithProvider(m, noKeys{}, "", false)
-	}
+func (q *query) WriteMsg(m *dns.Msg) error {
+	wire, err := pack(m)
 	if err != nil {
 		return err
 	}
-	return q.send(buffer)
+	return q.send(wire)
+}
+
+func pack(m *dns.Msg) ([]byte, error) {
+	if m.IsTsig() == nil {
+		return m.Pack()
+	}
+	// A reply that says BADKEY needs no key.
+	wire, _, err := dns.TsigGenerateWithProvider(m, noKeys{}, "", false)
+	return wire, err
 }
 
 func (q *query) Write(wire []byte) (int, error) {
-	return len(wire), q.send(&[1][]byte{append([]byte{}, wire...)})
+	return len(wire), q.send(bytes.Clone(wire))
 }
 
-func (q *query) send(buffer *[1][]byte) error {
+func (q *query) send(wire []byte) error {
 	if q.closed {
 		return net.ErrClosed
 	}
-	return q.pool.send(ipv4.Message{Buffers: buffer[:], Addr: q.client, OOB: q.source})
+	return q.pool.send(ipv4.Message{Buffers: [][]byte{wire}, Addr: q.client, OOB: q.source})
 }
 
 func (q *query) LocalAddr() net.Addr  { return q.pool.socket.LocalAddr() }

@@ -112,7 +112,8 @@ func (s *socket) source(control []byte) []byte {
 	} else if v4 := new(ipv4.ControlMessage); v4.Parse(control) == nil {
 		asked = v4.Dst
 	}
-	s.lastControl, s.lastSource = append(s.lastControl[:0], control...), (&ipv6.ControlMessage{Src: asked}).Marshal()
+	s.lastControl = bytes.Clone(control)
+	s.lastSource = (&ipv6.ControlMessage{Src: asked}).Marshal()
 	if asked.To4() != nil {
 		s.lastSource = (&ipv4.ControlMessage{Src: asked}).Marshal()
 	}

@@ -59,10 +59,11 @@ func (c *converter) checkPlugins(block *Statement) error {
 		switch {
 		case plugin.Name() == "import" || slices.Contains(Plugins(), plugin.Name()):
 		case c.ownBuild:
-			c.warnings = append(c.warnings, fmt.Sprintf("uses the plugin %q, which only a CoreDNS build of your own can have", plugin.Name()))
+			warning := fmt.Sprintf("uses the plugin %q, which only a CoreDNS build of your own can have", plugin.Name())
+			c.warnings = append(c.warnings, warning)
 		default:
-			return errorAt(plugin.Line, "the vclusterdns image has no plugin %q and would not start; remove it or, for a CoreDNS build of your own, add the vclusterdns block by hand first",
-				plugin.Name())
+			return errorAt(plugin.Line, "the vclusterdns image has no plugin %q and would not start; "+
+				"remove it or, for a CoreDNS build of your own, add the vclusterdns block by hand first", plugin.Name())
 		}
 	}
 	return nil
@@ -82,7 +83,8 @@ func (c *converter) replaceStock(block *Statement) error {
 		written := strings.Join(option.Words, " ")
 		switch name := option.Name(); {
 		case name == "namespaces", name == "labels", name == "namespace_labels":
-			return errorAt(option.Line, "the kubernetes option %q hides Services, and vclusterdns would still answer for them through aliases and host names; remove it", name)
+			return errorAt(option.Line, "the kubernetes option %q hides Services, and vclusterdns would still answer for them "+
+				"through aliases and translated names; remove it", name)
 		case name == "import":
 			return errorAt(option.Line, "cannot tell which options of kubernetes this import brings; write them out")
 		case name == "endpoint", name == "tls":
@@ -96,7 +98,10 @@ func (c *converter) replaceStock(block *Statement) error {
 	if len(needsStock) > 0 {
 		c.InsertBefore(stock, append(overlay, "}")...)
 		c.needsStock = append(c.needsStock, needsStock...)
-	} else if c.Reword(stock, head...); len(stock.Body) > 0 {
+		return nil
+	}
+	c.Reword(stock, head...)
+	if len(stock.Body) > 0 {
 		c.InsertBefore(stock.Body[0], c.inside)
 	}
 	return nil

@@ -97,7 +97,9 @@ func parseBody(tokens []token, usedLine, depth int) (body []*Statement, rest []t
 			if tokens[0].line != s.End && (depth > 0 || !strings.HasSuffix(s.Words[len(s.Words)-1], ",")) {
 				break
 			}
-			s.Words, s.End, tokens = append(s.Words, tokens[0].text), tokens[0].line+strings.Count(tokens[0].text, "\n"), tokens[1:]
+			s.Words = append(s.Words, tokens[0].text)
+			s.End = tokens[0].line + strings.Count(tokens[0].text, "\n")
+			tokens = tokens[1:]
 		}
 		s.sharesLine = s.sharesLine || depth > 0 && s.End != s.Line
 		if len(s.Words) == 0 {
@@ -105,19 +107,22 @@ func parseBody(tokens []token, usedLine, depth int) (body []*Statement, rest []t
 		}
 		if len(tokens) > 0 && tokens[0].text == "{" {
 			opened := tokens[0].line
-			if s.Body, tokens, err = parseBody(tokens[1:], opened, depth+1); err != nil {
+			s.Body, tokens, err = parseBody(tokens[1:], opened, depth+1)
+			if err != nil {
 				return nil, nil, err
 			}
 			if len(tokens) == 0 {
 				return nil, nil, errorAt(opened, "this { is never closed")
 			}
-			s.braced, s.End, tokens = true, tokens[0].line, tokens[1:]
+			s.braced, s.End = true, tokens[0].line
+			tokens = tokens[1:]
 			s.sharesLine = s.sharesLine || opened == s.End || slices.ContainsFunc(s.Body, func(child *Statement) bool {
 				return child.Line == opened || child.End == s.End
 			})
 		}
 		s.sharesLine = s.sharesLine || len(tokens) > 0 && tokens[0].line == s.End
-		body, usedLine = append(body, s), s.End
+		body = append(body, s)
+		usedLine = s.End
 	}
 	return body, tokens, nil
 }
@@ -213,7 +218,8 @@ func (f *File) edited() string {
 
 func (f *File) checkEditable(s *Statement) {
 	if s.sharesLine && f.err == nil {
-		f.err = errorAt(s.Line, "cannot edit %q as it is laid out; give each directive, option and closing brace a line of its own", s.Name())
+		f.err = errorAt(s.Line, "cannot edit %q as it is laid out; "+
+			"give each directive, option and closing brace a line of its own", s.Name())
 	}
 }
 

@@ -60,14 +60,20 @@ func DropIn(text string) Adapted {
 		return adapted
 	}
 	// The drop-in itself does not mind how a Corefile is laid out.
-	if alone := fileImport.ReplaceAllString(text, ""); isSelfContained(alone) {
-		if flat, err := flatten("", alone); err == nil {
-			if adapted, err := adapt(flat.text, unchecked); err == nil {
-				return adapted
-			}
-		}
+	refused := Adapted{Outcome: Refused, Text: text, Reason: err.Error()}
+	alone := fileImport.ReplaceAllString(text, "")
+	if !isSelfContained(alone) {
+		return refused
 	}
-	return Adapted{Outcome: Refused, Text: text, Reason: err.Error()}
+	flat, err := flatten("", alone)
+	if err != nil {
+		return refused
+	}
+	adapted, err = adapt(flat.text, unchecked)
+	if err != nil {
+		return refused
+	}
+	return adapted
 }
 
 var fileImport = regexp.MustCompile(`(?m)^[ \t]*import[ \t]+\S*[/*]\S*[ \t\r]*$`)
@@ -136,10 +142,24 @@ func (f *File) convertForDropIn() (Conversion, error) {
 	if err != nil {
 		return conversion, err
 	}
-	return conversion, f.Apply(func(block *Statement) error {
-		if block.Find(config.Name) != nil && block.Find(udpBatch) == nil {
-			f.Append(block, udpBatch)
-		}
-		return nil
-	})
+	return conversion, f.Apply(f.addUDPBatch, f.shortenNodesRule)
+}
+
+func (f *File) addUDPBatch(block *Statement) error {
+	if block.Find(config.Name) != nil && block.Find(udpBatch) == nil {
+		f.Append(block, udpBatch)
+	}
+	return nil
+}
+
+// shortenNodesRule takes the leading .* off vCluster's own rewrite rule, which every question passes.
+// The pattern is not anchored, so it matches the same names, and Go can then look for a fixed prefix.
+func (f *File) shortenNodesRule(block *Statement) error {
+	const pattern, target = `\.nodes\.vcluster\.com`, "kubernetes.default.svc.cluster.local"
+	rule := block.Find("rewrite", "name", "regex", ".*"+pattern, target)
+	// A rule that is awkward to edit stays as it is: speed is no reason to refuse a Corefile.
+	if rule != nil && len(rule.Words) == 5 && !rule.braced && !rule.sharesLine {
+		f.Reword(rule, "rewrite", "name", "regex", pattern, target)
+	}
+	return nil
 }

@@ -52,6 +52,7 @@ func TestTheDropInAdaptsWhatCoreDNSWouldRead(t *testing.T) {
 	t.Setenv("DOMAIN", "shop.internal")
 	t.Setenv("PLUGIN", "kubernetes")
 	t.Setenv("TEXT", `two "words" # and no comment`)
+	const api = "kubernetes.default.svc.cluster.local"
 	type plugins = map[string]string
 	for _, test := range []struct {
 		name, text string
@@ -64,6 +65,10 @@ func TestTheDropInAdaptsWhatCoreDNSWouldRead(t *testing.T) {
 		{"an option that only kubernetes has", ". {\n kubernetes a {\n  pods verified\n  fallthrough\n }\n}", nil, Overlay,
 			plugins{". vclusterdns": "a|{|inside|fallthrough|}", ". kubernetes": "a|{|pods|verified|fallthrough|}"}},
 		{"other server blocks", "a {\n kubernetes\n}\nb,\nc {\n whoami\n}\n", nil, Replaced, plugins{"a vclusterdns": "{|inside|}", "b c whoami": ""}},
+		{"vCluster's rewrite rule", ". {\n kubernetes a\n rewrite name regex " + `.*\.nodes\.vcluster\.com ` + api + "\n}", nil, Replaced,
+			plugins{". vclusterdns": "a|{|inside|}", ". rewrite": `name|regex|\.nodes\.vcluster\.com|` + api}},
+		{"a rule that uses its match", ". {\n kubernetes a\n rewrite name regex " + `.*\.nodes\.vcluster\.com {0}.b` + "\n}", nil, Replaced,
+			plugins{". vclusterdns": "a|{|inside|}", ". rewrite": `name|regex|.*\.nodes\.vcluster\.com|{0}.b`}},
 		{"udpbatch already", ". {\n udpbatch\n kubernetes a\n}", nil, Replaced, plugins{". vclusterdns": "a|{|inside|}"}},
 		{"no braces", ".\nkubernetes a\nwhoami\n", nil, Replaced, plugins{". vclusterdns": "a|{|inside|}", ". whoami": ""}},
 		{"shared lines", ". { kubernetes a { ttl 9\n}\n}", nil, Replaced, plugins{". vclusterdns": "a|{|inside|ttl|9|}"}},

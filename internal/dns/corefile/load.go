@@ -37,14 +37,24 @@ func Load(path, text string, check func(*config.Options) error) Adapted {
 		return Adapted{Outcome: Unchanged, Text: withoutEmptyImports(path, text)}
 	}
 	// If editing the text as it was written comes to the same, CoreDNS's errors keep naming the imported files.
-	if written, err := Parse(withoutEmptyImports(path, text)); err == nil {
-		if _, err := written.convertForDropIn(); err == nil {
-			if want, err := flatten(path, adapted.Text); err == nil && flattensTo(path, written.String(), want.text) {
-				adapted.Text = written.String()
-			}
-		}
+	edited, err := editInPlace(withoutEmptyImports(path, text))
+	if err != nil {
+		return adapted
+	}
+	want, err := flatten(path, adapted.Text)
+	if err == nil && flattensTo(path, edited, want.text) {
+		adapted.Text = edited
 	}
 	return adapted
+}
+
+func editInPlace(text string) (string, error) {
+	f, err := Parse(text)
+	if err != nil {
+		return "", err
+	}
+	_, err = f.convertForDropIn()
+	return f.String(), err
 }
 
 // flatCorefile has no imports, snippets, variables or comments, and its directives are sorted.
@@ -80,7 +90,8 @@ func flatten(path, text string) (flatCorefile, error) {
 				if words[0] == "}" {
 					depth = max(depth-1, 1)
 				}
-				write(strings.Repeat("    ", min(depth, 4))+joinWords(words)+"\n", fmt.Sprintf("%s:%d", cmp.Or(line[0].File, path), line[0].Line))
+				origin := fmt.Sprintf("%s:%d", cmp.Or(line[0].File, path), line[0].Line)
+				write(strings.Repeat("    ", min(depth, 4))+joinWords(words)+"\n", origin)
 				if words[len(words)-1] == "{" {
 					depth++
 				}
@@ -97,7 +108,8 @@ func splitLines(tokens []caddyfile.Token, atBraces bool) (lines [][]caddyfile.To
 		previous := tokens[i]
 		if token.File != previous.File || token.Line != previous.Line+strings.Count(previous.Text, "\n") ||
 			atBraces && (previous.Text == "{" || token.Text == "}") {
-			lines, start = append(lines, tokens[start:i+1]), i+1
+			lines = append(lines, tokens[start:i+1])
+			start = i + 1
 		}
 	}
 	return append(lines, tokens[start:])
@@ -128,10 +140,13 @@ func withoutEmptyImports(path, text string) string {
 	}
 	for _, block := range f.Blocks {
 		for _, s := range append([]*Statement{block}, block.Body...) {
-			if s.Name() != "import" || len(s.Words) != 2 || s.sharesLine || s.End != s.Line || !strings.Contains(s.Words[1], "*") || strings.Contains(s.Words[1], "{") {
+			if s.Name() != "import" || len(s.Words) != 2 || s.sharesLine || s.End != s.Line {
 				continue
 			}
 			pattern := s.Words[1]
+			if !strings.Contains(pattern, "*") || strings.Contains(pattern, "{") {
+				continue
+			}
 			if !filepath.IsAbs(pattern) {
 				pattern = filepath.Join(filepath.Dir(path), pattern)
 			}
