@@ -15,6 +15,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -88,7 +89,7 @@ func TestWholeAnswersAreCompared(t *testing.T) {
 }
 
 func TestAServerThatDeniesEverythingFailsTheRun(t *testing.T) {
-	checkError(t, ours.verify(t.Context(), lab.Upstream(t), ask(2)), `got "NXDOMAIN -", want "NOERROR 10.97.0.2"`)
+	checkError(t, dropIn.verify(t.Context(), lab.Upstream(t), ask(2)), `got "NXDOMAIN -", want "NOERROR 10.97.0.2"`)
 }
 
 func TestTheClusterHasTheStatedShape(t *testing.T) {
@@ -106,9 +107,9 @@ func TestTheClusterHasTheStatedShape(t *testing.T) {
 	}
 }
 
-func TestVerdicts(t *testing.T) {
-	runs := func(workload, part string, microseconds map[contender]int) *queryRuns {
-		row := &queryRuns{workload: workload, part: part}
+func TestRatios(t *testing.T) {
+	runs := func(workload string, microseconds map[contender]int) *queryRuns {
+		row := &queryRuns{workload: workload, part: partQuiet, samples: map[contender][]sample{}}
 		for c, each := range microseconds {
 			// All the cost falls in one round, as a large heap's collection does.
 			row.samples[c] = []sample{{queries: 1}, {queries: 1}, {queries: 1, cpu: time.Duration(3*each) * time.Microsecond}}
@@ -117,27 +118,31 @@ func TestVerdicts(t *testing.T) {
 	}
 	type cpu = map[contender]int
 	r := &results{sizes: []*atSize{
-		{size: smallSize, queries: []*queryRuns{
-			runs(hits, partQuiet, cpu{ours: 25, stock: 20, oursBatched: 10}), runs(headless, partQuiet, cpu{stock: 70, oursBatched: 50}),
-		}},
-		{size: largeSize, queries: []*queryRuns{
-			runs(hits, partQuiet, cpu{ours: 20, stock: 28, oursBatched: 20}),
-			runs(hits, partChurn, cpu{ours: 22, oursSmall: 20}), runs(chains, partChurn, cpu{ours: 26, oursSmall: 20}),
-		}},
+		{size: smallSize, queries: []*queryRuns{runs(hits, cpu{stock: 20, dropIn: 10, floor: 8}), runs(headless, cpu{stock: 70, dropIn: 50})}},
+		{size: largeSize, queries: []*queryRuns{runs(hits, cpu{stock: 28, dropIn: 20})}},
 	}}
 	var got []string
-	for _, row := range r.targetRows() {
+	for _, row := range r.ratioRows() {
 		got = append(got, strings.Join(row, " | "))
 	}
 	want := []string{
-		"figure | target | 1,000 | 100,000",
-		"queries per CPU second with udpbatch ÷ stock's, hits | ≥ 1.5 | 2.00 | **1.40 missed**",
-		"queries per CPU second with udpbatch ÷ stock's, headless | ≥ 1.3 | 1.40 | –",
-		"the same without udpbatch, hits | ≥ 1 | **0.80 missed** | 1.40",
-		"the same under churn | ≤ 1.2 | – | **1.30 missed**",
+		"figure | 1,000 | 100,000",
+		"hits: queries per CPU second ÷ stock's | 2.00 | 1.40",
+		"headless: queries per CPU second ÷ stock's | 1.40 | –",
+		"hits: CPU per query ÷ the floor's | 1.25 | –",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
+	}
+}
+
+func TestTheDropInContenderRunsWhatTheImageMakesOfStocksCorefile(t *testing.T) {
+	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
+	// The image learns its vCluster from a certificate, and lameduck matters only when it stops.
+	want := words(corefile.DropIn(stock.corefile("hosts")).Text + " vcluster/vcluster")
+	got := words(dropIn.corefile("hosts") + " { lameduck 5s }")
+	if !slices.Equal(got, want) {
+		t.Errorf("got the words %q, want %q", got, want)
 	}
 }
 
@@ -171,7 +176,7 @@ func TestPublishingKeepsTheRestOfThePage(t *testing.T) {
 	lab.Check(t, r.publish(path))
 	page, err := os.ReadFile(path)
 	lab.Check(t, err)
-	if want := before + beginMarker + "\n" + r.markdown("page.svg") + "\n" + endMarker + after; string(page) != want {
+	if want := before + beginMarker + "\n" + r.markdown() + "\n" + endMarker + after; string(page) != want {
 		t.Errorf("got the page:\n%s", page)
 	}
 }

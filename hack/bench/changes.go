@@ -46,7 +46,7 @@ func (c *cluster) churn(ctx context.Context) (perSecond float64, err error) {
 
 // freshness moves backends through the API. For each it returns the milliseconds from sending the
 // write to the first answer with the new address.
-func (c *cluster) freshness(ctx context.Context, s *server) (series, error) {
+func (c *cluster) freshness(ctx context.Context, s *server, spare int) (series, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	delays := make(series, freshnessWrites)
@@ -54,7 +54,7 @@ func (c *cluster) freshness(ctx context.Context, s *server) (series, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	for i := 0; i < len(delays) && pace.Wait(ctx) == nil; i++ {
 		group.Go(func() error {
-			took, err := c.timeMove(ctx, s, serviceAt(i/withClusterIP, i%withClusterIP))
+			took, err := c.timeMove(ctx, s, serviceAt(i/withClusterIP, i%withClusterIP), spare)
 			delays[i] = took.Seconds() * 1000
 			return err
 		})
@@ -63,8 +63,8 @@ func (c *cluster) freshness(ctx context.Context, s *server) (series, error) {
 	return delays, errors.Join(group.Wait(), paced)
 }
 
-func (c *cluster) timeMove(ctx context.Context, s *server, moved service) (time.Duration, error) {
-	slice := c.slice(moved, 2+int(s.contender)) // a spare that neither churn nor the other server has had
+func (c *cluster) timeMove(ctx context.Context, s *server, moved service, spare int) (time.Duration, error) {
+	slice := c.slice(moved, spare)
 	addr := slice.Endpoints[0].Addresses[0]
 	expect := func(want string) error {
 		reply, err := lab.Query(ctx, "udp", s.Addr, strings.ReplaceAll(addr, ".", "-")+"."+moved.dnsName(), dns.TypeA)
@@ -95,7 +95,8 @@ func (c *cluster) relist(ctx context.Context, m *atSize, servers []*server) erro
 		}
 	}
 	c.Kill()
-	if err := errors.Join(c.store.Delete(ctx, c.service(deleted)), c.store.Delete(ctx, c.slice(emptied, 0)), c.ExpireWatches(ctx)); err != nil {
+	err := errors.Join(c.store.Delete(ctx, c.service(deleted)), c.store.Delete(ctx, c.slice(emptied, 0)), c.ExpireWatches(ctx))
+	if err != nil {
 		return err
 	}
 	for _, s := range servers {

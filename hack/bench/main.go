@@ -1,8 +1,7 @@
 //go:build linux
 
-// Command bench measures vclusterdns beside stock CoreDNS, each with and without udpbatch, against a
-// real API server. docs/reference/performance.md gives the method. It fails on a wrong answer, not on a
-// missed target.
+// Command bench measures vclusterdns beside stock CoreDNS, against a real API server.
+// docs/reference/performance.md gives the method. A wrong answer fails the run.
 package main
 
 import (
@@ -34,6 +33,7 @@ type options struct {
 	parts     []string
 	rounds    int
 	duration  time.Duration
+	baseline  string
 	profiles  string
 	doc       string
 }
@@ -45,9 +45,13 @@ func (o *options) wants(part string, size int) bool {
 	return slices.Contains(o.parts, part) && (only == 0 || only == size)
 }
 
-// measuresGrowth reports whether the servers of the small cluster run beside those of this size.
-func (o *options) measuresGrowth(size int) bool {
-	return size > smallSize && size == o.sizes[len(o.sizes)-1]
+// contenders are the servers that the tables set side by side.
+func (o *options) contenders() []contender {
+	all := []contender{dropIn, stock, floor, alone, batched, tunedStock}
+	if o.baseline != "" {
+		all = append(all, baselineDropIn, baselineAlone)
+	}
+	return all
 }
 
 func main() {
@@ -64,7 +68,7 @@ func main() {
 func measureAndReport(ctx context.Context, o *options) error {
 	r, err := run(ctx, o)
 	if r != nil && len(r.sizes) > 0 {
-		fmt.Println(r.markdown("")) // after a failure too: the smaller sizes are whole
+		fmt.Println(r.markdown()) // after a failure too: the smaller sizes are whole
 	}
 	return err
 }
@@ -81,10 +85,11 @@ func parseFlags() (*options, error) {
 	})
 	chooseFlag("workloads", "what dnsperf asks", &o.workloads, mix)
 	chooseFlag("parts", "what is measured", &o.parts)
-	flag.IntVar(&o.rounds, "rounds", 5, "runs of each server on each workload")
+	flag.IntVar(&o.rounds, "rounds", 10, "runs of each server on each workload")
 	flag.DurationVar(&o.duration, "duration", 400*time.Millisecond, "length of one run")
-	flag.StringVar(&o.profiles, "profiles", "", "save CPU and heap profiles of vclusterdns, with and without udpbatch, in this `directory`, from runs of their own")
-	flag.StringVar(&o.doc, "doc", "", "write the tables between the markers of this `page`, and the chart beside it")
+	flag.StringVar(&o.baseline, "baseline", "", "the absolute `path` of another build of our CoreDNS, to measure beside this one")
+	flag.StringVar(&o.profiles, "profiles", "", "save the drop-in's CPU and heap profiles in this `directory`, from runs of their own")
+	flag.StringVar(&o.doc, "doc", "", "write the tables between the markers of this `page`")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
@@ -101,7 +106,8 @@ func parseFlags() (*options, error) {
 // chooseFlag defines a flag that chooses from a list, and from some words that are off by default.
 func chooseFlag(name, usage string, list *[]string, more ...string) {
 	all := slices.Concat(*list, more)
-	flag.Func(name, usage+": some of "+strings.Join(all, ",")+" (default "+strings.Join(*list, ",")+")", func(value string) error {
+	usage += ": some of " + strings.Join(all, ",") + " (default " + strings.Join(*list, ",") + ")"
+	flag.Func(name, usage, func(value string) error {
 		chosen := strings.Split(value, ",")
 		for _, word := range chosen {
 			if !slices.Contains(all, word) {

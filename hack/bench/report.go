@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,49 +46,65 @@ func table(rows [][]string) string {
 	return text.String()
 }
 
-// markdown shows the chart if it is given the file's name.
-func (r *results) markdown(chartFile string) string {
+func (r *results) markdown() string {
 	parts := []string{"Measured on " + r.setting + ".\n"}
-	if chartFile != "" {
-		parts = append(parts, "![CPU per query of each server on each workload, and resident memory]("+chartFile+")\n")
-	}
 	add := func(heading, intro string, rows [][]string) {
 		if len(rows) > 1 {
 			parts = append(parts, "### "+heading+"\n", intro+"\n", table(rows))
 		}
 	}
-	add("Targets", "By number of Services. A row that names no workload gives the worst of them.", r.targetRows())
+	add("The drop-in beside stock", "By number of Services.", r.ratioRows())
 	add("CPU per query", "Microseconds of the server's CPU time, under as much load as it takes. "+r.checks(),
-		r.queryRows(partQuiet, cpuCell))
-	add("At 2,000 queries a second", "Microseconds of CPU time per query, and of latency at the 99th percentile.",
-		r.queryRows(partPaced, func(q *queryRuns, c contender) string { return cpuCell(q, c) + " / " + number(q.p99(c), 0) }))
-	if last := r.sizes[len(r.sizes)-1]; last.size > smallSize {
-		add("Growth", "Microseconds of CPU time per query at "+last.label()+" Services, and at 1,000 quiet ones in the same rounds. Churn reached "+
-			number(last.churnRate, 0)+" changes a second.", last.growthRows())
-	}
-	add("Memory, start-up and freshness", "Memory is resident, in MiB. What is not anonymous is the binary's own pages, which pods on one node share.", r.serverRows())
+		r.queryRows(partQuiet, r.contenders, cpuCell))
+	add("At 2,000 queries a second", "Microseconds of CPU time per query, then of latency at the 50th and the 99th percentile.",
+		r.queryRows(partPaced, []contender{dropIn, stock, alone}, pacedCell))
+	churnRate := number(r.sizes[len(r.sizes)-1].churnRate, 0)
+	add("Under churn", "Microseconds of CPU time per query, while "+churnRate+" EndpointSlices changed each second.",
+		r.queryRows(partChurn, []contender{dropIn, stock}, cpuCell))
+	add("Memory, start-up and freshness",
+		"Memory is resident, in MiB. What is not anonymous is the binary's own pages, which pods on one node share.", r.serverRows())
 	return strings.Join(parts, "\n")
 }
 
 func cpuCell(q *queryRuns, c contender) string { return number(q.cpu(c), 1) }
 
-func (r *results) targetRows() [][]string {
-	rows := [][]string{{"figure", "target"}}
+func pacedCell(q *queryRuns, c contender) string {
+	return number(q.cpu(c), 0) + " / " + number(q.latency(c, 50), 0) + " / " + number(q.latency(c, 99), 0)
+}
+
+// ratioRows leaves out a figure that was measured at no size.
+func (r *results) ratioRows() [][]string {
+	rows := [][]string{{"figure"}}
 	for _, m := range r.sizes {
 		rows[0] = append(rows[0], m.label())
 	}
-	for _, t := range targets() {
-		if row := t.row(r.sizes); row != nil {
+	add := func(name string, ratio func(*atSize) float64) {
+		row := []string{name}
+		for _, m := range r.sizes {
+			row = append(row, number(ratio(m), 2))
+		}
+		if slices.ContainsFunc(r.sizes, func(m *atSize) bool { return !math.IsNaN(ratio(m)) }) {
 			rows = append(rows, row)
 		}
 	}
+	addCPU := func(name string, of, to contender) {
+		for _, workload := range []string{hits, chains, misses, headless, mix} {
+			add(workload+": "+name, func(m *atSize) float64 {
+				runs := m.runs(workload, partQuiet)
+				return runs.cpu(of) / runs.cpu(to)
+			})
+		}
+	}
+	addCPU("queries per CPU second ÷ stock's", stock, dropIn)
+	addCPU("CPU per query ÷ the floor's", dropIn, floor)
+	add("resident memory ÷ stock's", func(m *atSize) float64 { return m.resident(dropIn) / m.resident(stock) })
 	return rows
 }
 
-func (r *results) queryRows(part string, cell func(*queryRuns, contender) string) [][]string {
+func (r *results) queryRows(part string, columns []contender, cell func(*queryRuns, contender) string) [][]string {
 	rows := [][]string{{"Services", "workload"}}
-	for _, c := range compared {
-		rows[0] = append(rows[0], c.String())
+	for _, c := range columns {
+		rows[0] = append(rows[0], c.name)
 	}
 	for _, m := range r.sizes {
 		for _, q := range m.queries {
@@ -97,20 +112,10 @@ func (r *results) queryRows(part string, cell func(*queryRuns, contender) string
 				continue
 			}
 			row := []string{m.label(), q.workload}
-			for _, c := range compared {
+			for _, c := range columns {
 				row = append(row, cell(q, c))
 			}
 			rows = append(rows, row)
-		}
-	}
-	return rows
-}
-
-func (m *atSize) growthRows() [][]string {
-	rows := [][]string{{"workload", "cluster", ours.String(), "at 1,000", oursBatched.String(), "at 1,000"}}
-	for _, q := range m.queries {
-		if q.part != partPaced {
-			rows = append(rows, []string{q.workload, q.part, cpuCell(q, ours), cpuCell(q, oursSmall), cpuCell(q, oursBatched), cpuCell(q, oursSmallBatched)})
 		}
 	}
 	return rows
@@ -120,8 +125,10 @@ func (r *results) checks() string {
 	checked := 0
 	for _, m := range r.sizes {
 		for _, q := range m.queries {
-			for _, s := range slices.Concat(q.samples[:]...) {
-				checked += s.checked
+			for _, samples := range q.samples {
+				for _, s := range samples {
+					checked += s.checked
+				}
 			}
 		}
 	}
@@ -129,11 +136,17 @@ func (r *results) checks() string {
 }
 
 func (r *results) serverRows() [][]string {
-	rows := [][]string{{"Services", "server", "memory", "of it anonymous", "peak of a relist", "start-up, s", "write to answer p50, ms", "p99, ms"}}
+	rows := [][]string{{
+		"Services", "server", "memory", "of it anonymous", "peak of a relist", "start-up, s", "write to answer p50, ms", "p99, ms",
+	}}
 	for _, m := range r.sizes {
-		for _, c := range compared {
+		for _, c := range r.contenders {
+			if c != dropIn && c != stock && c != baselineDropIn {
+				continue
+			}
+			anonymous := m.memory(c, func(used memory) float64 { return used.anonymous })
 			rows = append(rows, []string{
-				m.label(), c.String(), number(m.resident(c), 0), number(m.memory(c, func(used memory) float64 { return used.anonymous }), 0),
+				m.label(), c.name, number(m.resident(c), 0), number(anonymous, 0),
 				number(m.relistPeak[c].median(), 0), number(m.startup[c].median(), 2),
 				number(m.freshness[c].median(), 1), number(m.freshness[c].percentile(99), 1),
 			})
@@ -156,16 +169,12 @@ func readPage(path string) (before, after string, err error) {
 	return before, after, nil
 }
 
-// publish replaces the text between a page's markers, and writes the chart beside the page.
+// publish replaces the text between a page's markers.
 func (r *results) publish(path string) error {
 	before, after, err := readPage(path)
 	if err != nil {
 		return err
 	}
 	const readable = 0o644
-	chartPath := strings.TrimSuffix(path, filepath.Ext(path)) + ".svg"
-	if err := os.WriteFile(chartPath, []byte(r.chart()), readable); err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(before+beginMarker+"\n"+r.markdown(filepath.Base(chartPath))+"\n"+endMarker+after), readable)
+	return os.WriteFile(path, []byte(before+beginMarker+"\n"+r.markdown()+"\n"+endMarker+after), readable)
 }

@@ -27,8 +27,9 @@ func (s series) percentile(percent int) float64 {
 }
 
 type results struct {
-	setting string
-	sizes   []*atSize
+	setting    string
+	contenders []contender
+	sizes      []*atSize
 }
 
 // atSize is all that was measured with one number of Services.
@@ -36,9 +37,13 @@ type atSize struct {
 	size       int
 	queries    []*queryRuns
 	churnRate  float64
-	startup    [contenders]series // seconds
-	freshness  [contenders]series // milliseconds
-	relistPeak [contenders]series // MiB
+	startup    map[contender]series // seconds
+	freshness  map[contender]series // milliseconds
+	relistPeak map[contender]series // MiB
+}
+
+func newAtSize(size int) *atSize {
+	return &atSize{size: size, startup: map[contender]series{}, freshness: map[contender]series{}, relistPeak: map[contender]series{}}
 }
 
 // runs returns an empty queryRuns for a workload that was not measured.
@@ -71,7 +76,7 @@ func (m *atSize) resident(c contender) float64 {
 // queryRuns is every round of one workload.
 type queryRuns struct {
 	workload, part string
-	samples        [contenders][]sample
+	samples        map[contender][]sample
 }
 
 // cpu is the microseconds for each query over all rounds. A median would leave out a large heap's
@@ -85,12 +90,12 @@ func (q *queryRuns) cpu(c contender) float64 {
 	return microseconds / queries
 }
 
-// p99 is the median of the rounds' 99th percentiles, in microseconds, so that one stall of the
+// latency is a percentile in microseconds: the median of the rounds' own, so that one stall of the
 // machine does not decide it.
-func (q *queryRuns) p99(c contender) float64 {
+func (q *queryRuns) latency(c contender, percent int) float64 {
 	var rounds series
 	for _, s := range q.samples[c] {
-		rounds = append(rounds, s.latencies.percentile(99))
+		rounds = append(rounds, s.latencies.percentile(percent))
 	}
 	return rounds.median()
 }

@@ -24,15 +24,17 @@ const (
 	patience    = 15 * time.Minute
 	warmUp      = 200 * time.Millisecond
 	profileTime = 5 * time.Second
+	// pacedRounds multiplies the rounds of the paced part, since a 99th percentile needs many samples.
+	pacedRounds = 3
 )
 
 type bench struct {
 	*options
-	cores          *cores
-	cluster, small *cluster
-	random         *rand.Rand
+	cores   *cores
+	cluster *cluster
+	random  *rand.Rand
 
-	binary, dnsperf, nodeHosts, upstream string
+	binary, floorBinary, dnsperf, nodeHosts, upstream string
 }
 
 // run returns what it has measured, even with an error.
@@ -50,18 +52,23 @@ func run(ctx context.Context, o *options) (*results, error) {
 		return nil, err
 	}
 	defer upstream.Close()
-	if b.cluster, err = startCluster(ctx); err != nil {
+	b.cluster, err = startCluster(ctx)
+	if err != nil {
 		return nil, err
 	}
 	defer b.cluster.close()
 	b.upstream, b.nodeHosts = upstream.Addr, filepath.Join(b.cluster.lab.Dir, "NodeHosts")
+	b.floorBinary, err = buildFloor(ctx, b.cluster.lab.Dir)
+	if err != nil {
+		return nil, err
+	}
 	version, errVersion := b.cluster.Client.Discovery().ServerVersion()
 	etcd, errEtcd := b.cluster.store.Version(ctx)
 	if err := errors.Join(errVersion, errEtcd, os.WriteFile(b.nodeHosts, nil, 0o600)); err != nil {
 		return nil, err
 	}
 
-	r := &results{setting: fmt.Sprintf("%s, %s, Kubernetes %s on etcd %s; %d rounds of %s",
+	r := &results{contenders: o.contenders(), setting: fmt.Sprintf("%s, %s, Kubernetes %s on etcd %s; %d rounds of %s",
 		b.cores.describe(), runtime.Version(), version.GitVersion, etcd, o.rounds, o.duration)}
 	for _, size := range o.sizes {
 		log.Printf("%d Services: loading", size)
@@ -83,59 +90,41 @@ func run(ctx context.Context, o *options) (*results, error) {
 	return r, nil
 }
 
-// fleet has nil for a server that does not run at this size.
-type fleet [contenders]*server
-
-func (f *fleet) pick(some ...contender) (running []*server) {
-	for _, c := range some {
-		if f[c] != nil {
-			running = append(running, f[c])
-		}
-	}
-	return running
+// pick returns the servers of some contenders.
+func pick(servers []*server, some ...contender) []*server {
+	return slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !slices.Contains(some, s.contender) })
 }
 
 func (b *bench) measure(ctx context.Context) (_ *atSize, err error) {
-	m := &atSize{size: b.cluster.size}
-	all := slices.Clone(compared)
-	if b.measuresGrowth(m.size) {
-		if b.small, err = startCluster(ctx); err != nil {
-			return nil, err
-		}
-		defer b.small.close()
-		if err := b.small.grow(ctx, smallSize); err != nil {
-			return nil, err
-		}
-		all = append(all, oursSmall, oursSmallBatched)
-	}
-	var servers fleet
+	m := newAtSize(b.cluster.size)
+	var servers []*server
 	defer func() {
-		for _, s := range servers.pick(all...) {
+		for _, s := range servers {
 			err = errors.Join(err, s.Stop())
 		}
 	}()
 	log.Printf("%d Services: start-up", m.size)
-	for _, c := range all {
-		var took time.Duration
-		if servers[c], took, err = b.start(ctx, c); err != nil {
+	for _, c := range b.contenders() {
+		s, took, err := b.start(ctx, c)
+		if err != nil {
 			return nil, err
 		}
+		servers = append(servers, s)
 		if b.wants(partStartup, m.size) {
 			m.startup[c] = series{took.Seconds()}
 		}
 	}
 
+	pair := pick(servers, dropIn, stock)
 	for _, part := range []struct {
 		name    string
 		measure func() error
 	}{
-		{partQuiet, func() error { return b.measureQueries(ctx, m, partQuiet, servers.pick(all...)) }},
-		{partPaced, func() error { return b.measureQueries(ctx, m, partPaced, servers.pick(compared...)) }},
-		{partChurn, func() error {
-			return b.measureUnderChurn(ctx, m, servers.pick(ours, oursBatched, oursSmall, oursSmallBatched))
-		}},
-		{partFreshness, func() error { return b.measureFreshness(ctx, m, servers.pick(ours, stock)) }},
-		{partRelist, func() error { return b.cluster.relist(ctx, m, servers.pick(compared...)) }},
+		{partQuiet, func() error { return b.measureQueries(ctx, m, partQuiet, servers) }},
+		{partPaced, func() error { return b.measureQueries(ctx, m, partPaced, pick(servers, dropIn, stock, alone)) }},
+		{partChurn, func() error { return b.measureUnderChurn(ctx, m, pair) }},
+		{partFreshness, func() error { return b.measureFreshness(ctx, m, pair) }},
+		{partRelist, func() error { return b.cluster.relist(ctx, m, pair) }},
 	} {
 		if b.wants(part.name, m.size) {
 			log.Printf("%d Services: %s", m.size, part.name)
@@ -144,14 +133,17 @@ func (b *bench) measure(ctx context.Context) (_ *atSize, err error) {
 			}
 		}
 	}
-	return m, b.saveProfile(ctx, servers[ours], "heap?gc=1", "heap")
+	return m, b.saveProfile(ctx, pair[0], "heap?gc=1", "heap")
 }
 
-func (b *bench) measureFreshness(ctx context.Context, m *atSize, servers []*server) (err error) {
-	for _, s := range servers {
-		if m.freshness[s.contender], err = b.cluster.freshness(ctx, s); err != nil {
+func (b *bench) measureFreshness(ctx context.Context, m *atSize, servers []*server) error {
+	for i, s := range servers {
+		// Churn uses the first two spare addresses, and each server needs one that it has not seen.
+		delays, err := b.cluster.freshness(ctx, s, 2+i)
+		if err != nil {
 			return err
 		}
+		m.freshness[s.contender] = delays
 	}
 	return nil
 }
@@ -170,42 +162,48 @@ func (b *bench) measureUnderChurn(ctx context.Context, m *atSize, servers []*ser
 	return group.Wait()
 }
 
-func (b *bench) measureQueries(ctx context.Context, m *atSize, part string, servers []*server) (err error) {
-	speed := flatOut(b.duration)
-	if part == partPaced {
-		speed = paced(b.duration)
-	}
+func (b *bench) measureQueries(ctx context.Context, m *atSize, part string, servers []*server) error {
 	for _, name := range b.workloads {
-		row := &queryRuns{workload: name, part: part}
-		workloads := map[*cluster]*workload{}
-		for _, s := range servers {
-			if workloads[s.cluster] == nil {
-				if workloads[s.cluster], err = newWorkload(name, s.cluster); err != nil {
-					return err
-				}
-			}
-			if _, err := b.load(ctx, s, workloads[s.cluster], flatOut(warmUp)); err != nil {
-				return err
-			}
+		w, err := newWorkload(name, b.cluster)
+		if err != nil {
+			return err
 		}
-		for round := range b.rounds {
-			for turn := range servers {
-				s := servers[(round+turn)%len(servers)] // each goes first in turn
-				measured, err := b.takeTurn(ctx, s, workloads[s.cluster], speed)
-				if err != nil {
-					return err
-				}
-				row.samples[s.contender] = append(row.samples[s.contender], measured)
-			}
+		taking := slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !s.takes(name) })
+		runs, err := b.runRounds(ctx, part, w, taking)
+		if err != nil {
+			return err
 		}
-		m.queries = append(m.queries, row)
-		for _, s := range servers {
-			if err := b.profileLoad(ctx, s, workloads[s.cluster], part); err != nil {
-				return err
-			}
+		m.queries = append(m.queries, runs)
+		if err := b.profileLoad(ctx, pick(servers, dropIn)[0], w, part); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// runRounds has the servers take turns, so that the machine's drift falls on all alike.
+func (b *bench) runRounds(ctx context.Context, part string, w *workload, servers []*server) (*queryRuns, error) {
+	speed, rounds := flatOut(b.duration), b.rounds
+	if part == partPaced {
+		speed, rounds = paced(b.duration), pacedRounds*b.rounds
+	}
+	for _, s := range servers {
+		if _, err := b.load(ctx, s, w, flatOut(warmUp)); err != nil {
+			return nil, err
+		}
+	}
+	runs := &queryRuns{workload: w.name, part: part, samples: map[contender][]sample{}}
+	for round := range rounds {
+		for turn := range servers {
+			s := servers[(round+turn)%len(servers)] // Each goes first in turn.
+			measured, err := b.takeTurn(ctx, s, w, speed)
+			if err != nil {
+				return nil, err
+			}
+			runs.samples[s.contender] = append(runs.samples[s.contender], measured)
+		}
+	}
+	return runs, nil
 }
 
 // takeTurn first refills stock's cache, which has expired while the other servers had their turns.
@@ -219,13 +217,10 @@ func (b *bench) takeTurn(ctx context.Context, s *server, w *workload, speed pace
 }
 
 func (b *bench) profileLoad(ctx context.Context, s *server, w *workload, part string) error {
-	if b.profiles == "" || part == partPaced || s.contender != ours && s.contender != oursBatched {
+	if b.profiles == "" || part == partPaced {
 		return nil
 	}
 	name := "cpu-" + w.name + "-" + part
-	if s.isBatched() {
-		name += "-udpbatch"
-	}
 	var group errgroup.Group
 	group.Go(func() error {
 		return b.saveProfile(ctx, s, fmt.Sprintf("profile?seconds=%.0f", profileTime.Seconds()), name)
