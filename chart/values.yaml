@@ -1,10 +1,20 @@
 # Each part is turned on by itself. docs/reference/chart.md describes every key.
 
+# Gives every part its image, as REPOSITORY/NAME:TAG. A part's own `image` or `imagePullSecrets` wins.
+images:
+  # Where `make images PUSH_TO=...` pushed them, such as registry.example.com/vclusterdns.
+  repository: ""
+  # Empty is the chart's appVersion.
+  tag: ""
+  # Secrets in the namespace of each part's pods.
+  #   - name: registry
+  pullSecrets: []
+
 # A DNS server on the host that resolves the aliases of every vCluster.
 # Install it in a namespace that holds no vCluster.
 resolver:
   enabled: false
-  # Required: the whole reference of the coredns image that you built.
+  # The whole reference of the coredns image. Empty takes it from `images`.
   image: ""
   # The host cluster's domain.
   clusterDomain: cluster.local
@@ -46,7 +56,7 @@ resolver:
 # Replicates Services between the host and one vCluster. It runs in that vCluster's host namespace.
 endpointSync:
   enabled: false
-  # Required: the whole reference of the endpoint-sync image that you built.
+  # The whole reference of the endpoint-sync image. Empty takes it from `images`.
   image: ""
   # Required: HOST_NS/NAME.
   vcluster: ""
@@ -93,7 +103,7 @@ endpointSync:
 # It covers every vCluster of the host, so turn it on in one release.
 routes:
   enabled: false
-  # Required: the whole reference of the route-webhook image that you built.
+  # The whole reference of the route-webhook image. Empty takes it from `images`.
   image: ""
   # The host cluster's domain.
   clusterDomain: cluster.local

@@ -6,9 +6,6 @@
 {{- end }}
 
 {{- define "vclusterdns.endpointSync.check" -}}
-{{- if not .image }}
-{{- fail "endpointSync.image is required: build the endpoint-sync image with `make images` and give its whole reference" }}
-{{- end }}
 {{- if not .vcluster }}
 {{- fail "endpointSync.vcluster is required, as HOST_NS/NAME" }}
 {{- end }}

@@ -34,6 +34,22 @@ matchExpressions:
 {{- merge $own (.values.podLabels | default dict) | toYaml }}
 {{- end }}
 
+{{/*
+The image of a part. Takes `root`, the part's `key` in the values, and the image's `name`.
+After an upgrade with --reuse-values from a chart that had no `images`, that key is absent.
+*/}}
+{{- define "vclusterdns.image" -}}
+{{- $own := (get .root.Values .key).image }}
+{{- $images := .root.Values.images | default dict }}
+{{- if $own }}
+{{- $own }}
+{{- else if $images.repository }}
+{{- printf "%s/%s:%s" $images.repository .name ($images.tag | default .root.Chart.AppVersion) }}
+{{- else }}
+{{- fail (printf "images.repository or %s.image is required: push the images with `make images PUSH_TO=REPOSITORY`" .key) }}
+{{- end }}
+{{- end }}
+
 {{/* The part of a pod's spec that every program shares. */}}
 {{- define "vclusterdns.podSpec" -}}
 enableServiceLinks: false
@@ -49,7 +65,11 @@ topologySpreadConstraints:
   {{- $selector := .labelSelector | default (include "vclusterdns.selector" $ | fromYaml) }}
   {{- list (set (deepCopy .) "labelSelector" $selector) | toYaml | nindent 2 }}
   {{- end }}
-{{- range $key := list "imagePullSecrets" "priorityClassName" "tolerations" "affinity" }}
+{{- with .values.imagePullSecrets | default (.root.Values.images).pullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $key := list "priorityClassName" "tolerations" "affinity" }}
 {{- with get $.values $key }}
 {{ dict $key . | toYaml }}
 {{- end }}

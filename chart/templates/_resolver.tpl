@@ -16,9 +16,6 @@
 {{/* What the schema cannot say, or cannot say clearly. */}}
 {{- define "vclusterdns.resolver.check" -}}
 {{- $resolver := .Values.resolver }}
-{{- if not $resolver.image }}
-{{- fail "resolver.image is required: build the coredns image with `make images` and give its whole reference" }}
-{{- end }}
 
 {{- $ruleNamespaces := include "vclusterdns.resolver.ruleNamespaces" $resolver | splitList " " | compact }}
 {{- $refusal := "whose syncer may change the resolver's Service and Corefile: install the release in a namespace of its own" }}

@@ -43,7 +43,7 @@ spec:
       {{- include "vclusterdns.podSpec" $part | nindent 6 }}
       containers:
         - name: endpoint-sync
-          image: {{ $values.image | quote }}
+          image: {{ include "vclusterdns.image" (dict "root" . "key" "endpointSync" "name" "endpoint-sync") | quote }}
           args:
             - --config=/etc/endpoint-sync/config/config.yaml
             - --vcluster={{ $values.vcluster }}

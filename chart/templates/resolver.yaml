@@ -45,7 +45,7 @@ spec:
       {{- include "vclusterdns.podSpec" $part | nindent 6 }}
       containers:
         - name: coredns
-          image: {{ $values.image | quote }}
+          image: {{ include "vclusterdns.image" (dict "root" . "key" "resolver" "name" "coredns") | quote }}
           args: [-conf, /etc/coredns/Corefile]
           ports:
             - {name: dns, containerPort: 1053, protocol: UDP}

@@ -1,8 +1,5 @@
 {{- if (.Values.routes).enabled }}
 {{- $values := .Values.routes }}
-{{- if not $values.image }}
-{{- fail "routes.image is required: build the route-webhook image with `make images` and give its whole reference" }}
-{{- end }}
 {{- $part := dict "root" . "component" "route-webhook" "values" $values }}
 {{- /* One name for the cluster: a second webhook would take the first one's backends for vCluster's. */}}
 {{- $name := "vclusterdns-route-webhook" }}
@@ -65,7 +62,7 @@ spec:
       {{- include "vclusterdns.podSpec" $part | nindent 6 }}
       containers:
         - name: route-webhook
-          image: {{ $values.image | quote }}
+          image: {{ include "vclusterdns.image" (dict "root" . "key" "routes" "name" "route-webhook") | quote }}
           args:
             - --service={{ $namespace }}/{{ $name }}
             - --cluster-domain={{ $values.clusterDomain | default "cluster.local" }}
