@@ -59,6 +59,18 @@ type Config struct {
 	ToHost []HostMapping
 	// SkippedToHost counts the toHost entries that Parse leaves to vCluster.
 	SkippedToHost int
+	// VCluster is what vCluster's own replicator serves at the same time. Only a sidecar knows that.
+	VCluster VClusterLists
+}
+
+// VClusterLists are the lists of vCluster's own replicator.
+type VClusterLists struct {
+	// FromHost has the sources of each replica. vCluster creates a replica while its source exists,
+	// and deletes it, whoever made it, while the source does not. A replica has two sources while
+	// control-plane pods with an old and a new config run side by side.
+	FromHost map[kubename.Ref][]kubename.Ref
+	// ToHost has the host Services that vCluster publishes.
+	ToHost []kubename.Ref
 }
 
 // SourceNamespaces lists the host namespaces that the fromHost list reads, sorted.
@@ -66,6 +78,9 @@ func (c Config) SourceNamespaces() []string {
 	namespaces := make([]string, 0, len(c.Mappings))
 	for _, m := range c.Mappings {
 		namespaces = append(namespaces, m.From.Namespace)
+		for _, source := range c.VCluster.FromHost[m.To] {
+			namespaces = append(namespaces, source.Namespace)
+		}
 	}
 	slices.Sort(namespaces)
 	return slices.Compact(namespaces)

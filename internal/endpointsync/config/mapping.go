@@ -22,67 +22,90 @@ func newParser(vc vcluster.ID) parser {
 	return parser{vc: vc, inside: map[kubename.Ref]int{}, onHost: map[kubename.Ref]int{}}
 }
 
-func (p parser) mapping(e entry) (m Mapping, err error) {
-	if m.From, err = e.ref("from", p.vc.Namespace); err != nil {
-		return m, err
+func (p parser) mapping(e entry) (Mapping, error) {
+	from, err := e.ref("from", p.vc.Namespace)
+	if err != nil {
+		return Mapping{}, err
 	}
-	if m.To, err = e.ref("to", ""); err != nil {
-		return m, err
+	to, err := e.ref("to", "")
+	if err != nil {
+		return Mapping{}, err
 	}
-	if m.Type, err = oneOf(e, "type", Headless, Headless, ClusterIP, LoadBalancer); err != nil {
-		return m, err
+	serviceType, err := oneOf(e, "type", Headless, Headless, ClusterIP, LoadBalancer)
+	if err != nil {
+		return Mapping{}, err
 	}
-	if m.Endpoints, err = oneOf(e, "endpoints", Service, Service, Backends); err != nil {
-		return m, err
+	endpoints, err := oneOf(e, "endpoints", Service, Service, Backends)
+	if err != nil {
+		return Mapping{}, err
 	}
-	if value := e.get("routable"); !isNull(value) && value.Decode(&m.Routable) != nil {
-		return m, errorAt(value, "routable wants true or false, got %s", describe(value))
+	routable, err := e.boolean("routable")
+	if err != nil {
+		return Mapping{}, err
 	}
-	if err := e.take(p.inside, m.To); err != nil || !m.Routable {
-		return m, err
+
+	if err := e.claim(p.inside, to); err != nil {
+		return Mapping{}, err
 	}
-	if m.To == vcluster.APIService() {
-		return m, errorAt(e.node, "%s cannot be routable, since it has no twin", m.To)
+	if routable {
+		if to == vcluster.APIService() {
+			return Mapping{}, errorAt(e.node, "%s cannot be routable, since it has no twin", to)
+		}
+		if err := e.claim(p.onHost, p.vc.HostService(to)); err != nil {
+			return Mapping{}, err
+		}
 	}
-	return m, e.take(p.onHost, p.vc.HostService(m.To))
+	return Mapping{From: from, To: to, Type: serviceType, Endpoints: endpoints, Routable: routable}, nil
 }
 
-func (p parser) hostMapping(e entry) (m HostMapping, err error) {
-	if m.From, err = e.ref("from", ""); err != nil {
-		return m, err
+func (p parser) hostMapping(e entry) (HostMapping, error) {
+	from, err := e.ref("from", "")
+	if err != nil {
+		return HostMapping{}, err
 	}
-	if m.To, err = e.ref("to", p.vc.Namespace); err != nil {
-		return m, err
+	to, err := e.ref("to", p.vc.Namespace)
+	if err != nil {
+		return HostMapping{}, err
 	}
-	switch {
-	case m.To.Namespace != p.vc.Namespace:
-		return m, errorAt(e.get("to"), "to wants a NAME in the vCluster's host namespace %s, got %s", p.vc.Namespace, m.To)
-	case m.To == p.vc.HostService(m.From):
-		return m, errorAt(e.get("to"), "%s is vCluster's own copy of %s; choose another name", m.To, m.From)
+	if to.Namespace != p.vc.Namespace {
+		return HostMapping{}, errorAt(e.get("to"), "to wants a NAME in the vCluster's host namespace %s, got %s", p.vc.Namespace, to)
 	}
-	if m.Type, err = oneOf(e, "type", "", ClusterIP, Headless, NodePort, LoadBalancer); err != nil {
-		return m, err
+	if to == p.vc.HostService(from) {
+		return HostMapping{}, errorAt(e.get("to"), "%s is vCluster's own copy of %s; choose another name", to, from)
 	}
-	if m.Endpoints, err = oneOf(e, "endpoints", "", Pods); err != nil {
-		return m, err
+	serviceType, err := oneOf(e, "type", "", ClusterIP, Headless, NodePort, LoadBalancer)
+	if err != nil {
+		return HostMapping{}, err
 	}
-	if m.Annotations, err = e.annotations(); err != nil {
-		return m, err
+	endpoints, err := oneOf(e, "endpoints", "", Pods)
+	if err != nil {
+		return HostMapping{}, err
 	}
-	return m, e.take(p.onHost, m.To)
+	annotations, err := e.annotations()
+	if err != nil {
+		return HostMapping{}, err
+	}
+
+	if err := e.claim(p.onHost, to); err != nil {
+		return HostMapping{}, err
+	}
+	return HostMapping{From: from, To: to, Type: serviceType, Endpoints: endpoints, Annotations: annotations}, nil
 }
 
-// checkCycles refuses a twin that copies one of our own host Services, which an alias could lead back to that twin.
+// checkCycles refuses a routable replica of a host Service that another mapping makes. That Service
+// could take its backends from the replica's twin, and the twin from that Service.
 func (p parser) checkCycles(entries []entry, mappings []Mapping) error {
 	for i, m := range mappings {
-		if line, ours := p.onHost[m.From]; ours && m.Routable {
+		line, made := p.onHost[m.From]
+		if made && m.Routable {
 			return errorAt(entries[i].node, "%s is made by the mapping at line %d, so a replica of it cannot be routable", m.From, line)
 		}
 	}
 	return nil
 }
 
-func (e entry) take(lines map[kubename.Ref]int, target kubename.Ref) error {
+// claim records that the entry writes target, and fails if an earlier one does.
+func (e entry) claim(lines map[kubename.Ref]int, target kubename.Ref) error {
 	if line, taken := lines[target]; taken {
 		return errorAt(e.node, "%s is already the target of the mapping at line %d; a target has one source", target, line)
 	}
@@ -90,28 +113,44 @@ func (e entry) take(lines map[kubename.Ref]int, target kubename.Ref) error {
 	return nil
 }
 
+// ref reads a Service's name. Without a default namespace, the name must have one of its own.
 func (e entry) ref(key, defaultNamespace string) (kubename.Ref, error) {
-	value, form := e.get(key), "NS/NAME"
+	form := "NS/NAME"
 	if defaultNamespace != "" {
 		form = "NS/NAME or NAME"
 	}
+	value := e.get(key)
 	if isNull(value) {
 		return kubename.Ref{}, errorAt(e.node, "the mapping has no %q; it wants %s: %s", key, key, form)
 	}
 	namespace, name, qualified := strings.Cut(value.Value, "/")
 	if !qualified {
-		namespace, name = defaultNamespace, namespace
+		namespace, name = defaultNamespace, value.Value
 	}
 	if !isString(value) || !kubename.IsLabel(namespace) || !kubename.IsLabel(name) {
-		return kubename.Ref{}, errorAt(value, "%s wants %s, each at most 63 lower-case letters, digits and inner dashes, got %s", key, form, describe(value))
+		return kubename.Ref{}, errorAt(value,
+			"%s wants %s, each at most 63 lower-case letters, digits and inner dashes, got %s", key, form, describe(value))
 	}
 	return kubename.Ref{Namespace: namespace, Name: name}, nil
+}
+
+// boolean reads a switch that is off if it is absent.
+func (e entry) boolean(key string) (bool, error) {
+	value := e.get(key)
+	if isNull(value) {
+		return false, nil
+	}
+	var on bool
+	if err := value.Decode(&on); err != nil {
+		return false, errorAt(value, "%s wants true or false, got %s", key, describe(value))
+	}
+	return on, nil
 }
 
 func (e entry) annotations() (map[string]string, error) {
 	node := e.get("annotations")
 	given, err := decodeFields(node, "annotations")
-	if len(given) == 0 {
+	if err != nil || len(given) == 0 {
 		return nil, err
 	}
 	annotations := map[string]string{}
@@ -138,7 +177,7 @@ func checkAnnotationKey(key string) error {
 	return nil
 }
 
-// oneOf reads an optional word.
+// oneOf reads a word that must be among the choices. It returns absent if the key is not set.
 func oneOf[T ~string](e entry, key string, absent T, choices ...T) (T, error) {
 	value := e.get(key)
 	if isNull(value) {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -30,60 +29,92 @@ func Read(path string) ([]byte, error) {
 
 // Parse reads the fromHost list of a vcluster.yaml, or of any part of one, as YAML or JSON. Of
 // toHost it checks only the keys. With ErrNoList, the Config still has its SkippedToHost.
-func Parse(data []byte, vc vcluster.ID) (Config, error) { return parseLists(data, vc, false) }
-
-// ParseWithToHost reads both lists, as --to-host does. One of them may be absent.
-func ParseWithToHost(data []byte, vc vcluster.ID) (Config, error) { return parseLists(data, vc, true) }
-
-func parseLists(data []byte, vc vcluster.ID, withToHost bool) (config Config, err error) {
-	if len(data) > MaxSize {
-		return Config{}, &Error{Line: 1 + bytes.Count(data[:MaxSize], []byte("\n")), Problem: "the file passes its limit of 4 MiB here"}
-	}
-	section, err := findSection(data)
+func Parse(data []byte, vc vcluster.ID) (Config, error) {
+	found, err := findLists(data)
 	if err != nil {
 		return Config{}, err
 	}
-	lists, err := decodeFields(section, "replicateServices", "fromHost", "toHost")
+	skipped := len(found.toHost)
+	if found.fromHost == nil {
+		return Config{SkippedToHost: skipped}, ErrNoList
+	}
+	config, err := lists{fromHost: found.fromHost}.parse(vc)
 	if err != nil {
 		return Config{}, err
 	}
-	p := newParser(vc)
-	toHost, err := lists.entries("toHost", "from", "to", "type", "endpoints", "annotations")
-	if err != nil {
-		return Config{}, err
-	}
-	if !withToHost {
-		config.SkippedToHost, toHost = len(toHost), nil
-	}
-	fromHost, err := lists.entries("fromHost", "from", "to", "type", "endpoints", "routable")
-	if err != nil {
-		return Config{}, err
-	}
-	if fromHost == nil && toHost == nil {
-		return config, ErrNoList
-	}
-	if config.ToHost, err = parseEach(toHost, p.hostMapping); err != nil {
-		return Config{}, err
-	}
-	if config.Mappings, err = parseEach(fromHost, p.mapping); err != nil {
-		return Config{}, err
-	}
-	if err := p.checkCycles(fromHost, config.Mappings); err != nil {
-		return Config{}, err
-	}
+	config.SkippedToHost = skipped
 	return config, nil
 }
 
+// ParseWithToHost reads both lists, as --to-host does. One of them may be absent.
+func ParseWithToHost(data []byte, vc vcluster.ID) (Config, error) {
+	found, err := findLists(data)
+	if err != nil {
+		return Config{}, err
+	}
+	if found.fromHost == nil && found.toHost == nil {
+		return Config{}, ErrNoList
+	}
+	return found.parse(vc)
+}
+
+// lists has the entries of replicateServices. A list that is absent is nil.
+type lists struct{ fromHost, toHost []entry }
+
+func findLists(data []byte) (lists, error) {
+	section, err := findSection(data)
+	if err != nil {
+		return lists{}, err
+	}
+	return decodeLists(section, "replicateServices")
+}
+
+// decodeLists checks the keys of a section and of its entries. what names the section in errors.
+func decodeLists(section *yaml.Node, what string) (lists, error) {
+	found, err := decodeFields(section, what, "fromHost", "toHost")
+	if err != nil {
+		return lists{}, err
+	}
+	toHost, err := found.entries("toHost", "from", "to", "type", "endpoints", "annotations")
+	if err != nil {
+		return lists{}, err
+	}
+	fromHost, err := found.entries("fromHost", "from", "to", "type", "endpoints", "routable")
+	if err != nil {
+		return lists{}, err
+	}
+	return lists{fromHost: fromHost, toHost: toHost}, nil
+}
+
+// parse checks the values of the entries, and that the mappings fit together.
+func (l lists) parse(vc vcluster.ID) (Config, error) {
+	p := newParser(vc)
+	toHost, err := parseEach(l.toHost, p.hostMapping)
+	if err != nil {
+		return Config{}, err
+	}
+	fromHost, err := parseEach(l.fromHost, p.mapping)
+	if err != nil {
+		return Config{}, err
+	}
+	if err := p.checkCycles(l.fromHost, fromHost); err != nil {
+		return Config{}, err
+	}
+	return Config{Mappings: fromHost, ToHost: toHost}, nil
+}
+
 // parseEach keeps an absent list nil.
-func parseEach[T any](entries []entry, parse func(entry) (T, error)) (parsed []T, err error) {
+func parseEach[T any](entries []entry, parse func(entry) (T, error)) ([]T, error) {
 	if entries == nil {
 		return nil, nil
 	}
-	parsed = make([]T, len(entries))
-	for i, e := range entries {
-		if parsed[i], err = parse(e); err != nil {
+	parsed := make([]T, 0, len(entries))
+	for _, e := range entries {
+		mapping, err := parse(e)
+		if err != nil {
 			return nil, err
 		}
+		parsed = append(parsed, mapping)
 	}
 	return parsed, nil
 }
@@ -94,7 +125,8 @@ func findSection(data []byte) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, line := &yaml.Node{}, 0
+	section := &yaml.Node{}
+	line := 0 // of the key replicateServices, once it has been seen
 	for _, document := range documents {
 		top, err := decodeFields(document, "the file")
 		if err != nil {
@@ -111,7 +143,8 @@ func findSection(data []byte) (*yaml.Node, error) {
 		if line != 0 {
 			return nil, errorAt(key, "replicateServices is also in the document at line %d; keep one", line)
 		}
-		found, line = networking.get("replicateServices"), key.Line
+		section = networking.get("replicateServices")
+		line = key.Line
 	}
-	return found, nil
+	return section, nil
 }

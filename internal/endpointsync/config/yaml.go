@@ -34,6 +34,10 @@ func errorAt(node *yaml.Node, format string, args ...any) error {
 
 // parseDocuments stops at nodes, so aliases in the parts that are not ours are never expanded.
 func parseDocuments(data []byte) ([]*yaml.Node, error) {
+	if len(data) > MaxSize {
+		line := 1 + bytes.Count(data[:MaxSize], []byte("\n"))
+		return nil, &Error{Line: line, Problem: "the file passes its limit of 4 MiB here"}
+	}
 	var documents []*yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {

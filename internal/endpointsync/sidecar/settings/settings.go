@@ -1,0 +1,114 @@
+// Package settings works out what an endpoint-sync sidecar serves, from its flags and vCluster's config.
+// It sends no request and links no Kubernetes client, so that doctor can come to the same result.
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+// VClusterConfig is what a sidecar takes from the config that vCluster runs with.
+type VClusterConfig struct {
+	// FromHost is vCluster's own list, and ToHost has the targets of the other.
+	FromHost []config.Mapping
+	ToHost   []kubename.Ref
+	// Domain is the vCluster's cluster domain, in lower case and without a final dot.
+	Domain string
+	// Replicas is the number of control-plane pods.
+	Replicas int
+	// ExportsServer is set if the kubeconfig in vCluster's Secret has an address for outside clients.
+	ExportsServer bool
+}
+
+// ParseVClusterConfig reads the key vcluster.ConfigKey of the vCluster's ConfigSecret.
+func ParseVClusterConfig(data []byte, vc vcluster.ID) (VClusterConfig, error) {
+	lists, err := config.ParseOwnLists(data, vc)
+	if err != nil {
+		return VClusterConfig{}, err
+	}
+	var file struct {
+		ControlPlane struct {
+			StatefulSet struct {
+				HighAvailability struct{ Replicas int } `yaml:"highAvailability"`
+			} `yaml:"statefulSet"`
+		} `yaml:"controlPlane"`
+		Networking struct {
+			Advanced struct {
+				ClusterDomain string `yaml:"clusterDomain"`
+			}
+		}
+		ExportKubeConfig struct{ Server string } `yaml:"exportKubeConfig"`
+	}
+	if err := yaml.Unmarshal(data, &file); err != nil {
+		return VClusterConfig{}, err
+	}
+	return VClusterConfig{
+		FromHost:      lists.Mappings,
+		ToHost:        lists.VCluster.ToHost,
+		Domain:        strings.ToLower(strings.TrimSuffix(file.Networking.Advanced.ClusterDomain, ".")),
+		Replicas:      cmp.Or(file.ControlPlane.StatefulSet.HighAvailability.Replicas, 1),
+		ExportsServer: file.ExportKubeConfig.Server != "",
+	}, nil
+}
+
+// Mappings is what a sidecar serves.
+type Mappings struct {
+	// Config has both lists. Neither is nil, so that what no mapping asks for is removed.
+	config.Config
+	// LeftAlone has the targets of --mappings that vCluster's own toHost has too. They are not served.
+	LeftAlone []kubename.Ref
+}
+
+// Merge puts --mappings on top of vCluster's own fromHost list. Its error is the mistake in the
+// command line, with which a sidecar changes nothing.
+func Merge(vc vcluster.ID, own VClusterConfig, flags Flags) (Mappings, error) {
+	if flags.Mistake != nil {
+		return Mappings{}, flags.Mistake
+	}
+	var given config.Config
+	if flags.Mappings != nil {
+		parsed, err := config.ParseMappings(*flags.Mappings, vc)
+		if err != nil {
+			return Mappings{}, fmt.Errorf("--mappings: %w", err)
+		}
+		given = parsed
+	}
+
+	merged := Mappings{Config: config.Config{
+		Mappings: append([]config.Mapping{}, own.FromHost...),
+		ToHost:   []config.HostMapping{},
+		VCluster: config.VClusterLists{FromHost: map[kubename.Ref][]kubename.Ref{}, ToHost: own.ToHost},
+	}}
+	position := map[kubename.Ref]int{}
+	for i, m := range own.FromHost {
+		position[m.To] = i
+		merged.VCluster.FromHost[m.To] = []kubename.Ref{m.From}
+	}
+	for _, m := range given.Mappings {
+		if i, replaces := position[m.To]; replaces {
+			merged.Mappings[i] = m
+		} else {
+			merged.Mappings = append(merged.Mappings, m)
+		}
+	}
+	for _, m := range given.ToHost {
+		if slices.Contains(own.ToHost, m.To) {
+			merged.LeftAlone = append(merged.LeftAlone, m.To)
+		} else {
+			merged.ToHost = append(merged.ToHost, m)
+		}
+	}
+	return merged, nil
+}
+
+// ChartName is the name of the Deployment and the service account that every release of the chart
+// gives a vCluster's endpoint-sync, in its host namespace. A sidecar stands down while that exists.
+func ChartName(vc vcluster.ID) string { return vc.Name + "-endpoint-sync" }
