@@ -11,20 +11,23 @@ FETCH := go run -trimpath ./test/lab/programs
 PACKAGES ?= ./...
 # The race detector needs cgo, and so a C compiler. RACE= turns it off.
 RACE ?= $(shell command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null 2>&1 && echo -race)
-# Each end-to-end package runs a control plane, so few packages run at once.
-TESTFLAGS ?= -p 2 -timeout 40m
+# The tests run the programs with the race detector if they have it themselves.
+TESTED := $(if $(RACE),build-race,build)
 
 # Every go command here has -trimpath and no cgo, so the dependencies compile once, and once for -race.
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build test lint demo playground lab-programs clean FORCE
+.PHONY: help build build-race test test-long lint demo playground lab-programs clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/
 	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+build-race:
+	CGO_ENABLED=1 go build -race -trimpath -ldflags '$(LDFLAGS)' -o bin/race/ ./cmd/...
 
 # The lab builds what it runs through these two rules.
 bin/race/%: FORCE
@@ -34,15 +37,14 @@ bin/%: FORCE
 	go build -trimpath -ldflags '$(LDFLAGS)' -o $@ ./cmd/$*
 
 # Programs are fetched and built first: `go test` would hide the progress, and count the wait against
-# its time limit. -count=1, because Go's test cache does not see the programs that tests run.
-test: build $(if $(RACE),$(patsubst cmd/%,bin/race/%,$(wildcard cmd/*))) ## Run every test, with the race detector if there is a C compiler
-	@$(FETCH) $(PROGRAMS) || [ "$$CI" != true ]
-	@rm -f bin/.skipped; status=0; \
-	(set -x; CGO_ENABLED=$(if $(RACE),1,0) LAB_INSTALL=false LAB_SKIP_LOG="$(CURDIR)/bin/.skipped" \
-		go test -trimpath -count=1 -vet=off $(RACE) $(TESTFLAGS) $(PACKAGES)) || status=$$?; \
-	$(if $(RACE),,echo "The tests ran without the race detector, which needs a C compiler.";) \
-	if [ -s bin/.skipped ]; then echo "These tests were skipped:"; sort -u bin/.skipped | sed 's/^/  /'; fi; \
-	exit $$status
+# its time limit.
+test: $(TESTED) ## Run the unit tests and each program's main behaviour, with the race detector if there is a C compiler
+	@$(FETCH) $(PROGRAMS) >/dev/null || [ "$$CI" != true ]
+	@RACE='$(RACE)' PACKAGES='$(PACKAGES)' make/test.sh quick $(TESTFLAGS)
+
+test-long: $(TESTED) ## Run the other tests: faults, scale, images and a real node
+	@$(FETCH) $(PROGRAMS) >/dev/null || [ "$$CI" != true ]
+	@RACE='$(RACE)' PACKAGES='$(PACKAGES)' make/test.sh long $(TESTFLAGS)
 
 lint: ## Run gofmt, go vet, golangci-lint and actionlint, and check the go.mod files and the release's config
 	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .) && [ -z "$$unformatted" ] || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
