@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/restmapper"
 )
 
 // Apply applies YAML or JSON documents in order, as the admin, by server-side apply with the field
@@ -47,14 +47,9 @@ func (c *Cluster) applyObjects(ctx context.Context, objects []*unstructured.Unst
 	if err != nil {
 		return err
 	}
-	groups, err := restmapper.GetAPIGroupResources(c.Client.Discovery())
-	if err != nil {
-		return err
-	}
-	mapper := restmapper.NewDiscoveryRESTMapper(groups)
 	for _, object := range objects {
 		kind := object.GroupVersionKind()
-		mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
+		mapping, err := c.mapping(kind)
 		if err != nil {
 			return err
 		}
@@ -69,4 +64,27 @@ func (c *Cluster) applyObjects(ctx context.Context, objects []*unstructured.Unst
 		}
 	}
 	return nil
+}
+
+// mapping asks the API server only about a kind that is new, since discovery costs more than a write.
+func (c *Cluster) mapping(kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	if known, ok := c.mappings.Load(kind); ok {
+		return known.(*meta.RESTMapping), nil
+	}
+	resources, err := c.Client.Discovery().ServerResourcesForGroupVersion(kind.GroupVersion().String())
+	if err != nil {
+		return nil, fmt.Errorf("find the kind %s: %w", kind, err)
+	}
+	for _, resource := range resources.APIResources {
+		if resource.Kind != kind.Kind || strings.Contains(resource.Name, "/") {
+			continue
+		}
+		mapping := &meta.RESTMapping{Resource: kind.GroupVersion().WithResource(resource.Name), Scope: meta.RESTScopeRoot}
+		if resource.Namespaced {
+			mapping.Scope = meta.RESTScopeNamespace
+		}
+		c.mappings.Store(kind, mapping)
+		return mapping, nil
+	}
+	return nil, &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
 }

@@ -51,7 +51,8 @@ func build(ctx context.Context, target string) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(root, target)
-	if _, ok := built.Load(path); ok {
+	// `make test` names the folder whose programs it has just built.
+	if _, ok := built.Load(path); ok || os.Getenv("LAB_BUILT") == filepath.Dir(target) {
 		return path, nil
 	}
 	unlock, err := lock(ctx, filepath.Join(root, "bin", ".locks", target))

@@ -35,7 +35,8 @@ type Cluster struct {
 	lab       *Lab
 	dir       string
 	admin     *keyPair
-	secondary bool // another server's storage, and no controllers
+	secondary bool     // another server's storage, and no controllers
+	mappings  sync.Map // of each kind that Apply has met
 
 	mu                  sync.Mutex
 	server, controllers *Process

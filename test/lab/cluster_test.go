@@ -13,7 +13,9 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-func TestAccountMayDoOnlyWhatItWasGranted(t *testing.T) {
+func TestLongAccountMayDoOnlyWhatItWasGranted(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	ctx := t.Context()
 	account, err := env.Host.NewAccount(ctx, "default", "reader", lab.CoreDNSGrant())
 	lab.Check(t, err)
@@ -40,7 +42,8 @@ func TestAccountMayDoOnlyWhatItWasGranted(t *testing.T) {
 	}
 }
 
-func TestFrozenServerDoesNotAnswer(t *testing.T) {
+func TestLongFrozenServerDoesNotAnswer(t *testing.T) {
+	shared.Get(t)
 	c := env.VClusters[1].Cluster
 	lab.Check(t, c.Freeze())
 	lab.Eventually(t, func() error {
@@ -55,7 +58,8 @@ func TestFrozenServerDoesNotAnswer(t *testing.T) {
 	lab.Check(t, c.EnsureNamespace(t.Context(), "default"))
 }
 
-func TestExpiredWatchCannotResume(t *testing.T) {
+func TestLongExpiredWatchCannotResume(t *testing.T) {
+	shared.Get(t)
 	ctx, c := t.Context(), env.VClusters[1].Cluster
 	services := c.Client.CoreV1().Services("default")
 	before, err := services.List(ctx, metav1.ListOptions{})

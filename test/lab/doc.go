@@ -3,7 +3,7 @@
 // vCluster's syncer and the kubelet. No container runs, so pod addresses are only data;
 // package node runs real ones.
 //
-// Share one lab between the tests of a package:
+// Share one lab between the tests of a package, with [Shared] or like this:
 //
 //	var env *lab.Lab
 //
@@ -30,6 +30,9 @@
 //			return lab.Expect(reply.Msg, "NOERROR svc-a.a.svc.cluster.local. 10.96.235.165")
 //		})
 //	}
+//
+// Tests that share a lab may run in parallel, each in namespaces of its own. What stops an API
+// server or the syncer stops it for all of them.
 //
 // Everything returns errors, so that plain programs can use it. The few functions that take a
 // testing.TB ([New], [Run], [CoreDNS], [Upstream], [Built], [Need], [Port], [Eventually], [Check])

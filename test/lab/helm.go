@@ -18,25 +18,31 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return RunCommand(ctx, Command{Path: kubectl, Args: append([]string{"--kubeconfig", c.Kubeconfig, "--cache-dir", c.path("kubectl")}, args...)})
+	args = append([]string{"--kubeconfig", c.Kubeconfig, "--cache-dir", c.path("kubectl")}, args...)
+	return RunCommand(ctx, Command{Path: kubectl, Args: args, Env: []string{relaxedGC}})
 }
 
 // Helm runs Helm as the admin, with none of the user's own settings.
 func (c *Cluster) Helm(ctx context.Context, args ...string) (string, error) {
+	return runHelm(ctx, c.Kubeconfig, c.dir, args)
+}
+
+// runHelm keeps Helm's own files under dir.
+func runHelm(ctx context.Context, kubeconfig, dir string, args []string) (string, error) {
 	helm, err := Program(ctx, "helm")
 	if err != nil {
 		return "", err
 	}
-	home := c.path("helm")
-	return RunCommand(ctx, Command{
-		Path: helm, Args: append([]string{"--kubeconfig", c.Kubeconfig}, args...),
-		Env: []string{"HELM_CACHE_HOME=" + home, "HELM_CONFIG_HOME=" + home, "HELM_DATA_HOME=" + home, "KUBECACHEDIR=" + c.path("kubectl")},
-	})
+	home := filepath.Join(dir, "helm")
+	return RunCommand(ctx, Command{Path: helm, Args: append([]string{"--kubeconfig", kubeconfig}, args...), Env: []string{
+		"HELM_CACHE_HOME=" + home, "HELM_CONFIG_HOME=" + home, "HELM_DATA_HOME=" + home,
+		"KUBECACHEDIR=" + filepath.Join(dir, "kubectl"), relaxedGC,
+	}})
 }
 
 // Release is a Helm release. Its methods take values as YAML text, and later values win.
 type Release struct {
-	Cluster         *Cluster
+	Cluster         *Cluster // "template" needs none
 	Namespace, Name string
 	Chart           string // a folder; the default is the project's chart
 }
@@ -57,8 +63,12 @@ func (r Release) Helm(tb testing.TB, command string, values []string, more ...st
 	for _, content := range values {
 		args = append(args, "-f", TempFile(tb, content))
 	}
+	args = slices.Concat(args, more, []string{"--namespace", r.Namespace})
+	if r.Cluster == nil {
+		return runHelm(tb.Context(), TempFile(tb, ""), tb.TempDir(), args)
+	}
 	// The test's own context has ended by the time of its clean-up.
-	return r.Cluster.Helm(context.WithoutCancel(tb.Context()), slices.Concat(args, more, []string{"--namespace", r.Namespace})...)
+	return r.Cluster.Helm(context.WithoutCancel(tb.Context()), args...)
 }
 
 // Must is [Release.Helm], and ends the test if Helm fails.

@@ -8,25 +8,40 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
+// withMain makes the test binary start its lab through lab.Main.
+const withMain = "LAB_TEST_MAIN"
+
 var (
 	env      *lab.Lab
 	scenario = map[string]objects{} // by side, as they were before any test ran
+
+	// shared sets both.
+	shared = lab.Shared{
+		Options: lab.Options{VClusters: []string{lab.ScenarioVCluster, "tenants/two"}, Audit: true},
+		SetUp:   setUp,
+	}
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(asParent) != "" {
+	switch {
+	case os.Getenv(asParent) != "":
 		beParent()
+	case os.Getenv(withMain) != "":
+		lab.Main(m, shared.Options, setUp)
 	}
-	options := lab.Options{VClusters: []string{lab.ScenarioVCluster, "tenants/two"}, Audit: true}
-	lab.Main(m, options, func(ctx context.Context, l *lab.Lab) (err error) {
-		env = l
-		if err := l.LoadScenario(ctx); err != nil {
-			return err
-		}
-		if scenario["host"], err = listObjects(ctx, l.Host); err != nil {
-			return err
-		}
-		scenario["virtual"], err = listObjects(ctx, l.VClusters[0].Cluster)
+	defer shared.Close()
+	m.Run()
+}
+
+func setUp(ctx context.Context, l *lab.Lab) (err error) {
+	env = l
+	if err := l.LoadScenario(ctx); err != nil {
 		return err
-	})
+	}
+	scenario["host"], err = listObjects(ctx, l.Host)
+	if err != nil {
+		return err
+	}
+	scenario["virtual"], err = listObjects(ctx, l.VClusters[0].Cluster)
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -58,7 +59,8 @@ func StartProcess(c Command) (*Process, error) {
 	p := &Process{name: filepath.Base(c.Path), done: make(chan struct{})}
 	p.cmd = exec.CommandContext(context.Background(), c.Path, c.Args...)
 	p.cmd.Dir = c.Dir
-	p.cmd.Env = append(p.cmd.Environ(), c.Env...)
+	// The race detector otherwise sleeps for a second when a program exits.
+	p.cmd.Env = slices.Concat(p.cmd.Environ(), []string{"GORACE=atexit_sleep_ms=0 " + os.Getenv("GORACE")}, c.Env)
 	p.cmd.Stdout = &p.log
 	if c.Output != nil {
 		p.cmd.Stdout = io.MultiWriter(&p.log, c.Output)

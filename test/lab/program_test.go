@@ -68,17 +68,24 @@ func TestWithoutALabTestsAreNamedOrFailInCI(t *testing.T) {
 	lab.Check(t, err)
 	bareMachine(t)
 	skipLog := filepath.Join(t.TempDir(), "skipped")
-	run := func(ci string) (string, error) {
-		return lab.RunCommand(t.Context(), lab.Command{Path: self, Args: []string{"-test.run=^$"}, Env: []string{"CI=" + ci, "LAB_SKIP_LOG=" + skipLog}})
+	run := func(ci string, flags ...string) (string, error) {
+		return lab.RunCommand(t.Context(), lab.Command{
+			Path: self, Args: flags, Env: []string{"CI=" + ci, "LAB_SKIP_LOG=" + skipLog, withMain + "=true"},
+		})
 	}
-	if out, err := run("true"); err == nil || !strings.Contains(out, "install etcd") {
+	if out, err := run("true", "-test.run=StandIn"); err == nil || !strings.Contains(out, "install etcd") {
 		t.Errorf("in CI: got %v and %q, want a failure that names etcd", err, out)
 	}
-	_, err = run("")
+	// A run that selects no test starts no lab, and so misses no program.
+	for _, flags := range [][]string{{"-test.run=^$"}, {"-test.run=StandIn", "-test.skip=^TestLong"}, {"-test.list=."}} {
+		_, err = run("true", flags...)
+		lab.Check(t, err)
+	}
+	_, err = run("", "-test.run=StandIn")
 	lab.Check(t, err)
 	skipped, err := os.ReadFile(skipLog)
 	lab.Check(t, err)
-	if want := "test/lab TestStandInMatchesTheRecordedVCluster: install etcd"; strings.Count(string(skipped), want) != 1 {
+	if want := "test/lab TestLongStandInMatchesTheRecordedVCluster: install etcd"; strings.Count(string(skipped), want) != 1 {
 		t.Errorf("got %q, want %q once", skipped, want)
 	}
 }

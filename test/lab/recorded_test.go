@@ -45,7 +45,9 @@ func recorded(t *testing.T, side string) objects {
 	}
 }
 
-func TestStandInMatchesTheRecordedVCluster(t *testing.T) {
+func TestLongStandInMatchesTheRecordedVCluster(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	for _, side := range []string{"host", "virtual"} {
 		t.Run(side, func(t *testing.T) {
 			wantServices, wantSlices := normalize(recorded(t, side))

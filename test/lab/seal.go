@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -67,13 +66,13 @@ func Sealed() bool {
 //
 // On a machine that cannot do this, every test is skipped, as [Need] skips one.
 func Seal(m *testing.M, fetch func(context.Context) error) {
-	flag.Parse()
+	exitIfNoneSelected(m)
 	if !Sealed() {
 		status, err := runSealed(context.Background(), fetch)
-		exit(m, status, err)
+		exit(status, err)
 	}
 	if _, err := startUpstream(net.JoinHostPort(NodeAddr, "53")); err != nil {
-		exit(m, 1, err)
+		exit(1, err)
 	}
 }
 

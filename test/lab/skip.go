@@ -2,12 +2,10 @@ package lab
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 )
 
 // excuse returns what the machine lacks, if err is a reason to skip a test. In CI there is no such reason.
@@ -45,9 +43,9 @@ func noteSkipped(reason string, tests ...string) error {
 	return errors.Join(err, file.Close())
 }
 
-// skipAll names every test of the package as skipped.
-func skipAll(m *testing.M, advice string) error {
-	tests, err := listTests(m)
+// skipAll names every selected test of the package as skipped.
+func skipAll(advice string) error {
+	tests, err := selectedTests()
 	if err != nil {
 		return fmt.Errorf("list the skipped tests: %w", err)
 	}
@@ -55,23 +53,4 @@ func skipAll(m *testing.M, advice string) error {
 		fmt.Printf("--- SKIP: %s (0.00s)\n", test)
 	}
 	return noteSkipped(advice, tests...)
-}
-
-// listTests reads back what -test.list prints, since a testing.M does not tell its tests.
-func listTests(m *testing.M) ([]string, error) {
-	if err := flag.Set("test.list", "^(Test|Fuzz|Example)"); err != nil {
-		return nil, err
-	}
-	list, err := os.CreateTemp("", "vclusterdns-tests-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.Remove(list.Name())
-	defer list.Close()
-	stdout := os.Stdout
-	os.Stdout = list
-	m.Run()
-	os.Stdout = stdout
-	names, err := os.ReadFile(list.Name())
-	return strings.Fields(string(names)), err
 }

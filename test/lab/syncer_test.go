@@ -35,7 +35,9 @@ func bothSides(t *testing.T, name string) (virtual, twin *corev1.Service) {
 	return get(env.VClusters[1].Cluster, "default", name), get(env.Host, "tenants", name+"-x-default-x-two")
 }
 
-func TestTwinFollowsItsService(t *testing.T) {
+func TestLongTwinFollowsItsService(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	for _, step := range []struct{ spec, want string }{
 		{"{clusterIP: 10.96.50.1, ports: [{port: 80}]}", "ClusterIP 10.96.50.1"},
 		{"{type: NodePort, clusterIP: 10.96.50.1, ports: [{port: 80}]}", "NodePort 10.96.50.1"},
@@ -52,7 +54,9 @@ func TestTwinFollowsItsService(t *testing.T) {
 	}
 }
 
-func TestDeletingEitherSideDeletesTheOther(t *testing.T) {
+func TestLongDeletingEitherSideDeletesTheOther(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	for name, remove := range map[string]func() error{
 		"by-tenant": func() error {
 			return env.VClusters[1].Client.CoreV1().Services("default").Delete(t.Context(), "by-tenant", metav1.DeleteOptions{})
@@ -70,7 +74,9 @@ func TestDeletingEitherSideDeletesTheOther(t *testing.T) {
 	}
 }
 
-func TestAddressThatTheHostUsesIsReplaced(t *testing.T) {
+func TestLongAddressThatTheHostUsesIsReplaced(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	const billing = "10.96.2.1"
 	applyService(t, "clash", "{clusterIP: "+billing+", ports: [{port: 80}]}")
 	if virtual, twin := bothSides(t, "clash"); virtual.Spec.ClusterIP == billing || twin.Spec.ClusterIP != virtual.Spec.ClusterIP {
@@ -78,7 +84,9 @@ func TestAddressThatTheHostUsesIsReplaced(t *testing.T) {
 	}
 }
 
-func TestControlledServiceHasNoTwin(t *testing.T) {
+func TestLongControlledServiceHasNoTwin(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	lab.Check(t, env.VClusters[1].Apply(t.Context(),
 		"kind: Service\napiVersion: v1\nmetadata: {name: replica, labels: {vcluster.loft.sh/controlled-by: someone}}\nspec: {clusterIP: None}"))
 	lab.Check(t, env.Settle(t.Context()))
@@ -87,7 +95,9 @@ func TestControlledServiceHasNoTwin(t *testing.T) {
 	}
 }
 
-func TestPodReadinessReachesBothSides(t *testing.T) {
+func TestLongPodReadinessReachesBothSides(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	ctx, v := t.Context(), env.VClusters[1]
 	pod := lab.NewPod("default", "db-0", "db", map[string]string{"app": "db"})
 	pod.Annotations[lab.PodIPsAnnotation] = "10.244.9.9"
@@ -118,7 +128,9 @@ func TestPodReadinessReachesBothSides(t *testing.T) {
 	expect()
 }
 
-func TestSliceLabelIsTranslatedOnlyWhenItsCopyIsCreated(t *testing.T) {
+func TestLongSliceLabelIsTranslatedOnlyWhenItsCopyIsCreated(t *testing.T) {
+	t.Parallel()
+	shared.Get(t)
 	ctx, v := t.Context(), env.VClusters[1]
 	apply := func(name, address string) {
 		t.Helper()

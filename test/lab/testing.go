@@ -2,40 +2,86 @@ package lab
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"os"
+	"sync"
 	"testing"
 )
 
 // Main is the body of a TestMain: it starts a lab, hands it to setUp, runs the tests, closes the
-// lab and exits. If a program cannot be had, every test is skipped, as [Need] skips one.
+// lab and exits. It starts nothing if the flags select no test. If a program cannot be had, every
+// test is skipped, as [Need] skips one.
 func Main(m *testing.M, options Options, setUp func(context.Context, *Lab) error) {
-	flag.Parse()
-	ctx := context.Background()
+	exitIfNoneSelected(m)
+	shared := Shared{Options: options, SetUp: setUp}
 	status := 1
-	l, err := Start(ctx, options)
+	_, err := shared.start()
 	if err == nil {
-		if err = setUp(ctx, l); err == nil {
-			status = m.Run()
-		}
-		l.Close()
+		status = m.Run()
 	}
-	exit(m, status, err)
+	shared.Close()
+	exit(status, err)
 }
 
-func exit(m *testing.M, status int, err error) {
+func exit(status int, err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
 	}
 	if advice, ok := excuse(err); ok {
-		if err := skipAll(m, advice); err != nil {
+		if err := skipAll(advice); err != nil {
 			fmt.Fprintln(os.Stderr, "lab:", err)
 		} else {
 			status = 0
 		}
 	}
 	os.Exit(status)
+}
+
+// Shared is a lab that starts when the first test asks for it. It is for a package in which some
+// tests need none. TestMain closes it.
+type Shared struct {
+	Options Options
+	// SetUp, if set, runs once before any test gets the lab.
+	SetUp func(context.Context, *Lab) error
+
+	once sync.Once
+	lab  *Lab
+	err  error
+}
+
+// Get returns the lab. If a program cannot be had, it does as [Need] does.
+func (s *Shared) Get(tb testing.TB) *Lab {
+	tb.Helper()
+	l, err := s.start()
+	Check(tb, err)
+	return l
+}
+
+func (s *Shared) start() (*Lab, error) {
+	s.once.Do(func() {
+		ctx := context.Background()
+		s.lab, s.err = Start(ctx, s.Options)
+		if s.err == nil && s.SetUp != nil {
+			s.err = s.SetUp(ctx, s.lab)
+		}
+	})
+	return s.lab, s.err
+}
+
+// Close ends the lab, if a test has started it.
+func (s *Shared) Close() {
+	if s.lab != nil {
+		s.lab.Close()
+	}
+}
+
+// Hold takes locks until the test has ended and cleaned up. It is for parallel tests that need
+// something of which a cluster has only one. All tests must name their locks in the same order.
+func Hold(tb testing.TB, locks ...*sync.Mutex) {
+	for _, lock := range locks {
+		lock.Lock()
+		tb.Cleanup(lock.Unlock)
+	}
 }
 
 // New starts a lab for one test. If a program cannot be had, it does as [Need] does.
