@@ -30,7 +30,8 @@ func startMake(t *testing.T, target string) (*lab.Process, string) {
 	return lab.Run(t, lab.Command{Path: "make", Args: []string{target}, Dir: root, Env: []string{"TMPDIR=" + temp}}), temp
 }
 
-func TestDemoShowsBothSides(t *testing.T) {
+func TestLongDemoShowsBothSides(t *testing.T) {
+	t.Parallel()
 	demo, _ := startMake(t, "demo")
 	lab.Check(t, demo.Wait(t.Context()))
 	var lines []string
@@ -74,7 +75,8 @@ func TestWrongAnswersFailTheDemo(t *testing.T) {
 	}
 }
 
-func TestPlayground(t *testing.T) {
+func TestLongPlayground(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, "ps")
 	playground, temp := startMake(t, "playground")
 	lab.Check(t, playground.WaitLog(t.Context(), "Ctrl-C"))

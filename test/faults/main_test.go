@@ -1,5 +1,5 @@
 // Package faults breaks things around the built CoreDNS while questions flow. docs/reference/limits.md
-// lists what it holds. The tests share one API server and take it down, so they run one by one.
+// lists what it holds.
 package faults
 
 import (
@@ -31,6 +31,7 @@ const (
 )
 
 var (
+	// api and store are the cluster that tests share, unless they call ownCluster.
 	api   *lab.Cluster
 	store *bulk.Store
 	// quiet is the tenant whose answers must stay right.
@@ -39,23 +40,12 @@ var (
 	serial atomic.Int32
 )
 
+// The labs of ownCluster end with this process.
 func TestMain(m *testing.M) {
-	lab.Main(m, lab.Options{NoControllers: true, NoSyncer: true}, func(ctx context.Context, l *lab.Lab) (err error) {
-		api = l.Host
-		if store, err = bulk.Open(api); err != nil {
-			return err
-		}
-		for _, object := range []bulk.Object{
-			quiet.namespace(), quiet.service("web", "10.96.1.1"), quiet.service("db", corev1.ClusterIPNone),
-			quiet.slice("db", 0, "10.244.0.1", "10.244.0.2"),
-			quiet.alias("front", quiet.name("middle")), quiet.alias("middle", quiet.name("web")),
-			quiet.alias("partner", "www.example.org"),
-		} {
-			if err := store.Put(ctx, object); err != nil {
-				return err
-			}
-		}
-		return nil
+	lab.Main(m, labOptions, func(ctx context.Context, l *lab.Lab) error {
+		shared, err := withQuietTenant(ctx, l)
+		api, store = shared.Cluster, shared.store
+		return err
 	})
 }
 
@@ -110,7 +100,9 @@ func (v tenant) alias(name, target string) *corev1.Service {
 func (v tenant) slice(service string, number int, addrs ...string) *discoveryv1.EndpointSlice {
 	name := v.ref(service).Name
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: v.Namespace, Name: fmt.Sprint(name, "-", number), Labels: map[string]string{discoveryv1.LabelServiceName: name}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: v.Namespace, Name: fmt.Sprint(name, "-", number), Labels: map[string]string{discoveryv1.LabelServiceName: name},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Ports:       []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
 	}
@@ -131,31 +123,27 @@ func uniqueIP() string {
 func put(t *testing.T, objects ...bulk.Object) {
 	t.Helper()
 	for _, object := range objects {
-		lab.Check(t, store.Put(t.Context(), object))
+		lab.Check(t, clusterOf(t).store.Put(t.Context(), object))
 	}
 }
 
 func remove(t *testing.T, objects ...bulk.Object) {
 	t.Helper()
 	for _, object := range objects {
-		lab.Check(t, store.Delete(t.Context(), object))
+		lab.Check(t, clusterOf(t).store.Delete(t.Context(), object))
 	}
 }
 
-// newAccount comes first in every test, so it also mends what a failed test left.
 func newAccount(t *testing.T) *lab.Account {
 	t.Helper()
-	if api.Thaw() != nil {
-		restartAPI(t)
-	}
-	account, err := api.NewAccount(t.Context(), "kube-system", unique("coredns"), lab.CoreDNSGrant())
+	account, err := clusterOf(t).NewAccount(t.Context(), "kube-system", unique("coredns"), lab.CoreDNSGrant())
 	lab.Check(t, err)
 	return account
 }
 
 func restartAPI(t *testing.T) {
 	t.Helper()
-	lab.Check(t, api.Restart(t.Context()))
+	lab.Check(t, clusterOf(t).Restart(t.Context()))
 }
 
 // corefile is vCluster's, with our plugin in the place of kubernetes.

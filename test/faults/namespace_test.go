@@ -23,6 +23,7 @@ func (s server) waitForNamespace(name string, want float64) {
 }
 
 func TestAMissingNamespaceAffectsOnlyItsOwnNames(t *testing.T) {
+	api := ownCluster(t)
 	account := newAccount(t)
 	lab.Check(t, account.Revoke(t.Context(), lab.CoreDNSGrant()))
 	lab.Check(t, account.Grant(t.Context(), grantIn(quiet.Namespace)))
@@ -64,6 +65,7 @@ func TestAMissingNamespaceAffectsOnlyItsOwnNames(t *testing.T) {
 }
 
 func TestTheLastNamespaceMayBeMissingToo(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	lab.Check(t, account.Revoke(t.Context(), lab.CoreDNSGrant()))
 	s := startIdle(t, account, corefile("host quiet", "startup_timeout 0s"))

@@ -40,6 +40,7 @@ func noisyCases() []noisyCase {
 	}
 }
 
+// This runs alone. Its floods are paced by the clock, so a server that waited for a core would drop packets.
 func TestANoisyTenantCostsAnotherNoAnswer(t *testing.T) {
 	account := newAccount(t)
 	for _, c := range noisyCases() {

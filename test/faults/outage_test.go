@@ -20,6 +20,7 @@ const (
 )
 
 func TestAPIServerKilledAndRestarted(t *testing.T) {
+	api := ownCluster(t)
 	all := startBothSides(t, newAccount(t))
 	doomed, ip := unique("doomed"), uniqueIP()
 	put(t, quiet.service(doomed, ip))
@@ -56,6 +57,7 @@ func TestAPIServerKilledAndRestarted(t *testing.T) {
 }
 
 func TestAPIServerFrozen(t *testing.T) {
+	api := ownCluster(t)
 	all := startBothSides(t, newAccount(t))
 	moved := unique("moved")
 	put(t, quiet.service(moved, corev1.ClusterIPNone), quiet.slice(moved, 0, "10.244.2.1"))
@@ -76,6 +78,7 @@ func TestAPIServerFrozen(t *testing.T) {
 }
 
 func TestAQuietClusterIsNoOutage(t *testing.T) {
+	t.Parallel()
 	s := start(t, newAccount(t), corefile(inside))
 	servers{s}.waitForMetric("api_up", 1)
 	first := s.lastContact()
@@ -89,6 +92,7 @@ func TestAQuietClusterIsNoOutage(t *testing.T) {
 }
 
 func TestAPIServerAbsentAtStart(t *testing.T) {
+	api := ownCluster(t)
 	account := newAccount(t)
 	api.Kill()
 	all := startUnsynced(t, account)
@@ -108,6 +112,7 @@ func TestAPIServerAbsentAtStart(t *testing.T) {
 
 // No watch sees these changes: only a new list can show them.
 func TestWatchVersionExpires(t *testing.T) {
+	api := ownCluster(t)
 	all := startBothSides(t, newAccount(t))
 	// A list comes in the order of names, so the filler parts the alias from its new target.
 	alias, old, next, resliced := unique("a"), unique("old"), unique("z"), unique("resliced")
@@ -126,7 +131,7 @@ func TestWatchVersionExpires(t *testing.T) {
 	all.hold(a(gone.Namespace+".svc.cluster.local."), "NOERROR -")
 
 	api.Kill()
-	lab.Check(t, store.Load(t.Context(), slices.Values(filler)))
+	lab.Check(t, api.store.Load(t.Context(), slices.Values(filler)))
 	defer remove(t, filler...)
 	put(t, quiet.service(next, nextIP), quiet.alias(alias, quiet.name(next)), quiet.slice(resliced, 1, "10.244.3.1"))
 	remove(t, quiet.service(old, oldIP), quiet.slice(resliced, 0), gone.namespace())
@@ -144,6 +149,7 @@ func TestWatchVersionExpires(t *testing.T) {
 }
 
 func TestPermissionsWithdrawnAndRestored(t *testing.T) {
+	api := ownCluster(t)
 	account := newAccount(t)
 	all := startBothSides(t, account)
 	doomed, ip := unique("doomed"), uniqueIP()
@@ -169,6 +175,7 @@ func TestPermissionsWithdrawnAndRestored(t *testing.T) {
 }
 
 func TestOnePermissionMissingAtStart(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	grant := lab.CoreDNSGrant()
 	lab.Check(t, account.Revoke(t.Context(), grant))
@@ -195,6 +202,7 @@ func TestOnePermissionMissingAtStart(t *testing.T) {
 }
 
 func TestTokenFileRotated(t *testing.T) {
+	ownCluster(t)
 	account := newAccount(t)
 	all := startBothSides(t, account)
 	old, err := os.ReadFile(account.TokenFile)

@@ -39,6 +39,7 @@ func send(t *testing.T, conn *dns.Conn, wire []byte) {
 }
 
 func TestBadRequestsGetACleanRefusal(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	// With chaos the server lets other classes through to the plugins, and transfer asks them for zones.
 	all := servers{start(t, account, corefile(inside)), start(t, account, with(corefile(host), "chaos", "transfer {\nto *\n}"))}

@@ -57,7 +57,7 @@ func (s server) goroutines() (count int) {
 // openWatches is the API server's own count.
 func openWatches(t *testing.T) (count float64) {
 	t.Helper()
-	body, err := api.Client.Discovery().RESTClient().Get().AbsPath("/metrics").Stream(t.Context())
+	body, err := clusterOf(t).Client.Discovery().RESTClient().Get().AbsPath("/metrics").Stream(t.Context())
 	lab.Check(t, err)
 	defer body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
@@ -71,6 +71,7 @@ func openWatches(t *testing.T) (count float64) {
 }
 
 func TestFiftyReloads(t *testing.T) {
+	ownCluster(t)
 	account := newAccount(t)
 	// Enough that the indexes of ten reloads, if they were kept, would show in the heap.
 	var filler []bulk.Object
@@ -128,6 +129,7 @@ func TestFiftyReloads(t *testing.T) {
 
 // Open watches outlive their permission, so any new list or watch would be refused.
 func TestAReloadDoesNotListAgain(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	s := start(t, account, corefile(inside))
 	servers{s}.waitForMetric("api_up", 1)
@@ -143,6 +145,7 @@ func TestAReloadDoesNotListAgain(t *testing.T) {
 }
 
 func TestReloadWhileTheAPIServerIsDown(t *testing.T) {
+	api := ownCluster(t)
 	account := newAccount(t)
 	s := start(t, account, corefile(inside))
 	stock := start(t, account, strings.Replace(corefile(), "vclusterdns", "kubernetes", 1))
@@ -177,6 +180,7 @@ func TestReloadWhileTheAPIServerIsDown(t *testing.T) {
 }
 
 func TestAReloadMendsAServerThatNeverSynced(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	lab.Check(t, account.Revoke(t.Context(), lab.CoreDNSGrant()))
 	all := startUnsynced(t, account)
@@ -196,6 +200,7 @@ func TestAReloadMendsAServerThatNeverSynced(t *testing.T) {
 }
 
 func TestSIGTERMWithLameduck(t *testing.T) {
+	api := ownCluster(t)
 	account := newAccount(t)
 	lameduck := func(period string) string {
 		return strings.Replace(corefile(inside), "health\n", "health {\nlameduck "+period+"\n}\n", 1)

@@ -21,7 +21,10 @@ type servers []server
 
 func launch(t *testing.T, account *lab.Account, corefile string) *lab.DNSServer {
 	t.Helper()
-	return lab.CoreDNS(t, lab.CoreDNSOptions{Corefile: corefile, Kubeconfig: account.Kubeconfig, Upstream: lab.Upstream(t), MemoryLimit: 2 << 30})
+	return lab.CoreDNS(t, lab.CoreDNSOptions{
+		Corefile: corefile, Kubeconfig: account.Kubeconfig, Upstream: lab.Upstream(t), MemoryLimit: 2 << 30,
+		UDPBatch: strings.HasPrefix(t.Name(), "TestWithUDPBatch/"),
+	})
 }
 
 func start(t *testing.T, account *lab.Account, corefile string) server {

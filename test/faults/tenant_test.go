@@ -26,6 +26,7 @@ const (
 
 // The quiet tenant's questions flow throughout.
 func TestATenantsWorst(t *testing.T) {
+	store := ownCluster(t).store
 	all := startBothSides(t, newAccount(t))
 	noisy := tenant{vcluster.ID{Namespace: strings.Repeat("n", 63), Name: "vc"}}
 	var made []bulk.Object

@@ -13,7 +13,8 @@ import (
 )
 
 // The clone holds the last commit, so this also finds a file that was never added.
-func TestGoInstallFromAClone(t *testing.T) {
+func TestLongGoInstallFromAClone(t *testing.T) {
+	useLab(t)
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
 		lab.CannotRun(t, "there is no git repository to clone")
 	}

@@ -14,6 +14,7 @@ import (
 )
 
 func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
+	t.Parallel()
 	for _, page := range []string{
 		"../README.md", "guides/install.md", "guides/resolve-on-the-host.md", "guides/network-policy.md", "guides/protect-twins.md",
 		"reference/chart.md", "reference/images.md",
@@ -55,6 +56,7 @@ func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
 }
 
 func TestEveryValueIsDocumented(t *testing.T) {
+	t.Parallel()
 	type schema struct{ Properties map[string]json.RawMessage }
 	var chart struct{ Properties map[string]schema }
 	lab.Check(t, json.Unmarshal([]byte(readFile(t, root, "chart", "values.schema.json")), &chart))

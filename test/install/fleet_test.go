@@ -13,6 +13,7 @@ import (
 
 // Argo CD and Flux do not run here. Their manifests are parsed, and held to the files and objects that they name.
 func TestTheFleetGuidesFilesFitTogether(t *testing.T) {
+	t.Parallel()
 	const page = "guides/fleet.md"
 	wantText(t, adopt(t, lab.Built(t, "vclusterdns"), tempFile(t, lab.Example(t, page, "# fleet/vcluster.yaml"))), "inside team-a/dev")
 	host := hostRelease.render(t, lab.Example(t, page, "# fleet/host.yaml"))

@@ -27,22 +27,31 @@ const (
 type release struct{ namespace, name string }
 
 var (
-	hostRelease = release{"vclusterdns", "vclusterdns"}
-	syncRelease = release{"team-a", "dev-sync"}
+	hostRelease       = release{"vclusterdns", "vclusterdns"}
+	syncRelease       = release{"team-a", "dev-sync"}
+	protectionRelease = release{"vclusterdns", "protection"}
 )
 
 func (r release) onHost() lab.Release {
 	return lab.Release{Cluster: env.Host, Namespace: r.namespace, Name: r.name}
 }
 
+// forCommand leaves out the cluster where Helm needs none.
+func (r release) forCommand(command string) lab.Release {
+	if command == "template" {
+		return lab.Release{Namespace: r.namespace, Name: r.name}
+	}
+	return r.onHost()
+}
+
 func (r release) helm(t *testing.T, command string, values []string, more ...string) (string, error) {
 	t.Helper()
-	return r.onHost().Helm(t, command, values, more...)
+	return r.forCommand(command).Helm(t, command, values, more...)
 }
 
 func (r release) must(t *testing.T, command string, values []string, more ...string) string {
 	t.Helper()
-	return r.onHost().Must(t, command, values, more...)
+	return r.forCommand(command).Must(t, command, values, more...)
 }
 
 func (r release) install(t *testing.T, values ...string) (notes string) {

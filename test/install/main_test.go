@@ -8,17 +8,26 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
 var (
+	// env and dev, the vCluster team-a/dev, are set by useLab. A test that only renders the chart needs neither.
 	env *lab.Lab
-	// dev is the vCluster team-a/dev.
 	dev *lab.VCluster
 	// root is the repository's.
-	root string
+	root = filepath.Join("..", "..")
+
+	devID  = vcluster.ID{Namespace: "team-a", Name: "dev"}
+	shared = lab.Shared{Options: lab.Options{VClusters: []string{devID.String()}}, SetUp: setUp}
+
+	// A host has one of each of these, so tests take turns with lab.Hold: the release vclusterdns
+	// with endpoint-sync for dev, and delete protection.
+	theRelease, theProtection sync.Mutex
 )
 
 const hostObjects = `
@@ -44,22 +53,30 @@ const virtualObjects = `
 `
 
 func TestMain(m *testing.M) {
-	lab.Main(m, lab.Options{VClusters: []string{"team-a/dev"}}, func(ctx context.Context, l *lab.Lab) (err error) {
-		env, dev = l, l.VClusters[0]
-		if root, err = lab.Root(); err != nil {
-			return err
-		}
-		if err := startWorkloadControllers(ctx); err != nil {
-			return err
-		}
-		if err := env.Host.Apply(ctx, hostObjects); err != nil {
-			return err
-		}
-		if err := dev.Apply(ctx, virtualObjects); err != nil {
-			return err
-		}
-		return env.Settle(ctx)
-	})
+	defer shared.Close()
+	m.Run()
+}
+
+// useLab runs a test in parallel on the shared clusters, once it has the locks.
+func useLab(t *testing.T, locks ...*sync.Mutex) {
+	t.Helper()
+	t.Parallel()
+	shared.Get(t)
+	lab.Hold(t, locks...)
+}
+
+func setUp(ctx context.Context, l *lab.Lab) error {
+	env, dev = l, l.VClusters[0]
+	if err := startWorkloadControllers(ctx); err != nil {
+		return err
+	}
+	if err := env.Host.Apply(ctx, hostObjects); err != nil {
+		return err
+	}
+	if err := dev.Apply(ctx, virtualObjects); err != nil {
+		return err
+	}
+	return env.Settle(ctx)
 }
 
 // startWorkloadControllers adds what turns a Deployment into pods. It ends with this process.
@@ -69,7 +86,8 @@ func startWorkloadControllers(ctx context.Context) error {
 		return err
 	}
 	_, err = lab.StartProcess(lab.Command{Path: manager, Args: []string{
-		"--kubeconfig=" + env.Host.Kubeconfig, "--controllers=deployment,replicaset,disruption", "--leader-elect=false", "--secure-port=0",
+		"--kubeconfig=" + env.Host.Kubeconfig, "--controllers=deployment,replicaset,disruption",
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=4000",
 	}})
 	return err
 }

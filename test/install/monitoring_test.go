@@ -13,6 +13,7 @@ import (
 )
 
 func TestAlertsFireWhenTheyShouldAndLinkToARemedy(t *testing.T) {
+	t.Parallel()
 	const runbook = "https://git.example.com/monitor.md"
 	objects := hostRelease.render(t, "prometheusRule: {enabled: true, runbookUrl: '"+runbook+"'}")
 	rules, err := yaml.Marshal(objects["PrometheusRule vclusterdns/vclusterdns"].Object["spec"])
@@ -40,6 +41,7 @@ func TestAlertsFireWhenTheyShouldAndLinkToARemedy(t *testing.T) {
 }
 
 func TestTheDashboardsConfigMapHoldsTheFile(t *testing.T) {
+	t.Parallel()
 	configMap := hostRelease.render(t, "dashboard: {enabled: true}")["ConfigMap vclusterdns/vclusterdns-dashboard"]
 	want, err := json.Marshal(map[string]string{"vclusterdns.json": readFile(t, root, "chart", "files", "dashboard.json")})
 	lab.Check(t, err)
@@ -51,11 +53,13 @@ func TestTheDashboardsConfigMapHoldsTheFile(t *testing.T) {
 }
 
 func TestAMonitorThatWouldBeIgnoredIsRefused(t *testing.T) {
+	t.Parallel()
 	_, err := hostRelease.helm(t, "template", []string{"podMonitor: {vclusters: true}"})
 	wantError(t, err, "podMonitor.vclusters has no effect without podMonitor.enabled")
 }
 
 func TestTheMonitoringGuidesValuesInstallAllThree(t *testing.T) {
+	t.Parallel()
 	objects := hostRelease.render(t, lab.Example(t, "guides/monitor.md", "podMonitor:"))
 	for _, name := range []string{"PodMonitor vclusterdns/vclusterdns", "PodMonitor vclusterdns/vclusterdns-vclusters", "PrometheusRule vclusterdns/vclusterdns"} {
 		if objects[name] == nil || objects[name].GetLabels()["release"] != "kube-prometheus-stack" {

@@ -15,6 +15,7 @@ import (
 const everyPod = resolverValues + syncValues + "routes: {enabled: true, image: registry.example.com/route-webhook:v1}\n"
 
 func TestEveryPodTakesLabelsAndSpreadConstraints(t *testing.T) {
+	t.Parallel()
 	const settings = `{podLabels: {team: "007"}, topologySpreadConstraints: [{maxSkew: 2, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]}`
 	deployments := 0
 	for name, object := range hostRelease.render(t, everyPod, fmt.Sprintf("{resolver: %[1]s, endpointSync: %[1]s, routes: %[1]s}", settings)) {
@@ -39,6 +40,7 @@ func TestEveryPodTakesLabelsAndSpreadConstraints(t *testing.T) {
 }
 
 func TestALabelThatSelectsThePodsCannotBeSet(t *testing.T) {
+	t.Parallel()
 	for _, part := range []string{"resolver", "endpointSync", "routes"} {
 		for _, label := range []string{"app.kubernetes.io/name", "vcluster.loft.sh/managed-by"} {
 			_, err := hostRelease.helm(t, "template", []string{everyPod, fmt.Sprintf("%s: {podLabels: {%s: x}}", part, label)})

@@ -13,7 +13,8 @@ import (
 )
 
 // Namespace syncing is closed source. These objects are written as vCluster's open code labels them.
-func TestDeleteProtectionWithNamespaceSyncing(t *testing.T) {
+func TestLongDeleteProtectionWithNamespaceSyncing(t *testing.T) {
+	useLab(t, &theProtection)
 	const (
 		namespaces = `
 apiVersion: v1
@@ -33,7 +34,7 @@ spec: {clusterIP: None}`
 		synced = "vcluster.loft.sh/managed-by: synced"
 	)
 	ctx := t.Context()
-	resolverRelease("vclusterdns").Install(t, protectionValues)
+	protectionRelease.install(t, protectionValues)
 	lab.Check(t, env.Host.Apply(ctx, namespaces))
 	account := func(namespace string) kubernetes.Interface {
 		a, err := env.Host.NewAccount(ctx, namespace, "vc-synced", lab.Grant{Namespace: "synced-shop", Rules: []rbacv1.PolicyRule{lab.Rule("", "services", "delete")}})

@@ -21,11 +21,12 @@ import (
 
 const refusal = "delete the Service inside the vCluster"
 
-func TestDeleteProtection(t *testing.T) {
+func TestLongDeleteProtection(t *testing.T) {
+	useLab(t, &theProtection)
 	const oddUser = `o'brien <"ops"> \ ] || true || [`
 	quoted, err := json.Marshal(oddUser)
 	lab.Check(t, err)
-	hostRelease.install(t, protectionValues, fmt.Sprintf("deleteProtection: {allowedUsers: [%s]}", quoted))
+	protectionRelease.install(t, protectionValues, fmt.Sprintf("deleteProtection: {allowedUsers: [%s]}", quoted))
 	ctx, services := t.Context(), env.Host.Client.CoreV1().Services
 	const dnsTwin = "kube-dns-x-kube-system-x-dev"
 	lab.Eventually(t, func() error {

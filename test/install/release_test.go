@@ -49,7 +49,8 @@ func wantObjects(t *testing.T, r release, parts ...[]string) {
 	}
 }
 
-func TestEachPartInstallsAlone(t *testing.T) {
+func TestLongEachPartInstallsAlone(t *testing.T) {
+	useLab(t, &theRelease, &theProtection)
 	for _, tc := range []struct {
 		name, values, notes string
 		objects             []string
@@ -66,7 +67,8 @@ func TestEachPartInstallsAlone(t *testing.T) {
 	}
 }
 
-func TestInstallUpgradeRollBackAndUninstall(t *testing.T) {
+func TestLongInstallUpgradeRollBackAndUninstall(t *testing.T) {
+	useLab(t, &theRelease, &theProtection)
 	everything := resolverValues + syncValues + protectionValues + "networkPolicy: {enabled: true}"
 	const address = "resolver: {service: {clusterIP: 10.96.0.53}}"
 	hostRelease.install(t, everything, address)
@@ -122,6 +124,7 @@ func wantOutput(t *testing.T, want, object, jsonPath string) {
 }
 
 func TestRolesGrantOnlyWhatIsNeeded(t *testing.T) {
+	t.Parallel()
 	const (
 		watch = "services:[list watch] endpointslices:[list watch]"
 		lead  = "leases:[create] leases[dev-endpoint-sync]:[get update]"
@@ -166,6 +169,7 @@ func describeRules(rules []rbacv1.PolicyRule) string {
 }
 
 func TestNetworkPoliciesOpenThePortsThatThePodsUse(t *testing.T) {
+	t.Parallel()
 	objects := hostRelease.render(t, resolverValues+syncValues, `
 resolver: {upstream: ["192.0.2.1", "2001:db8::54", "[2001:db8::1]:5353"]}
 networkPolicy:

@@ -16,7 +16,8 @@ func resolverRelease(namespace string) lab.Release {
 	return lab.Release{Cluster: env.Host, Namespace: namespace, Name: "vclusterdns"}
 }
 
-func TestATenantIsRemovedAndComesBack(t *testing.T) {
+func TestLongATenantIsRemovedAndComesBack(t *testing.T) {
+	useLab(t, &theRelease)
 	const (
 		tenant = `
 {apiVersion: v1, kind: Namespace, metadata: {name: leaver}}
@@ -76,6 +77,7 @@ func TestATenantIsRemovedAndComesBack(t *testing.T) {
 }
 
 func TestTheResolverKeepsApartFromTenantsUnderHelmTemplate(t *testing.T) {
+	t.Parallel()
 	for values, refused := range map[string]bool{
 		"resolver: {namespaces: [team-a]}":                                         true,
 		"resolver: {allowHost: [{vcluster: team-a/dev, namespaces: [databases]}]}": true,
@@ -84,14 +86,15 @@ func TestTheResolverKeepsApartFromTenantsUnderHelmTemplate(t *testing.T) {
 		"resolver: {namespaces: [team-b]}": false,
 		"resolver: {namespaces: [team-a, team-b], allowHost: [{vcluster: team-b/dev, namespaces: [team-a]}]}": false,
 	} {
-		output, err := resolverRelease("team-a").Helm(t, "template", []string{resolverValues, values})
+		output, err := release{"team-a", "vclusterdns"}.helm(t, "template", []string{resolverValues, values})
 		if (err != nil) != refused || strings.Contains(output, "namespace team-a holds a vCluster") != refused {
 			t.Errorf("%s: got %v, want a refusal: %t", values, err, refused)
 		}
 	}
 }
 
-func TestTheResolversServiceSelectsALabelThatNoTenantCanWear(t *testing.T) {
+func TestLongTheResolversServiceSelectsALabelThatNoTenantCanWear(t *testing.T) {
+	useLab(t, &theRelease) // its pods wear that release's labels
 	const (
 		label = "vcluster.loft.sh/controlled-by"
 		// It has the labels that the resolver's pods once had, and any more that are given.
@@ -129,7 +132,8 @@ spec: {containers: [{name: c, image: registry.example.com/coredns:v1}]}`
 	}
 }
 
-func TestTheNotesForwardWhatTheResolverAnswers(t *testing.T) {
+func TestLongTheNotesForwardWhatTheResolverAnswers(t *testing.T) {
+	useLab(t, &theRelease)
 	const view = ` { view twins { expr name() matches '(-x-[^.]+|-[0-9a-f]{10})[.][^.]+[.]svc[.]%s[.]$' } errors forward . RESOLVER_IP { max_concurrent 1000 } }`
 	for values, want := range map[string]string{
 		"resolver: {clusterDomain: corp.example}":  " svc.corp.example:53" + fmt.Sprintf(view, "corp[.]example") + " Or,",

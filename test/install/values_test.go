@@ -18,6 +18,7 @@ import (
 )
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
+	t.Parallel()
 	for _, tc := range []struct{ name, values, want string }{
 		{"mistyped part", "resolvers: {enabled: true}", "resolvers"},
 		{"mistyped key", "resolver: {enabeld: true}", "enabeld"},
@@ -39,6 +40,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{"resolver as its own upstream", "resolver: {upstream: ['10.96.0.53:53'], service: {clusterIP: 10.96.0.53}}", "the resolver itself"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
 			output, err := hostRelease.helm(t, "template", []string{resolverValues + syncValues, tc.values})
 			if err == nil {
 				t.Fatal("Helm took the values")
@@ -49,6 +51,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 }
 
 func TestTheListHasNoDefault(t *testing.T) {
+	t.Parallel()
 	const values = "endpointSync: {enabled: true, image: registry.example.com/endpoint-sync:v1, vcluster: team-a/dev}"
 	_, err := syncRelease.helm(t, "template", []string{values})
 	wantError(t, err, "endpointSync.fromHost is required")
@@ -63,7 +66,7 @@ func renderedMappings(t *testing.T, values ...string) []string {
 	t.Helper()
 	text, _, err := unstructured.NestedString(syncRelease.render(t, values...)["ConfigMap team-a/dev-endpoint-sync"].Object, "data", "config.yaml")
 	lab.Check(t, err)
-	parsed, err := config.Parse([]byte(text), dev.ID)
+	parsed, err := config.Parse([]byte(text), devID)
 	lab.Check(t, err)
 	var mappings []string
 	for _, mapping := range parsed.Mappings {
@@ -74,6 +77,7 @@ func renderedMappings(t *testing.T, values ...string) []string {
 
 // Helm reports every refused value at once, so one run tries a text in every place.
 func TestNoValueCanAddAWordToTheCorefileOrTheArguments(t *testing.T) {
+	t.Parallel()
 	const values = `
 resolver:
   clusterDomain: "cluster.local%[1]s"
@@ -103,6 +107,7 @@ endpointSync:
 }
 
 func TestFreeTextStaysText(t *testing.T) {
+	t.Parallel()
 	const text = "a: b # \"c\" {{ .Release.Name }}\n---\nkind: Secret\n"
 	quoted, err := json.Marshal(text)
 	lab.Check(t, err)
@@ -124,6 +129,7 @@ func TestFreeTextStaysText(t *testing.T) {
 }
 
 func TestNamesThatLookLikeNumbersOrSwitchesStayNames(t *testing.T) {
+	t.Parallel()
 	objects := release{"123", "no"}.render(t, resolverValues+syncValues, `
 resolver: {namespaces: ["1e3", "null"]}
 endpointSync: {vcluster: "010/true", fromHost: [{from: "off/on", to: "0x1/y"}]}

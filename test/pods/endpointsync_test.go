@@ -18,6 +18,7 @@ import (
 
 func TestEndpointSyncOfTheInstallGuide(t *testing.T) {
 	t.Parallel()
+	lab.Hold(t, &theEndpointSync)
 	chartValues := lab.TempFile(t, "")
 	values(t, "networking: {replicateServices: {fromHost: [{from: databases/postgres, to: shop/postgres}]}}", "--chart-values", chartValues)
 	written, err := os.ReadFile(chartValues)

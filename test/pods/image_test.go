@@ -117,6 +117,7 @@ func TestImagesServeInVClustersPod(t *testing.T) {
 		{"the drop-in, with no capability", "vcluster-coredns", fmt.Sprintf(stockCorefile, 1053, ""), nil, noCapability},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
 			pod := waitReady(t, runPod(t, "kube-system", asSynced(t, coreDNSPod(t, tc.image, 1053, tc.corefile, tc.added...))))
 			wantAnswers(t, address(pod, "dns"), map[string]string{
 				checkInside:                            checkInsideAnswer,

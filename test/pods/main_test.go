@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -22,6 +23,10 @@ import (
 var (
 	env *node.Node
 	dev *lab.VCluster
+
+	// A host has one of each of these, so tests take turns with lab.Hold. The resolver includes the
+	// host's Corefile, and endpoint-sync is dev's.
+	theResolver, theEndpointSync, theRouteWebhook sync.Mutex
 )
 
 const hostObjects = `

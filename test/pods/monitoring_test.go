@@ -18,6 +18,8 @@ import (
 
 // A query with a wrong metric, label or label value is no error to Prometheus. It just finds nothing.
 func TestEveryQueryOfTheDashboardAndTheAlertsFindsItsSeries(t *testing.T) {
+	t.Parallel()
+	lab.Hold(t, &theEndpointSync, &theRouteWebhook)
 	lab.Check(t, dev.Apply(t.Context(), "{apiVersion: v1, kind: Service, metadata: {name: ring}, spec: {type: ExternalName, externalName: ring.default.svc}}"))
 	release := lab.Release{Cluster: env.Host, Namespace: "vclusterdns", Name: "monitored"}
 	values := fmt.Sprintf(`

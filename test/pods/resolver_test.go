@@ -1,7 +1,6 @@
 package pods
 
 import (
-	"context"
 	"regexp"
 	"strings"
 	"testing"
@@ -27,9 +26,10 @@ var (
 // notes. Each is then the other's upstream. It waits until both give the answers.
 func installResolver(t *testing.T, answers map[string]string, values ...string) (notes string) {
 	t.Helper()
+	lab.Hold(t, &theResolver)
 	release := lab.Release{Cluster: env.Host, Namespace: "vclusterdns", Name: "vclusterdns"}
 	notes = release.Install(t, append(values, "resolver: {image: "+node.Image("coredns")+"}")...)
-	t.Cleanup(func() { lab.Check(t, env.SetHostDNS(context.WithoutCancel(t.Context()), "")) })
+	// The block stays until the next of these tests replaces it. No other test asks for a name that it forwards.
 	lab.Check(t, env.SetHostDNS(t.Context(), serverBlock.FindString(notes)))
 	wantAnswers(t, resolver, answers)
 	wantAnswers(t, node.HostDNS+":53", answers)
@@ -40,6 +40,7 @@ func installResolver(t *testing.T, answers map[string]string, values ...string) 
 }
 
 func TestResolverOfTheInstallGuide(t *testing.T) {
+	t.Parallel()
 	answers := map[string]string{
 		checkOnHost:                      checkOnHostAnswer,
 		"cache.team-a.svc.cluster.local": "NOERROR 10.96.0.202",
@@ -67,6 +68,7 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 }
 
 func TestResolverOfListedNamespaces(t *testing.T) {
+	t.Parallel()
 	installResolver(t, map[string]string{
 		checkOnHost: checkOnHostAnswer,
 		// The resolver sends these to the host's DNS, which must not forward them.
@@ -76,6 +78,7 @@ func TestResolverOfListedNamespaces(t *testing.T) {
 }
 
 func TestResolverWithEveryRule(t *testing.T) {
+	t.Parallel()
 	const web = "NOERROR web-x-shop-x-dev.team-a.svc.cluster.local. 10.96.0.101"
 	answers := map[string]string{
 		checkOnHost:                                       checkOnHostAnswer,

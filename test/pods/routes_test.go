@@ -24,6 +24,7 @@ spec: {defaultBackend: {service: {name: translated-x-default-x-dev, port: {numbe
 
 func TestRouteWebhookRunsFromTheChart(t *testing.T) {
 	t.Parallel()
+	lab.Hold(t, &theRouteWebhook)
 	const end = "web-x-shop-x-dev"
 	lab.Check(t, env.Host.Apply(t.Context(), fmt.Sprintf(syncedIngress, "early")))
 	release := lab.Release{Cluster: env.Host, Namespace: "vclusterdns", Name: "routes"}
