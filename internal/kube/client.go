@@ -19,7 +19,7 @@ type Client struct {
 }
 
 // NewClient does not contact the API server.
-func NewClient(config *rest.Config) (c *Client, err error) {
+func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	if file := config.BearerTokenFile; file != "" {
@@ -27,13 +27,18 @@ func NewClient(config *rest.Config) (c *Client, err error) {
 		config.BearerToken, config.BearerTokenFile = "", ""
 		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(file)))
 	}
-	c = &Client{Config: config}
-	if c.HTTP, err = rest.HTTPClientFor(config); err != nil {
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clientTransport{next} })
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
 		return nil, err
 	}
-	if c.Core, err = coreclient.NewForConfigAndClient(config, c.HTTP); err != nil {
+	core, err := coreclient.NewForConfigAndClient(config, httpClient)
+	if err != nil {
 		return nil, err
 	}
-	c.Discovery, err = discoveryclient.NewForConfigAndClient(config, c.HTTP)
-	return c, err
+	discovery, err := discoveryclient.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Config: config, HTTP: httpClient, Core: core, Discovery: discovery}, nil
 }

@@ -72,7 +72,8 @@ func eachField(r *bufio.Reader, read func(protowire.Number, io.Reader) error) er
 		tag, err := binary.ReadUvarint(r)
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		number, kind := protowire.DecodeTag(tag)

@@ -36,20 +36,30 @@ type Health struct {
 	Parent *Health
 
 	contact atomic.Int64
+	turns   turns
 
 	mu      sync.Mutex
-	failing map[string]bool // by subject
-	told    []string        // since the last time that all was well
-	down    bool            // since the last refusal
+	failing map[string]bool // the subjects whose last request failed
+	told    []string        // the problems told since all was last well
+	down    bool            // the server has been unreachable since it last refused a request
 	quietTo time.Time       // refusals are not told before this
+}
+
+// serverTurns returns the turns that all watches of the API server share.
+func (h *Health) serverTurns() *turns {
+	if h.Parent != nil {
+		return h.Parent.serverTurns()
+	}
+	return &h.turns
 }
 
 // LastContact is when the API server last answered, in Unix seconds. Zero is never.
 func (h *Health) LastContact() int64 { return h.contact.Load() }
 
 func (h *Health) touch() {
-	for now := time.Now().Unix(); h != nil; h = h.Parent {
-		h.contact.Store(now)
+	h.contact.Store(time.Now().Unix())
+	if h.Parent != nil {
+		h.Parent.touch()
 	}
 }
 
@@ -87,26 +97,33 @@ func (t observedTransport) WrappedRoundTripper() http.RoundTripper { return t.ne
 // Probe asks a quiet API server for a sign of life, until ctx ends. A frozen one leaves its
 // watches open and silent.
 func (h *Health) Probe(ctx context.Context, client rest.Interface) {
-	for tick := time.Tick(probeInterval); ; {
+	tick := time.Tick(probeInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
+			h.record(ctx, "get", "the version", h.probe(ctx, client))
 		}
-		var err error
-		if time.Since(time.Unix(h.LastContact(), 0)) >= probeInterval {
-			if err = client.Get().AbsPath("/version").Timeout(probeInterval).MaxRetries(0).Do(ctx).Error(); answered(err) {
-				h.touch()
-				err = nil
-			}
-		}
-		h.record(ctx, "get", "the version", err)
 	}
+}
+
+func (h *Health) probe(ctx context.Context, client rest.Interface) error {
+	quiet := time.Since(time.Unix(h.LastContact(), 0)) >= probeInterval
+	if !quiet || h.serverTurns().pending() { // an overloaded server is asked by the watches alone
+		return nil
+	}
+	err := client.Get().AbsPath("/version").Timeout(probeInterval).MaxRetries(0).Do(ctx).Error()
+	if !answered(err) {
+		return err
+	}
+	h.touch()
+	return nil
 }
 
 // report takes the outcome of a request.
 func (h *Health) report(ctx context.Context, verb, subject string, err error) {
-	if err == nil {
+	if err == nil || overloaded(err) {
 		h.touch()
 	}
 	switch {
@@ -115,7 +132,8 @@ func (h *Health) report(ctx context.Context, verb, subject string, err error) {
 	case err == nil || apierrors.IsForbidden(err) && !h.Parent.starting(err):
 		h.Parent.record(ctx, verb, subject, nil)
 		h.record(ctx, verb, subject, err)
-	case apierrors.IsForbidden(err): // a starting server's, which says nothing yet
+	case apierrors.IsForbidden(err):
+		// A server that is starting refuses everyone, so this says nothing yet.
 	default:
 		h.Parent.record(ctx, verb, subject, err)
 	}
@@ -145,12 +163,14 @@ func (h *Health) record(ctx context.Context, verb, subject string, err error) {
 		h.failing = map[string]bool{}
 	}
 	h.failing[subject] = true
-	if problem := h.describe(verb, subject, err); !h.mayBeStarting(err) && !slices.Contains(h.told, problem) {
+	problem := h.describe(verb, subject, err)
+	if !h.mayBeStarting(err) && !slices.Contains(h.told, problem) {
 		h.told = append(h.told, problem)
 		h.Failed(problem, err)
 	}
 }
 
+// mayBeStarting reports whether err is a refusal that came soon after an outage.
 func (h *Health) mayBeStarting(err error) bool {
 	if !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
 		h.down = h.down || !answered(err)

@@ -55,7 +55,8 @@ func (k *Kubeconfig) RESTConfig(target Target) (*rest.Config, error) {
 		return nil, errors.New("the kubeconfig is empty")
 	}
 	overrides := &clientcmd.ConfigOverrides{ClusterInfo: clientcmdapi.Cluster{Server: target.Server}}
-	return target.identify(clientcmd.NewNonInteractiveClientConfig(*k.Config, target.Context, overrides, k.rules).ClientConfig())
+	loader := clientcmd.NewNonInteractiveClientConfig(*k.Config, target.Context, overrides, k.rules)
+	return target.identify(loader.ClientConfig())
 }
 
 func (t Target) identify(config *rest.Config, err error) (*rest.Config, error) {

@@ -3,7 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
-	"math"
+	"fmt"
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
@@ -12,20 +12,25 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 )
 
-// denialGrace outlasts the moment in which a starting API server forbids everything.
-const denialGrace = 3 * time.Second
+const (
+	// denialGrace outlasts the moment in which a starting API server forbids everything.
+	denialGrace = 3 * time.Second
+	// watchTimeout is the least time after which the API server is asked to end a watch, as informers ask.
+	watchTimeout = 5 * time.Minute
+	// shortWatch is how long a watch must stay open for its end to be routine.
+	shortWatch = time.Second
+)
 
-// Backoff paces the retries of a request. client-go's default waits up to a minute, which is a
-// long time to point at an old address.
-func Backoff() wait.Backoff {
-	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt32, Cap: 3 * time.Second}
-}
+var (
+	errNoReply    = errors.New("the connection timed out or was closed")
+	errShortWatch = errors.New("the watch was closed at once")
+)
 
 // Object is a pointer to an API type.
 type Object interface {
@@ -49,11 +54,12 @@ type List[T Object] interface {
 	Finish(version string)
 }
 
-// Watch keeps a Store up to date with one resource. Unlike an informer it never holds a whole list.
+// Watch keeps a Store up to date with one resource. It lists, watches and resumes as client-go's
+// Reflector does. A Reflector would hold each list whole, and cannot pace its retries by their cause.
 type Watch[T Object] struct {
 	// Name is for messages, as in "services in namespace prod".
 	Name string
-	// Client is the RESTClient of the resource's API group.
+	// Client is the RESTClient of the resource's API group, over a Client's HTTP.
 	Client   rest.Interface
 	Resource string
 	// Namespace and LabelSelector are empty for all.
@@ -81,55 +87,113 @@ func (w *Watch[T]) Denied() bool { return w.denied.Load() }
 // Forbidden reports whether the API server keeps refusing to list or to watch.
 func (w *Watch[T]) Forbidden() bool { return w.forbidden.Load() }
 
-// Run lists and watches until ctx ends. An outage leaves the store as it was. client-go's
-// Reflector decides when to retry, resume and list again.
+// Run lists and watches until ctx ends, and writes nothing to the store after it has returned.
+// An outage leaves the store as it was.
 func (w *Watch[T]) Run(ctx context.Context) {
-	quiet := logr.Discard() // it would log every retry
-	store := reflectorStore[T]{w}
-	lists := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}, store)
-	cache.NewReflectorWithOptions(lists, nil, store, cache.ReflectorOptions{Name: w.Name, Logger: &quiet, Backoff: new(Backoff())}).
-		RunWithContext(logr.NewContext(ctx, quiet))
+	ctx = logr.NewContext(ctx, logr.Discard()) // client-go would log every retry
+	retries := newRetries(w.Health.serverTurns())
+	version := ""
+	for ctx.Err() == nil {
+		var last attempt
+		version, last = w.listAndWatch(ctx, version)
+		retries.pause(ctx, last)
+	}
 }
 
+// listAndWatch follows the changes after a resource version until something fails. With no version it
+// lists first. It returns the version to go on from, which is empty if a new list is needed.
+func (w *Watch[T]) listAndWatch(ctx context.Context, version string) (string, attempt) {
+	ctx, retryAfter := recordRetryAfter(ctx)
+	var outcome attempt
+	served := func() {
+		if outcome.served.IsZero() {
+			outcome.served = time.Now()
+			w.Health.serverTurns().served()
+		}
+	}
+
+	var err error
+	listed := false
+	if version == "" {
+		version, err = w.list(ctx, retryAfter)
+		listed = err == nil
+	}
+	if listed {
+		served()
+	}
+	for err == nil {
+		version, err = w.watch(ctx, version, served)
+	}
+
+	// After any other failure the version may have expired, or be from before a restore.
+	if !utilnet.IsConnectionRefused(err) && !apierrors.IsTooManyRequests(err) {
+		version = ""
+	}
+	outcome.err, outcome.retryAfter, outcome.wastedList = err, retryAfter.delay(err), listed && version == ""
+	return version, outcome
+}
+
+// request turns off client-go's retries, which would come on top of those that Run paces.
 func (w *Watch[T]) request(options metav1.ListOptions) *rest.Request {
 	options.LabelSelector = w.LabelSelector
 	return w.Client.Get().NamespaceIfScoped(w.Namespace, w.Namespace != "").Resource(w.Resource).
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).MaxRetries(0)
 }
 
-// list fills the store itself, and gives the Reflector, which would gather it all, only the version.
-func (w *Watch[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	w.listing.Store(true)
-	version, err := w.Relist(ctx)
-	w.listing.Store(false)
+// watch makes one request, passes on the changes after a version, and returns the version that it reached.
+func (w *Watch[T]) watch(ctx context.Context, version string, opened func()) (string, error) {
+	began := time.Now()
+	events, err := w.openWatch(ctx, version)
+	w.report(ctx, "watch", err)
 	if err != nil {
-		w.report(ctx, "list", err)
-		return nil, err
+		return version, err
 	}
-	// A problem is over only when the watch works too.
-	w.Health.touch()
-	w.synced.Store(true)
-	w.stateChanged()
-	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, nil
+	defer events.Stop()
+	opened()
+
+	from := version
+	for event := range events.ResultChan() {
+		if event.Type == watch.Error {
+			return version, apierrors.FromObject(event.Object)
+		}
+		object, ok := event.Object.(T)
+		if !ok {
+			return version, fmt.Errorf("the watch of %s sent a %T", w.Name, event.Object)
+		}
+		version = object.GetResourceVersion()
+		switch event.Type {
+		case watch.Added, watch.Modified:
+			w.Store.Put(object)
+		case watch.Deleted:
+			w.Store.Delete(object)
+		}
+		w.Health.touch()
+	}
+	if version == from && time.Since(began) < shortWatch {
+		return version, errShortWatch
+	}
+	return version, ctx.Err()
 }
 
-func (w *Watch[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
+func (w *Watch[T]) openWatch(ctx context.Context, version string) (watch.Interface, error) {
 	var replied atomic.Bool
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotFirstResponseByte: func() { replied.Store(true) }})
-	events, err := w.request(options).MaxRetries(0).Watch(traced)
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotFirstResponseByte: func() { replied.Store(true) }})
+	events, err := w.request(metav1.ListOptions{
+		Watch: true, ResourceVersion: version, AllowWatchBookmarks: true,
+		TimeoutSeconds: new(int64(wait.Jitter(watchTimeout, 1).Seconds())),
+	}).Watch(ctx)
 	// client-go hides a time-out or a dropped connection behind a watch that has already ended.
 	if err == nil && !replied.Load() {
-		w.report(ctx, "watch", errors.New("the connection timed out or was closed"))
-	} else {
-		w.report(ctx, "watch", err)
+		return nil, errNoReply
 	}
 	return events, err
 }
 
+// report takes the outcome of a request.
 func (w *Watch[T]) report(ctx context.Context, verb string, err error) {
 	w.Health.report(ctx, verb, w.Name, err)
-	denied, forbidden := apierrors.IsForbidden(err), err != nil && w.Forbidden()
+	denied := apierrors.IsForbidden(err)
+	forbidden := err != nil && w.Forbidden() // only a success ends it
 	switch {
 	case !denied:
 		w.deniedSince = time.Time{}
@@ -138,7 +202,9 @@ func (w *Watch[T]) report(ctx context.Context, verb string, err error) {
 	case time.Since(w.deniedSince) >= denialGrace:
 		forbidden = true
 	}
-	if wasDenied := w.denied.Swap(denied); w.forbidden.Swap(forbidden) != forbidden || wasDenied != denied {
+	wasDenied := w.denied.Swap(denied)
+	wasForbidden := w.forbidden.Swap(forbidden)
+	if denied != wasDenied || forbidden != wasForbidden {
 		w.stateChanged()
 	}
 }
@@ -147,24 +213,4 @@ func (w *Watch[T]) stateChanged() {
 	if w.StateChanged != nil {
 		w.StateChanged()
 	}
-}
-
-// reflectorStore passes a Reflector's events on.
-type reflectorStore[T Object] struct{ watch *Watch[T] }
-
-// IsWatchListSemanticsUnSupported stops the Reflector from streaming a list into a store of its own.
-func (reflectorStore[T]) IsWatchListSemanticsUnSupported() bool { return true }
-
-func (s reflectorStore[T]) Add(object any) error      { return s.pass(object, s.watch.Store.Put) }
-func (s reflectorStore[T]) Update(object any) error   { return s.pass(object, s.watch.Store.Put) }
-func (s reflectorStore[T]) Delete(object any) error   { return s.pass(object, s.watch.Store.Delete) }
-func (reflectorStore[T]) Replace([]any, string) error { return nil }
-func (reflectorStore[T]) Resync() error               { return nil }
-
-func (s reflectorStore[T]) pass(object any, to func(T)) error {
-	if typed, ok := object.(T); ok {
-		to(typed)
-	}
-	s.watch.Health.touch()
-	return nil
 }

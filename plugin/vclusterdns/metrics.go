@@ -2,12 +2,15 @@ package vclusterdns
 
 import (
 	"slices"
+	"time"
 
 	"github.com/coredns/coredns/plugin"
+	"github.com/coredns/coredns/plugin/kubernetes/object"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -23,14 +26,29 @@ var (
 	apiUp        = describe("api_up", "1 while the watches work; 0 while answers come from the last known state.")
 	lastContact  = describe("last_contact_timestamp_seconds", "When the API server last answered.")
 	foreign      = describe("exposed_foreign_aliases", "Aliases whose target is a name exposed to another vCluster.")
-	readable     = describe("namespace_readable", "For each namespace that host lists: 0 while it is missing, forbidden or not read yet.", "host_namespace")
-	known        = describe("vcluster_known", "For inside: 1 once the vCluster is known; 0 while host names do not answer.", "vcluster")
+	readable     = describe("namespace_readable", "0 while a namespace that host lists is missing, forbidden or unread.", "host_namespace")
+	known        = describe("vcluster_known", "For inside: 1 once the vCluster is known; 0 while translated names do not answer.", "vcluster")
 )
 
 func init() { prometheus.MustRegister(watcherCollector{}) }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(prometheus.BuildFQName(plugin.Namespace, config.Name, name), help, append([]string{"scope", "api"}, labels...), nil)
+	fullName := prometheus.BuildFQName(plugin.Namespace, config.Name, name)
+	return prometheus.NewDesc(fullName, help, append([]string{"scope", "api"}, labels...), nil)
+}
+
+// observeProgramming fills the kubernetes plugin's own histogram of the time from a change of endpoints
+// to its answer, so that dashboards made for that plugin go on working. Beside an overlay, it does so itself.
+func observeProgramming(id connectionID, service *index.Service, delay time.Duration) {
+	replacesKubernetes := func(b *block) bool { return b.connection.id == id && !b.options().Overlay }
+	if !slices.ContainsFunc(watchers.users(), replacesKubernetes) {
+		return
+	}
+	kind := "cluster_ip"
+	if service.IsHeadless() {
+		kind = "headless_with_selector" // only the slices of a Service with a selector carry the time
+	}
+	object.DNSProgrammingLatency.WithLabelValues(kind).Observe(delay.Seconds())
 }
 
 // answerCounters spares each question the look-up of its labels.
@@ -62,7 +80,8 @@ func (watcherCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	for key, blocks := range groups {
 		gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat([]string{key.scope, key.api}, labels)...)
+			labels = append([]string{key.scope, key.api}, labels...)
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 		}
 		watcher := blocks[0].watcher
 		size := watcher.Index().Size()

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
 )
 
@@ -43,7 +45,11 @@ func (r *registry) acquire(b *block) error {
 	defer r.mu.Unlock()
 	if b.watcher = r.find(b.connection.id); b.watcher == nil {
 		id := b.connection.id
-		watcher, err := watch.New(b.connection.config, b.connection.scope, watch.Options{Log: log, ScopeChanged: func() { r.scopeChanged(id) }})
+		watcher, err := watch.New(b.connection.config, b.connection.scope, watch.Options{
+			Log:              log,
+			ScopeChanged:     func() { r.scopeChanged(id) },
+			EndpointsChanged: func(service *index.Service, delay time.Duration) { observeProgramming(id, service, delay) },
+		})
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ func TestAnUnknownVClusterHoldsUpNothing(t *testing.T) {
 	all.seeChange()
 	all.waitForMetric("vcluster_known", 0)
 	s.reload(corefile("inside", "ttl 7"))
-	all.wantLogged("has no name of the form *.NAME.HOST_NS.nodes.vcluster.com in its certificate, so host names do not answer", 1)
+	all.wantLogged("has no name of the form *.NAME.HOST_NS.nodes.vcluster.com in its certificate, so translated names do not answer", 1)
 
 	hostName := a(quiet.ref("web").Name + "-x-quiet-x-vcluster.vcluster.svc.cluster.local.")
 	all.hold(hostName, noName)

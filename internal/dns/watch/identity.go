@@ -9,8 +9,8 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// identityTransport learns which vCluster an API server is from the certificate that each reply
-// came under. So it costs no request, and the answer is there before the first Service is.
+// identityTransport reads the vCluster's name from the TLS certificate of each reply. That takes no
+// request of its own, and the name is known before the first Service arrives.
 type identityTransport struct {
 	watcher *Watcher
 	next    http.RoundTripper
@@ -37,10 +37,12 @@ func (t *identityTransport) learn(connection *tls.ConnectionState) {
 	if finding == t.finding {
 		return
 	}
-	w, first := t.watcher, t.finding == ""
+	w := t.watcher
+	isFirst := t.finding == ""
 	t.finding = finding
 	if id == (vcluster.ID{}) {
-		w.options.Log.Errorf("%s %s, so host names do not answer; name the vCluster with: inside HOST_NS/NAME", w.health.Server, finding)
+		w.options.Log.Errorf("%s %s, so translated names do not answer; name the vCluster with: inside HOST_NS/NAME",
+			w.health.Server, finding)
 	} else {
 		w.options.Log.Infof("%s %s", w.health.Server, finding)
 	}
@@ -50,9 +52,11 @@ func (t *identityTransport) learn(connection *tls.ConnectionState) {
 	}
 	scope.Inside = id
 	w.scope.Store(&scope)
-	w.options.ScopeChanged()
-	if !first {
-		w.restart() // the index has host names that were made for another vCluster, or none
+	if w.options.ScopeChanged != nil {
+		w.options.ScopeChanged()
+	}
+	if !isFirst {
+		w.restart() // the translated names in the index were made for another vCluster, or for none
 	}
 }
 

@@ -34,7 +34,7 @@ func TestTheVClusterFollowsTheCertificate(t *testing.T) {
 	}{
 		{"vc vc.team *.nodes.vcluster.com", vcluster.ID{}, "", 0, "ERROR API server " + server.URL + " has no name of the form *.NAME.HOST_NS.nodes.vcluster.com"},
 		{"api.example *.vc.team.nodes.vcluster.com", vc, "web-x-team-x-vc", 1, "INFO API server " + server.URL + " is the vCluster team/vc"},
-		{"*.vc.team.nodes.vcluster.com *.b.a.nodes.vcluster.com", vcluster.ID{}, "", 2, "several vClusters, [team/vc a/b], so host names do not answer"},
+		{"*.vc.team.nodes.vcluster.com *.b.a.nodes.vcluster.com", vcluster.ID{}, "", 2, "several vClusters, [team/vc a/b], so translated names do not answer"},
 	} {
 		certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("localhost", nil, strings.Fields(step.names))
 		if err != nil {
@@ -55,7 +55,8 @@ func TestTheVClusterFollowsTheCertificate(t *testing.T) {
 			web := watcher.Index().Service(ref("web"))
 			return web != nil && web.HostLabel == step.hostLabel && watcher.Current()
 		})
-		if got := watcher.Scope().Inside; got != step.want || changes.Load() != step.changes || strings.Count(strings.Join(log.all(), "\n"), step.logged) != 1 {
+		got, logged := watcher.Scope().Inside, strings.Count(strings.Join(log.all(), "\n"), step.logged)
+		if got != step.want || changes.Load() != step.changes || logged != 1 {
 			t.Errorf("%s: got %v after %d changes, with the log %q; want %+v", step.names, got, changes.Load(), log.all(), step)
 		}
 	}
@@ -64,7 +65,7 @@ func TestTheVClusterFollowsTheCertificate(t *testing.T) {
 func TestAServerWithNoCertificateHoldsUpNothing(t *testing.T) {
 	watcher, log := startAPI(t).runWatcher(t, Scope{LearnInside: true})
 	<-watcher.Synced()
-	if lines := log.all(); len(lines) != 1 || !strings.Contains(lines[0], "has no certificate, so host names do not answer") {
+	if lines := log.all(); len(lines) != 1 || !strings.Contains(lines[0], "has no certificate, so translated names do not answer") {
 		t.Errorf("the log is %q", lines)
 	}
 }

@@ -51,8 +51,7 @@ func TestAListIsStreamedOrElsePaged(t *testing.T) {
 		"its bookmark marks no end": {partly(apiwatch.Bookmark, headless("")), 3},
 		"it falls silent":           {partly(apiwatch.Added), 3},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		runInBubble(t, name, func(t *testing.T) {
 			const count = 2*minPageSize + 1
 			api := startAPI(t)
 			api.hold("services", manyServices(count)...)
@@ -60,8 +59,10 @@ func TestAListIsStreamedOrElsePaged(t *testing.T) {
 			watcher, _ := api.newWatcher(t, inside)
 			inside.Put(watcher.index, headless("gone"))
 
-			if version, err := services(watcher).Relist(t.Context()); err != nil || version != listVersion {
-				t.Fatalf("got version %q (%v), want %s", version, err, listVersion)
+			go services(watcher).Run(t.Context())
+			waitUntil(t, "it watches", func() bool { return len(api.requests(watched, "services")) > 0 })
+			if version := api.requests(watched, "services")[0].FormValue("resourceVersion"); version != listVersion {
+				t.Errorf("got version %q, want %s", version, listVersion)
 			}
 			if got, gone := watcher.index.Size().Services, watcher.index.Service(ref("gone")); got != count || gone != nil {
 				t.Errorf("got %d Services, want %d; the deleted one is %v", got, count, gone)
@@ -78,16 +79,15 @@ func TestALongListGetsLargerPages(t *testing.T) {
 		api := startAPI(t)
 		api.handle("services", refuse(http.StatusUnprocessableEntity), streamed)
 		api.handle("services", func(w http.ResponseWriter, r *http.Request) {
-			list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceList"}, ListMeta: metav1.ListMeta{ResourceVersion: listVersion}}
+			list := metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: listVersion}}
 			if r.FormValue("continue") == "" {
 				list.Continue, list.RemainingItemCount = "more", &remaining
 			}
 			write(w, list)
 		}, paged)
 		watcher, _ := api.newWatcher(t, inside)
-		if _, err := services(watcher).Relist(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+		go services(watcher).Run(t.Context())
+		waitUntil(t, "it has listed", services(watcher).Synced)
 		var limits []string
 		for _, r := range api.requests(paged, "services") {
 			limits = append(limits, r.FormValue("limit"))
@@ -109,12 +109,14 @@ func TestAListThatFailsTakesNothingAway(t *testing.T) {
 		}
 		writePage(w, r, "services", objects)
 	}, paged)
-	watcher, _ := api.newWatcher(t, inside)
+	watcher, log := api.newWatcher(t, inside)
 	c := watcher.index
 	inside.Put(c, alias("link", "old"))
 	inside.Put(c, headless("old"))
 
-	if _, err := services(watcher).Relist(t.Context()); err == nil {
+	go services(watcher).Run(t.Context())
+	waitUntil(t, "the list has failed", func() bool { return len(log.all()) > 0 })
+	if services(watcher).Synced() {
 		t.Error("half a list passed for a whole one")
 	}
 	if link, old := c.Service(ref("link")), c.Service(ref("old")); link.Target != "old." || old == nil {
@@ -151,7 +153,7 @@ func TestAnEndpointThatMovedIsNeverMissingDuringAList(t *testing.T) {
 	inside.Put(c, slice("emptied", "10.0.0.1"))
 	inside.Put(c, slice("shrunk", "10.0.0.2", "10.0.0.3"))
 
-	listing := sliceStore{Watcher: watcher}.BeginList()
+	listing := (&sliceStore{Watcher: watcher}).BeginList()
 	for _, next := range []*discoveryv1.EndpointSlice{slice("emptied"), slice("shrunk", "10.0.0.3"), slice("z", "10.0.0.1", "10.0.0.2")} {
 		listing.Add(next)
 		for _, addr := range []string{"10.0.0.1", "10.0.0.2", "10.0.0.3"} {

@@ -13,10 +13,10 @@ type group struct {
 	watches   []resourceWatch
 }
 
-// listedNamespace keeps a namespace's missing permissions apart from the API server's health.
-// Its Roles go when it does, so one that was deleted looks like one that is forbidden.
+// listedNamespace gives a namespace a health of its own, so that a permission that is missing there
+// is no outage of the API server. A deleted namespace looks the same, since its Roles go with it.
 func (w *Watcher) listedNamespace(name string) *group {
-	// It is taken to exist, so that Roles in it are all that is needed.
+	// The namespace is taken to exist, because reading Namespaces would need a ClusterRole.
 	w.index.PutNamespace(name)
 	w.index.SetUnread(name, true)
 	return &group{namespace: name, health: &kube.Health{
@@ -37,9 +37,11 @@ func (g *group) readable() bool { return g.synced() && g.health.Up() }
 // awaited reports whether a first list may be about to come. An API server that is starting denies
 // everything, so a denial counts once it has lasted, or once the server has allowed something else.
 func (g *group) awaited(serverAllows bool) bool {
-	return !g.synced() && (g.namespace == "" || !slices.ContainsFunc(g.watches, func(r resourceWatch) bool {
-		return r.Forbidden() || r.Denied() && serverAllows
-	}))
+	if g.synced() {
+		return false
+	}
+	givenUp := func(r resourceWatch) bool { return r.Forbidden() || r.Denied() && serverAllows }
+	return g.namespace == "" || !slices.ContainsFunc(g.watches, givenUp)
 }
 
 func (w *Watcher) checkSynced() {
@@ -49,7 +51,7 @@ func (w *Watcher) checkSynced() {
 	}
 }
 
-// Namespaces says of each namespace that the scope lists whether it has been read, and still may be.
+// Namespaces says of each namespace that the scope lists whether it has been read, and can still be watched.
 func (w *Watcher) Namespaces() map[string]bool {
 	readable := map[string]bool{}
 	for _, g := range w.groups {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"path"
 	"slices"
 	"strconv"
@@ -34,7 +34,7 @@ type request struct{ way, resource string }
 
 // fakeAPI misbehaves in ways that a real API server cannot be made to. test/faults has the real one.
 type fakeAPI struct {
-	url string
+	config *rest.Config
 
 	mu       sync.Mutex
 	objects  map[string][]runtime.Object // by resource
@@ -42,13 +42,52 @@ type fakeAPI struct {
 	asked    map[request][]*http.Request
 }
 
+// startAPI serves over pipes, so that a test can run under synctest.
 func startAPI(t *testing.T) *fakeAPI {
-	api := &fakeAPI{objects: map[string][]runtime.Object{}, handlers: map[request]http.HandlerFunc{}, asked: map[request][]*http.Request{}}
-	server := httptest.NewServer(api)
-	t.Cleanup(server.Close)
-	api.url = server.URL
+	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	transport := &http.Transport{DialContext: listener.dial, DisableKeepAlives: true}
+	api := &fakeAPI{
+		config:   &rest.Config{Host: "http://api.invalid", Transport: transport},
+		objects:  map[string][]runtime.Object{},
+		handlers: map[request]http.HandlerFunc{},
+		asked:    map[request][]*http.Request{},
+	}
+	server := &http.Server{Handler: api}
+	go func() { _ = server.Serve(listener) }() // it ends with ErrServerClosed
+	t.Cleanup(func() { _ = server.Close() })
 	return api
 }
+
+type pipeListener struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	select {
+	case l.conns <- server:
+		return client, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Close() error {
+	close(l.closed)
+	return nil
+}
+
+func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "pipe"} }
 
 func (api *fakeAPI) hold(resource string, objects ...runtime.Object) {
 	api.mu.Lock()
@@ -171,7 +210,7 @@ func (l *logLines) all() []string {
 func (api *fakeAPI) newWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) {
 	t.Helper()
 	log := &logLines{}
-	watcher, err := New(&rest.Config{Host: api.url}, scope, Options{Log: log})
+	watcher, err := New(api.config, scope, Options{Log: log})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -180,7 +219,7 @@ func (api *fakeAPI) newWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) 
 
 func (api *fakeAPI) runWatcher(t *testing.T, scope Scope) (*Watcher, *logLines) {
 	t.Helper()
-	return run(t, &rest.Config{Host: api.url}, scope, Options{})
+	return run(t, api.config, scope, Options{})
 }
 
 func run(t *testing.T, config *rest.Config, scope Scope, options Options) (*Watcher, *logLines) {
@@ -199,7 +238,7 @@ func run(t *testing.T, config *rest.Config, scope Scope, options Options) (*Watc
 
 func waitUntil(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+	if wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		return condition(), nil
 	}) != nil {
 		t.Fatalf("timed out waiting until %s", what)

@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
@@ -34,7 +36,8 @@ func (s serviceStore) BeginList() kube.List[*corev1.Service] {
 	var retargeted []*index.Service
 	return list[*corev1.Service]{
 		add: func(o *corev1.Service) {
-			if service := s.Scope().service(o); retargets(s.index, service) {
+			service := s.Scope().service(o)
+			if retargets(s.index, service) {
 				retargeted = append(retargeted, service)
 			} else {
 				s.index.PutService(service)
@@ -52,27 +55,35 @@ func (s serviceStore) BeginList() kube.List[*corev1.Service] {
 type sliceStore struct {
 	*Watcher
 	namespace string
+	// heard is when the store last took a change or a list. It is zero before the first list.
+	heard time.Time
 }
 
-func (s sliceStore) Put(o *discoveryv1.EndpointSlice) {
+func (s *sliceStore) Put(o *discoveryv1.EndpointSlice) {
 	old := s.index.Slice(kubename.Of(o))
 	s.Scope().Put(s.index, o)
 	if old != nil && old.Service != serviceOf(o) {
 		s.changed(old.Service)
 	}
 	s.changed(serviceOf(o))
+	s.reportDelay(changeOf(o))
+	s.heard = time.Now()
 }
 
-func (s sliceStore) Delete(o *discoveryv1.EndpointSlice) {
+func (s *sliceStore) Delete(o *discoveryv1.EndpointSlice) {
 	s.index.DeleteSlice(kubename.Of(o))
 	s.changed(serviceOf(o))
 }
 
-func (s sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
+func (s *sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
 	relist := s.index.BeginRelist(s.namespace)
 	var shrunk []*index.Slice
+	var missed []endpointsChange // those that happened while there was no watch
 	return list[*discoveryv1.EndpointSlice]{
 		add: func(o *discoveryv1.EndpointSlice) {
+			if change := changeOf(o); !s.heard.IsZero() && change.at.After(s.heard) {
+				missed = append(missed, change)
+			}
 			switch slice := s.Scope().slice(o); {
 			case slice == nil: // left to the sweep
 			case losesEndpoints(s.index, slice):
@@ -86,6 +97,10 @@ func (s sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
 				s.index.PutSlice(slice)
 			}
 			s.sweep(s.namespace, relist.SweepSlices)
+			for _, change := range missed {
+				s.reportDelay(change)
+			}
+			s.heard = time.Now()
 		},
 	}
 }
@@ -131,11 +146,13 @@ type list[T kube.Object] struct {
 func (l list[T]) Add(object T)  { l.add(object) }
 func (l list[T]) Finish(string) { l.finish() }
 
+// retargets reports whether next is an alias that replaces a Service with another target, or with none.
 func retargets(c *index.Index, next *index.Service) bool {
 	old := c.Service(next.Ref)
 	return old != nil && next.IsAlias() && (old.Target != next.Target || old.Absolute != next.Absolute)
 }
 
+// losesEndpoints reports whether a Service has fewer endpoints once next replaces the slice of its name.
 func losesEndpoints(c *index.Index, next *index.Slice) bool {
 	old := c.Slice(kubename.Ref{Namespace: next.Service.Namespace, Name: next.Name})
 	if old == nil || old.Service != next.Service {

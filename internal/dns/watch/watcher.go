@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,9 @@ type Options struct {
 	Changed func(service kubename.Ref)
 	// ScopeChanged is told when a scope with LearnInside gets another vCluster.
 	ScopeChanged func()
+	// EndpointsChanged is told, once the index has a change to a slice of this Service, how long
+	// ago the change happened that Kubernetes wrote the slice for.
+	EndpointsChanged func(service *index.Service, delay time.Duration)
 }
 
 // Watcher keeps an index up to date.
@@ -61,18 +65,14 @@ type resourceWatch interface {
 }
 
 // New prepares a Watcher. It does not contact the API server.
-func New(config *rest.Config, scope Scope, options Options) (w *Watcher, err error) {
-	if options.ScopeChanged == nil {
-		options.ScopeChanged = func() {}
+func New(config *rest.Config, scope Scope, options Options) (*Watcher, error) {
+	w := &Watcher{
+		options:  options,
+		index:    &index.Index{},
+		health:   newServerHealth("API server "+config.Host, options.Log),
+		synced:   make(chan struct{}),
+		restarts: make(chan struct{}, 1),
 	}
-	server := "API server " + config.Host
-	w = &Watcher{options: options, index: &index.Index{}, synced: make(chan struct{}), restarts: make(chan struct{}, 1), health: &kube.Health{
-		Server: server,
-		Failed: func(problem string, err error) {
-			options.Log.Errorf("%s; answering from what is known: %q", problem, err.Error())
-		},
-		Recovered: func() { options.Log.Infof("%s is being watched again", server) },
-	}}
 	w.scope.Store(&scope)
 	w.markSynced = sync.OnceFunc(func() {
 		w.index.MarkSynced()
@@ -84,9 +84,11 @@ func New(config *rest.Config, scope Scope, options Options) (w *Watcher, err err
 	if scope.LearnInside {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &identityTransport{watcher: w, next: next} })
 	}
-	if w.client, err = kube.NewClient(config); err != nil {
+	client, err := kube.NewClient(config)
+	if err != nil {
 		return nil, err
 	}
+	w.client = client
 
 	for _, namespace := range scope.Namespaces {
 		w.groups = append(w.groups, w.listedNamespace(namespace))
@@ -96,12 +98,22 @@ func New(config *rest.Config, scope Scope, options Options) (w *Watcher, err err
 	}
 	for _, g := range w.groups {
 		addWatch(w, g, w.client.Core.RESTClient(), "services", serviceStore{w, g.namespace})
-		addWatch(w, g, w.client.Discovery.RESTClient(), "endpointslices", sliceStore{w, g.namespace})
+		addWatch(w, g, w.client.Discovery.RESTClient(), "endpointslices", &sliceStore{Watcher: w, namespace: g.namespace})
 		if g.namespace == metav1.NamespaceAll && !options.SkipNamespaces {
 			addWatch(w, g, w.client.Core.RESTClient(), "namespaces", namespaceStore{w})
 		}
 	}
 	return w, nil
+}
+
+func newServerHealth(server string, log Logger) *kube.Health {
+	return &kube.Health{
+		Server: server,
+		Failed: func(problem string, err error) {
+			log.Errorf("%s; answering from what is known: %q", problem, err.Error())
+		},
+		Recovered: func() { log.Infof("%s is being watched again", server) },
+	}
 }
 
 func addWatch[T kube.Object](w *Watcher, g *group, client rest.Interface, resource string, store kube.Store[T]) {
@@ -130,8 +142,8 @@ func (w *Watcher) Index() *index.Index { return w.index }
 // Synced is closed once the index has held the whole scope, but for listed namespaces that are denied.
 func (w *Watcher) Synced() <-chan struct{} { return w.synced }
 
-// Current reports whether the index is synced and the watches work. Of listed namespaces, all but
-// one may be denied.
+// Current reports whether the index is synced and the watches work. If the scope lists namespaces,
+// it is enough that one of them can be read.
 func (w *Watcher) Current() bool {
 	behind := slices.ContainsFunc(w.groups, func(g *group) bool {
 		return g.readable() && slices.ContainsFunc(g.watches, resourceWatch.Listing)
@@ -152,6 +164,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	utilnet.CloseIdleConnectionsFor(w.client.HTTP.Transport)
 }
 
+// runUntilRestart returns only when every watch has, so that no list of the next run meets one of this.
 func (w *Watcher) runUntilRestart(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
