@@ -7,10 +7,8 @@ import (
 	"io"
 	"net/url"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"github.com/vclusterdns/vclusterdns/internal/controller"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -27,9 +25,14 @@ Flags:
 `
 
 type flags struct {
+	// Options has no connections yet.
 	endpointsync.Options
-	listen           string
-	release, version bool
+	configFile        string
+	hostKubeconfig    string // empty in a pod
+	virtualKubeconfig string
+	virtualServer     string // empty for the kubeconfig's own
+	listen            string
+	release           bool
 	// unused lists the flags that were given, but that release has no use for.
 	unused []string
 }
@@ -38,13 +41,14 @@ type flags struct {
 func parseFlags(args []string, help io.Writer) (flags, error) {
 	var f flags
 	var vclusterFlag string
+	var version bool
 	set := flag.NewFlagSet("endpoint-sync", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
-	set.StringVar(&f.ConfigFile, "config", "", "a `FILE` in the shape of vcluster.yaml; read again when it changes")
+	set.StringVar(&f.configFile, "config", "", "a `FILE` in the shape of vcluster.yaml; read again when it changes")
 	set.StringVar(&vclusterFlag, "vcluster", "", "the vCluster, as `HOST_NS/NAME`")
-	set.StringVar(&f.VirtualKubeconfig, "virtual-kubeconfig", "", "the vCluster's kubeconfig `FILE`; read again when it changes")
-	set.StringVar(&f.VirtualServer, "virtual-server", "", "a `URL` that replaces the address in the vCluster's kubeconfig")
-	set.StringVar(&f.HostKubeconfig, "host-kubeconfig", "", "the host's kubeconfig `FILE`; default: the pod's service account")
+	set.StringVar(&f.virtualKubeconfig, "virtual-kubeconfig", "", "the vCluster's kubeconfig `FILE`; read again when it changes")
+	set.StringVar(&f.virtualServer, "virtual-server", "", "a `URL` that replaces the address in the vCluster's kubeconfig")
+	set.StringVar(&f.hostKubeconfig, "host-kubeconfig", "", "the host's kubeconfig `FILE`; default: the pod's service account")
 	set.BoolVar(&f.LeaderElect, "leader-elect", false, "write only while holding the Lease NAME-endpoint-sync in HOST_NS")
 	set.StringVar(&f.listen, "listen", ":8080", "the `ADDRESS` of /healthz, /readyz and /metrics; default :8080")
 	set.BoolVar(&f.RescueEndpoints, "rescue-endpoints", false, "publish a twin's endpoints while the vCluster's own are missing")
@@ -52,11 +56,12 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 	set.StringVar(&f.HostDomain, "host-domain", "cluster.local", "the host's cluster `DOMAIN`; default cluster.local")
 	set.StringVar(&f.VirtualDomain, "virtual-domain", "", "the vCluster's own cluster `DOMAIN`, if it has one besides cluster.local")
 	set.BoolVar(&f.release, "release", false, "the same as the subcommand release")
-	set.BoolVar(&f.version, "version", false, "print the version, and exit")
+	set.BoolVar(&version, "version", false, "print the version, and exit")
 
 	err := set.Parse(args)
 	if err == nil && set.Arg(0) == "release" {
-		err, f.release = set.Parse(set.Args()[1:]), true
+		err = set.Parse(set.Args()[1:])
+		f.release = true
 	}
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Fprint(help, usage)
@@ -66,29 +71,34 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 		})
 	}
 	switch {
-	case err != nil || f.version:
+	case err != nil:
 		return f, err
+	case version:
+		return f, controller.ErrVersion
 	case set.NArg() > 0:
 		return f, fmt.Errorf("only flags are taken, got %q; the one subcommand is release", set.Arg(0))
-	case f.ConfigFile == "" && !f.release:
+	case f.configFile == "" && !f.release:
 		return f, errors.New("--config FILE is required")
 	case vclusterFlag == "":
 		return f, errors.New("--vcluster HOST_NS/NAME is required")
-	case f.VirtualKubeconfig == "":
+	case f.virtualKubeconfig == "":
 		return f, errors.New("--virtual-kubeconfig FILE is required")
-	case f.VirtualServer != "" && scheme(f.VirtualServer) != "https" && scheme(f.VirtualServer) != "http":
-		return f, fmt.Errorf("--virtual-server wants https://HOST[:PORT], got %q", f.VirtualServer)
+	case f.virtualServer != "" && scheme(f.virtualServer) != "https" && scheme(f.virtualServer) != "http":
+		return f, fmt.Errorf("--virtual-server wants https://HOST[:PORT], got %q", f.virtualServer)
 	case f.listen == "":
 		return f, errors.New(`--listen wants [HOST]:PORT, got ""`)
 	}
-	if f.VCluster, err = vcluster.ParseID(vclusterFlag); err != nil {
+	f.VCluster, err = vcluster.ParseID(vclusterFlag)
+	if err != nil {
 		return f, fmt.Errorf("--vcluster: %w", err)
 	}
-	if f.HostDomain, err = parseDomain("--host-domain", f.HostDomain); err != nil {
+	f.HostDomain, err = controller.ParseDomain("--host-domain", f.HostDomain)
+	if err != nil {
 		return f, err
 	}
 	if f.VirtualDomain != "" {
-		if f.VirtualDomain, err = parseDomain("--virtual-domain", f.VirtualDomain); err != nil {
+		f.VirtualDomain, err = controller.ParseDomain("--virtual-domain", f.VirtualDomain)
+		if err != nil {
 			return f, err
 		}
 	}
@@ -98,14 +108,6 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 		}
 	})
 	return f, nil
-}
-
-func parseDomain(name, text string) (string, error) {
-	domain := strings.ToLower(strings.TrimSuffix(text, "."))
-	if len(validation.IsDNS1123Subdomain(domain)) > 0 {
-		return "", fmt.Errorf("%s wants a domain such as cluster.local, got %q", name, text)
-	}
-	return domain, nil
 }
 
 // scheme is empty unless address is a URL with a host.

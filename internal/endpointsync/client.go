@@ -2,13 +2,14 @@ package endpointsync
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
@@ -21,28 +22,33 @@ const (
 	virtualCluster = "virtual"
 )
 
-// connect reads a kubeconfig or, with an empty path, the pod's own account. It sends no request.
-func connect(cluster, kubeconfig, server string) (cache.Cluster, error) {
-	config, err := kube.Load(kubeconfig, kube.Target{Program: "endpoint-sync", Server: server})
-	if err != nil && kubeconfig == "" {
-		return cache.Cluster{}, fmt.Errorf("outside a pod, give --host-kubeconfig FILE: %w", err)
-	} else if err != nil {
-		return cache.Cluster{}, err
-	}
-	config.QPS, config.Burst = 500, 1000
-	log := slog.Error
-	if cluster == virtualCluster {
-		log = slog.Warn // it may only be asleep or paused
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return letSleep{next} })
-	}
+// ConnectHost prepares a connection to the host's API server. It sends no request.
+func ConnectHost(config *rest.Config) (cache.Cluster, error) {
+	return connect(hostCluster, rest.CopyConfig(config), slog.Error)
+}
+
+// ConnectVirtual does the same for the vCluster's. An outage there is only a warning, since the
+// vCluster may be asleep or paused.
+func ConnectVirtual(config *rest.Config) (cache.Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return letSleep{next} })
+	return connect(virtualCluster, config, slog.Warn)
+}
+
+func connect(name string, config *rest.Config, logOutage func(string, ...any)) (cache.Cluster, error) {
 	health := &kube.Health{
-		Server:    "the " + cluster + " API server",
-		Failed:    func(problem string, err error) { log(problem, "error", err) },
-		Recovered: func() { slog.Info("the " + cluster + " API server answers again") },
+		Server:    "the " + name + " API server",
+		Failed:    func(problem string, err error) { logOutage(problem, "error", err) },
+		Recovered: func() { slog.Info("the " + name + " API server answers again") },
 	}
 	config.Wrap(health.Transport)
+	config.QPS, config.Burst = 500, 1000
 	client, err := kube.NewClient(config)
-	return cache.Cluster{Client: client, Health: health}, err
+	if err != nil {
+		return cache.Cluster{}, err
+	}
+	leases, err := coordinationclient.NewForConfigAndClient(client.Config, client.HTTP)
+	return cache.Cluster{Name: name, Client: client, Leases: leases, Health: health}, err
 }
 
 // letSleep keeps our requests from counting as activity, which would keep a vCluster awake or wake it.
@@ -59,8 +65,12 @@ func (t letSleep) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // outage reports whether a request failed because the API server is away, as its health has told.
 func outage(cluster cache.Cluster, err error) bool {
+	if cluster.Health.Up() {
+		return false
+	}
+	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return status.ErrStatus.Code == http.StatusBadGateway || status.ErrStatus.Code == http.StatusServiceUnavailable
+	}
 	_, unanswered := errors.AsType[*url.Error](err)
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	return !cluster.Health.Up() &&
-		(unanswered || answered && (status.ErrStatus.Code == http.StatusBadGateway || status.ErrStatus.Code == http.StatusServiceUnavailable))
+	return unanswered
 }

@@ -14,18 +14,18 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// recordEvent records an Event about a Service, which is nil if it does not exist. The Event is
+// recordEvent records an Event about the writer's Service, which need not exist. The Event is
 // named after its content, so that, unlike with client-go's recorder, a restart does not repeat it.
 // If it exists, it is counted again only if the thing has happened anew.
-func (w *writer) recordEvent(ctx context.Context, name kubename.Ref, service *corev1.Service, e plan.Event, anew bool) {
+func (w *writer) recordEvent(ctx context.Context, e plan.Event, anew bool) {
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	events := w.cluster.Core.Events(name.Namespace)
-	event := newEvent(name, service, e)
+	events := w.cluster.Core.Events(w.name.Namespace)
+	event := newEvent(w.name, w.have.Service, e)
 	existing, err := events.Get(request, event.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		err = w.inNamespace(request, name.Namespace, func() error {
+		err = w.inNamespace(request, func() error {
 			writes.Inc()
 			_, err := events.Create(request, event, metav1.CreateOptions{})
 			return err
@@ -36,7 +36,7 @@ func (w *writer) recordEvent(ctx context.Context, name kubename.Ref, service *co
 		_, err = events.Update(request, existing, metav1.UpdateOptions{})
 	}
 	if err != nil && ctx.Err() == nil && !outage(w.cluster, err) {
-		slog.Warn("cannot record an Event", "cluster", w.name, "service", name, "reason", e.Reason, "error", err)
+		slog.Warn("cannot record an Event", "cluster", w.cluster.Name, "service", w.name, "reason", e.Reason, "error", err)
 	}
 }
 

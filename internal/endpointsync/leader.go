@@ -8,29 +8,26 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
-	"github.com/vclusterdns/vclusterdns/internal/kube"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// leaderLock returns the vCluster's Lease, to be held under a name that no other process has.
-func leaderLock(host *kube.Client, vc vcluster.ID) (resourcelock.Interface, error) {
-	hostname, _ := os.Hostname()
-	leases, err := coordinationclient.NewForConfigAndClient(host.Config, host.HTTP)
-	return &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: vc.Namespace, Name: config.LeaseName(vc)},
-		Client:     leases,
+// withLease calls work, and with LeaderElect only once it holds the vCluster's Lease. work's context
+// ends if the Lease is lost. The Lease is given up only after work has returned, so that two
+// processes never write at once. If ctx ends first, work is not called.
+func (o Options) withLease(ctx context.Context, work func(context.Context)) {
+	if !o.LeaderElect {
+		work(ctx)
+		return
+	}
+	hostname, _ := os.Hostname() // It only helps a reader; the UUID makes the identity unique.
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: o.VCluster.Namespace, Name: config.LeaseName(o.VCluster)},
+		Client:     o.Host.Leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
-	}, err
-}
-
-// leadOnce waits for the lock and runs work, whose context ends if the lock is lost. The lock is
-// given up only after work has returned, so that two processes never write at once.
-func leadOnce(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
+	}
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
@@ -40,7 +37,7 @@ func leadOnce(ctx context.Context, lock resourcelock.Interface, work func(contex
 		},
 	})
 	if err != nil {
-		return err
+		panic(err) // Only the constants above could cause it.
 	}
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
 	over := make(chan struct{})
@@ -58,14 +55,13 @@ func leadOnce(ctx context.Context, lock resourcelock.Interface, work func(contex
 
 	select {
 	case <-ctx.Done():
-		return ctx.Err()
 	case term := <-elected:
 		term, cancel := context.WithCancel(term)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
 		slog.Info("leading", "lease", lock.Describe())
 		defer slog.Info("no longer leading", "lease", lock.Describe())
-		return work(term)
+		work(term)
 	}
 }
 

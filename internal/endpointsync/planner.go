@@ -9,107 +9,87 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// mappings is one version of the config, indexed by target.
-type mappings struct {
-	config.Config
-	names     plan.Names
-	replicas  map[kubename.Ref]config.Mapping
-	twins     map[kubename.Ref]config.Mapping
-	published map[kubename.Ref]config.HostMapping
-}
+// The functions in this file gather from the caches what decides a name, and hand it to package plan.
 
-func indexMappings(c config.Config, options Options) *mappings {
-	m := &mappings{
-		Config: c, names: plan.NewNames(options.HostDomain, c.Mappings),
-		replicas: map[kubename.Ref]config.Mapping{}, twins: map[kubename.Ref]config.Mapping{}, published: map[kubename.Ref]config.HostMapping{},
+// planReplica plans a name in the vCluster.
+func (r *reconciler) planReplica(w *writer, retry plan.Retry) plan.Plan {
+	all := r.mappings.Load()
+	if !w.state.Synced || all.Mappings == nil {
+		return plan.Plan{Waiting: true}
 	}
-	for _, mapping := range c.Mappings {
-		m.replicas[mapping.To] = mapping
-		if mapping.Routable {
-			m.twins[options.VCluster.HostService(mapping.To)] = mapping
-		}
+	m, mapped := all.replicas[w.name]
+	if !mapped {
+		return plan.Prune(w.have)
 	}
-	for _, mapping := range c.ToHost {
-		m.published[mapping.To] = mapping
-	}
-	return m
-}
-
-// unknown is the verdict on a mapping that needs a cache which is not synced.
-func unknown(have plan.Objects, state cache.State) verdict {
-	if state.Forbidden == "" {
-		return verdict{Plan: plan.Plan{Waiting: true}, mapped: true}
-	}
-	return verdict{Plan: plan.Unreadable(have, state.Forbidden), mapped: true}
-}
-
-// planVirtual gathers from the caches what decides a name in the vCluster.
-func (s *session) planVirtual(a attempt) verdict {
-	all := s.mappings.Load()
-	m, mapped := all.replicas[a.name]
-	switch {
-	case !a.state.Synced, all.Mappings == nil:
-		return verdict{Plan: plan.Plan{Waiting: true}, mapped: mapped}
-	case !mapped:
-		return verdict{Plan: plan.Prune(a.have)}
-	}
-	source, state := s.host.Source(m.From, func(service *corev1.Service) bool { return plan.CopiesBackends(m, service) })
+	source, state := r.hostCache.Source(m.From, func(service *corev1.Service) bool { return plan.CopiesBackends(m, service) })
 	if !state.Synced {
-		return unknown(a.have, state)
+		return r.planUnknown(w.have, state)
 	}
-	return verdict{mapped: true, Plan: plan.Replica(plan.Input{
-		Mapping: m, Source: source, Have: a.have, Names: all.names, Refusal: a.refusal, AskAgain: a.askAgain,
-		Holder: s.virtual.Holder(a.name, plan.Addresses(source.Service)),
-	})}
+	return plan.Replica(plan.Input{
+		Mapping: m,
+		Source:  source,
+		Have:    w.have,
+		Names:   all.names,
+		Holder:  r.virtualCache.Holder(w.name, plan.Addresses(source.Service)),
+		Retry:   retry,
+	})
 }
 
-// planHost does the same for a name in the vCluster's host namespace.
-func (s *session) planHost(a attempt) verdict {
-	all, home := s.mappings.Load(), s.host.Home()
-	published, isPublished := all.published[a.name]
-	routable, isTwin := all.twins[a.name]
-	if !isPublished && s.host.Chains != nil {
-		s.host.Chains.Forget(a.name)
+// planOnHost plans a name in the vCluster's host namespace.
+func (r *reconciler) planOnHost(w *writer, _ plan.Retry) plan.Plan {
+	all := r.mappings.Load()
+	published, isPublished := all.published[w.name]
+	routable, isTwin := all.twins[w.name]
+	if r.ToHost && !isPublished {
+		r.hostCache.Chains.Forget(w.name)
 	}
-	switch {
-	case !isPublished && !isTwin:
-		if !a.state.Synced || !all.prunes(a.have.Service) {
-			return verdict{}
+	if !isPublished && !isTwin {
+		if w.state.Synced && all.prunes(w.have.Service) {
+			return plan.Prune(w.have)
 		}
-		return verdict{Plan: plan.Prune(a.have)}
-	case !a.state.Synced:
-		return unknown(a.have, a.state)
+		return plan.Plan{}
+	}
+	if !w.state.Synced {
+		return r.planUnknown(w.have, w.state)
 	}
 
-	in := plan.HostInput{VCluster: s.options.VCluster, Have: a.have, ControlPlane: home.Service(kubename.Ref(s.options.VCluster))}
+	in := plan.HostInput{VCluster: r.VCluster, Have: w.have, ControlPlane: w.cache.Service(kubename.Ref(r.VCluster))}
 	if isPublished {
-		twin, why := s.host.Chains.Follow(a.name, published.From)
-		if why == "" {
-			in.Source = home.Objects(twin)
-			if service := in.Source.Service; service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
-				return unknown(a.have, cache.State{}) // it has just changed, and will be followed again
-			}
-		}
-		return verdict{Plan: plan.Published(published, in, why), mapped: true}
+		return r.planPublished(published, in)
 	}
-	var state cache.State
-	if in.Source, state = s.host.Source(routable.From, func(*corev1.Service) bool { return true }); !state.Synced {
-		return unknown(a.have, state)
-	}
-	var inside *plan.Objects
-	if s.virtual.State().Synced {
-		inside = new(s.virtual.Objects(routable.To))
-	}
-	return verdict{Plan: plan.Twin(routable, in, all.names, inside), mapped: true}
+	return r.planTwin(routable, in, all.names)
 }
 
-// prunes reports whether the config has the list that a host Service of ours would be in.
-func (m *mappings) prunes(service *corev1.Service) bool {
-	switch {
-	case service == nil:
-		return m.ToHost != nil || len(m.twins) > 0 // else its slices go with it by themselves
-	case plan.IsTwin(service):
-		return m.Mappings != nil
+func (r *reconciler) planPublished(m config.HostMapping, in plan.HostInput) plan.Plan {
+	twin, whyNone := r.hostCache.Chains.Follow(m.To, m.From)
+	if whyNone != "" {
+		return plan.Published(m, in, whyNone)
 	}
-	return m.ToHost != nil
+	in.Source = r.hostCache.Home().Objects(twin)
+	if service := in.Source.Service; service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
+		// The twin has just changed, and its watch will bring the key back.
+		return plan.Plan{Waiting: true}
+	}
+	return plan.Published(m, in, "")
+}
+
+func (r *reconciler) planTwin(m config.Mapping, in plan.HostInput, names plan.Names) plan.Plan {
+	source, state := r.hostCache.Source(m.From, func(*corev1.Service) bool { return true })
+	if !state.Synced {
+		return r.planUnknown(in.Have, state)
+	}
+	in.Source = source
+	var inside *plan.Objects
+	if r.virtualCache.State().Synced {
+		inside = new(r.virtualCache.Objects(m.To))
+	}
+	return plan.Twin(m, in, names, inside)
+}
+
+// planUnknown plans a mapping that needs a cache which is not synced.
+func (r *reconciler) planUnknown(have plan.Objects, state cache.State) plan.Plan {
+	if state.Forbidden == "" {
+		return plan.Plan{Waiting: true}
+	}
+	return plan.Unreadable(have, state.Forbidden, r.GrantHint)
 }

@@ -1,11 +1,14 @@
 package endpointsync
 
 import (
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 )
 
@@ -31,16 +34,86 @@ func stateOf(problem plan.Event) state {
 	return degraded
 }
 
-// status is what is remembered of a name between two attempts. Losing it loses nothing.
+// status is what is remembered of a key between two syncs. Nothing is lost with it at a restart.
 type status struct {
-	state   state
-	problem plan.Event
+	expected *expectations
+	state    state
+	problem  plan.Event
 	// askAgainAt is when a refused address is next asked for, after a pause that has grown to askAgainAfter.
 	askAgainAt    time.Time
 	askAgainAfter time.Duration
 	// taken is set if someone else's Service was last seen under the name, and freedAt once it has gone.
 	taken   bool
 	freedAt time.Time
+	// rescueAt is when a Service that lacks endpoints gets its twin's. rescued is set while it has them.
+	rescueAt time.Time
+	rescued  bool
+}
+
+// unsynced is the status of a key that has had no sync.
+var unsynced = status{state: pending}
+
+// statuses holds the status of each key that has anything to remember.
+type statuses struct {
+	mu    sync.Mutex
+	byKey map[key]status
+}
+
+func (s *statuses) get(k key) status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if found, ok := s.byKey[k]; ok {
+		return found
+	}
+	return unsynced
+}
+
+func (s *statuses) set(k key, value status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if value == unsynced {
+		delete(s.byKey, k)
+		return
+	}
+	if s.byKey == nil {
+		s.byKey = map[key]status{}
+	}
+	s.byKey[k] = value
+}
+
+func (s *statuses) countRescued() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count := 0
+	for _, value := range s.byKey {
+		count += oneIf(value.rescued)
+	}
+	return count
+}
+
+// expectationsTimeout bounds the wait for a cache to show our own writes.
+const expectationsTimeout = 10 * time.Second
+
+// expectations are a key's last writes, which the cache may not show yet.
+type expectations struct {
+	writes []cache.Expectation
+	until  time.Time
+}
+
+// expect returns nil if there are no writes.
+func expect(writes []cache.Expectation) *expectations {
+	if len(writes) == 0 {
+		return nil
+	}
+	return &expectations{writes: writes, until: time.Now().Add(expectationsTimeout)}
+}
+
+// wait says how much longer to wait for a cache to show the writes.
+func (e *expectations) wait(scope *cache.Scope) time.Duration {
+	if e == nil || !slices.ContainsFunc(e.writes, func(write cache.Expectation) bool { return !scope.Satisfied(write) }) {
+		return 0
+	}
+	return time.Until(e.until)
 }
 
 // returnGrace keeps us from taking a name that its owner has only let go for a moment: vCluster

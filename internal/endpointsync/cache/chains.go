@@ -2,12 +2,11 @@ package cache
 
 import (
 	"fmt"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/vclusterdns/vclusterdns/internal/controller"
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	dnswatch "github.com/vclusterdns/vclusterdns/internal/dns/watch"
@@ -18,23 +17,22 @@ import (
 // Chains follows a virtual Service to the twin at the end of its aliases, as DNS on the host does.
 // It reads twins alone, so a tenant can lead it only to what vCluster has synced.
 type Chains struct {
+	// Dependencies says which published Services each host Service matters to.
+	controller.Dependencies[kubename.Ref]
+
 	vc       vcluster.ID
 	index    *index.Index
 	resolver *resolve.Resolver
-
-	mu        sync.Mutex
-	consulted map[kubename.Ref][]kubename.Ref         // by follower
-	followers map[kubename.Ref]sets.Set[kubename.Ref] // by host Service
 }
 
 // NewChains takes the host's cluster domain and the vCluster's own, which may be empty.
 func NewChains(vc vcluster.ID, hostDomain, virtualDomain string) *Chains {
-	c := &Chains{vc: vc, index: new(index.Index), consulted: map[kubename.Ref][]kubename.Ref{}, followers: map[kubename.Ref]sets.Set[kubename.Ref]{}}
+	c := &Chains{vc: vc, index: new(index.Index)}
 	config := resolve.Config{Zones: []string{hostDomain + "."}}
 	if virtualDomain != "" {
 		config.VirtualDomains = []string{virtualDomain + "."}
 	}
-	c.index.MarkSynced() // its users wait for the Scope
+	c.index.MarkSynced() // Its users wait for the Scope instead.
 	c.resolver = resolve.New(config, c.index)
 	return c
 }
@@ -55,52 +53,23 @@ func (c *Chains) setSlice(ref kubename.Ref, slice *discoveryv1.EndpointSlice) {
 	dnswatch.Scope{}.Put(c.index, slice)
 }
 
-// Follow returns the twin at the end of a source's chain or, if there is none, why. It remembers
-// for Followers which Services that depends on.
-func (c *Chains) Follow(follower, source kubename.Ref) (twin kubename.Ref, why string) {
-	c.mu.Lock() // held throughout, so that a change is either seen here or finds the follower
-	defer c.mu.Unlock()
-	c.forget(follower)
+// Follow returns the twin at the end of a source's chain or, if there is none, why. It records the
+// Services along the chain as the dependencies of published.
+func (c *Chains) Follow(published, source kubename.Ref) (twin kubename.Ref, whyNone string) {
 	start := c.vc.HostService(source)
-	chain := resolve.Chain{Consulted: []kubename.Ref{start}}
-	why = fmt.Sprintf("the vCluster has no Service %s that is synced to the host", source)
-	// Two virtual names can translate to one host name.
-	if c.index.Twin(vcluster.Origin{VCluster: c.vc, Virtual: source}) != nil {
-		chain = c.resolver.Follow(start)
-		why = fmt.Sprintf("the vCluster's %s is an alias whose chain %s", source, chain.End)
-	}
-	c.consulted[follower] = chain.Consulted
-	for _, ref := range chain.Consulted {
-		if c.followers[ref] == nil {
-			c.followers[ref] = sets.New[kubename.Ref]()
+	c.Track(published, func() []kubename.Ref {
+		// The origin is checked, because two virtual names can have the same translated name.
+		if c.index.Twin(vcluster.Origin{VCluster: c.vc, Virtual: source}) == nil {
+			whyNone = fmt.Sprintf("the vCluster has no Service %s that is synced to the host", source)
+			return []kubename.Ref{start}
 		}
-		c.followers[ref].Insert(follower)
-	}
-	if chain.Service == nil {
-		return kubename.Ref{}, why
-	}
-	return chain.Service.Ref, ""
-}
-
-// Followers returns those whose last Follow depends on a host Service.
-func (c *Chains) Followers(service kubename.Ref) []kubename.Ref {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.followers[service].UnsortedList()
-}
-
-// Forget undoes Follow.
-func (c *Chains) Forget(follower kubename.Ref) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.forget(follower)
-}
-
-func (c *Chains) forget(follower kubename.Ref) {
-	for _, ref := range c.consulted[follower] {
-		if c.followers[ref].Delete(follower).Len() == 0 {
-			delete(c.followers, ref)
+		chain := c.resolver.Follow(start)
+		if chain.Service == nil {
+			whyNone = fmt.Sprintf("the vCluster's %s is an alias whose chain %s", source, chain.End)
+		} else {
+			twin = chain.Service.Ref
 		}
-	}
-	delete(c.consulted, follower)
+		return chain.Consulted
+	})
+	return twin, whyNone
 }

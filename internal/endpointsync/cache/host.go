@@ -23,8 +23,8 @@ type Host struct {
 	Chains *Chains
 	// Changed is told of each name whose objects change, with the Service if it was that.
 	Changed func(kubename.Ref, *corev1.Service)
-	// StateChanged is told of a namespace that was listed, forbidden or allowed again.
-	StateChanged func(namespace string)
+	// StateChanged is called when a namespace has been listed, forbidden or allowed again.
+	StateChanged func()
 
 	running    sync.WaitGroup
 	mu         sync.RWMutex
@@ -34,6 +34,11 @@ type Host struct {
 type hostNamespace struct {
 	*Scope
 	stop context.CancelFunc
+}
+
+// NewHost returns a Host that watches no namespace yet, and tells nobody of changes.
+func NewHost(cluster Cluster, vc vcluster.ID) *Host {
+	return &Host{Cluster: cluster, VCluster: vc, Changed: func(kubename.Ref, *corev1.Service) {}, StateChanged: func() {}}
 }
 
 // Watch makes these the namespaces that are cached, until ctx ends.
@@ -62,7 +67,7 @@ func (h *Host) Wait() { h.running.Wait() }
 
 func (h *Host) newScope(name string) *Scope {
 	c, s, where := h.Cluster, &Scope{vcluster: h.VCluster.Name}, " in the host namespace "+name
-	stateChanged := func() { h.StateChanged(name) }
+	stateChanged := h.StateChanged
 	publishes := h.Chains != nil && name == h.VCluster.Namespace
 	s.services = NewInformer(c.Health, &kube.Watch[*corev1.Service]{
 		Name: "services" + where, Client: c.Core.RESTClient(), Resource: "services", Namespace: name, StateChanged: stateChanged,

@@ -8,6 +8,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
@@ -16,7 +17,10 @@ import (
 
 // Cluster is a connection to an API server.
 type Cluster struct {
+	// Name is the cluster's in the log and the metrics.
+	Name string
 	*kube.Client
+	Leases coordinationclient.LeasesGetter
 	Health *kube.Health
 }
 

@@ -148,7 +148,7 @@ func TestARefusedAddressIsAskedForAgainOnlyWhenTheCauseChanges(t *testing.T) {
 
 func TestAnUnreadableSourceChangesOnlyTheAnnotation(t *testing.T) {
 	have := settled(config.LoadBalancer, source(balanced))
-	held := Unreadable(have, "services")
+	held := Unreadable(have, "services", "")
 	expectPlan(t, held, "apply LoadBalancer 10.96.0.1", SourceUnreadable)
 	want := maps.Clone(have.Service.Annotations)
 	want[config.AnnotationDegraded] = "SourceUnreadable: endpoint-sync needs permission to list and watch services, or that namespace is missing"
@@ -156,7 +156,7 @@ func TestAnUnreadableSourceChangesOnlyTheAnnotation(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, have := range []Objects{after(have, held.Steps), vClustersReplica(), {}} {
-		expectPlan(t, Unreadable(have, "services"), "", SourceUnreadable)
+		expectPlan(t, Unreadable(have, "services", ""), "", SourceUnreadable)
 	}
 }
 

@@ -19,6 +19,11 @@ type Input struct {
 	Names        Names
 	// Holder is another virtual Service that has one of the source's ClusterIPs, if there is one.
 	Holder *corev1.Service
+	Retry
+}
+
+// Retry tells a plan what became of a request for an address.
+type Retry struct {
 	// Refusal is the vCluster's reply to a step that RequestsAddress, if it has just refused one.
 	Refusal string
 	// AskAgain is set when it is time to repeat a request that was refused.
@@ -45,8 +50,11 @@ func Replica(in Input) Plan {
 }
 
 // Unreadable plans a mapping whose source cannot be read: a replica says why, and otherwise stays as it is.
-func Unreadable(have Objects, resource string) Plan {
+func Unreadable(have Objects, resource, hint string) Plan {
 	problem := eventf(SourceUnreadable, "endpoint-sync needs permission to list and watch %s, or that namespace is missing", resource)
+	if hint != "" {
+		problem.Message += "; " + hint
+	}
 	if have.onHost() || !have.ourService() || have.Service.Annotations[config.AnnotationDegraded] == problem.String() {
 		return Plan{Problem: problem}
 	}

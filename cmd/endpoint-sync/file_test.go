@@ -1,4 +1,4 @@
-package endpointsync
+package main
 
 import (
 	"errors"
@@ -28,12 +28,11 @@ func TestAnEditCountsOnceItIsGoodAndHasStoodStill(t *testing.T) {
 		{"sec", "first"}, {"second", "first"}, {"second", "second"}, {"second", "second"},
 		{"bad", "second"}, {"bad", "second"}, {"third", "second"}, {"third", "third"},
 	} {
-		before, replaced := f.current()
+		before := f.value
 		save(look.content)
-		f.poll()
-		got, next := f.current()
-		if got != look.want || (next != replaced) != (got != before) {
-			t.Fatalf("look %d: got %q (announced: %t), want %q", i, got, next != replaced, look.want)
+		changed := f.poll()
+		if f.value != look.want || changed != (f.value != before) {
+			t.Fatalf("look %d: got %q (changed: %t), want %q", i, f.value, changed, look.want)
 		}
 	}
 }

@@ -1,33 +1,31 @@
-package endpointsync
+package main
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
-	"sync"
-	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 )
 
-// pollInterval is how often a file is read. Polling also sees the kubelet's swap of a link.
-const pollInterval = 500 * time.Millisecond
+var fileValid = promauto.NewGaugeVec(prometheus.GaugeOpts{
+	Name: "endpoint_sync_file_valid", Help: "0 while an edit of the file is refused and the last good one is in use.",
+}, []string{"file"})
 
 // file holds the last good meaning of a file that may be edited.
 type file[T any] struct {
 	kind, path string
 	parse      func([]byte) (T, error)
-	// seen is the content at the last look, and judged the last that was parsed.
-	seen, judged [sha256.Size]byte
-
-	mu       sync.Mutex
-	value    T
-	replaced chan struct{}
+	value      T
+	// seen is the content at the last look, and parsed is the last that was given to parse.
+	seen, parsed [sha256.Size]byte
 }
 
 func loadFile[T any](kind, path string, parse func([]byte) (T, error)) (*file[T], error) {
-	f := &file[T]{kind: kind, path: path, parse: parse, replaced: make(chan struct{})}
+	f := &file[T]{kind: kind, path: path, parse: parse}
 	data, err := f.read()
 	if err == nil {
 		f.value, err = parse(data)
@@ -35,27 +33,9 @@ func loadFile[T any](kind, path string, parse func([]byte) (T, error)) (*file[T]
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", kind, path, err)
 	}
-	f.judged = f.seen
+	f.parsed = f.seen
 	fileValid.WithLabelValues(kind).Set(1)
 	return f, nil
-}
-
-// current returns the last good value, and a channel that is closed when there is a newer one.
-func (f *file[T]) current() (T, <-chan struct{}) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.value, f.replaced
-}
-
-func (f *file[T]) watch(ctx context.Context) {
-	for ticks := time.Tick(pollInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-			f.poll()
-		}
-	}
 }
 
 func (f *file[T]) read() ([]byte, error) {
@@ -68,14 +48,15 @@ func (f *file[T]) read() ([]byte, error) {
 	return data, nil
 }
 
-func (f *file[T]) poll() {
+// poll looks at the file, and reports whether value has been replaced.
+func (f *file[T]) poll() bool {
 	before := f.seen
 	data, err := f.read()
 	// Content counts once it has stood still: half of a list is a valid list, and would prune the rest.
-	if f.seen != before || f.seen == f.judged {
-		return
+	if f.seen != before || f.seen == f.parsed {
+		return false
 	}
-	f.judged = f.seen
+	f.parsed = f.seen
 	var value T
 	if err == nil {
 		value, err = f.parse(data)
@@ -83,12 +64,10 @@ func (f *file[T]) poll() {
 	if err != nil {
 		slog.Error("the edited "+f.kind+" is refused, and the last good one stays in use", "file", f.path, "error", err)
 		fileValid.WithLabelValues(f.kind).Set(0)
-		return
+		return false
 	}
 	slog.Info("read the "+f.kind+" again", "file", f.path)
 	fileValid.WithLabelValues(f.kind).Set(1)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	close(f.replaced)
-	f.value, f.replaced = value, make(chan struct{})
+	f.value = value
+	return true
 }
