@@ -13,6 +13,8 @@ type Block struct{ Language, Text string }
 
 var fencedBlock = regexp.MustCompile("(?ms)^ *```(\\w+)\n(.*?)^ *```$")
 
+var fileNameLine = regexp.MustCompile(`^# \S+\.yaml\n`)
+
 // Blocks returns the fenced blocks of a page under docs/.
 func Blocks(tb testing.TB, page string) (blocks []Block) {
 	tb.Helper()
@@ -26,12 +28,16 @@ func Blocks(tb testing.TB, page string) (blocks []Block) {
 	return blocks
 }
 
-// Example returns the first of a page's [Blocks] that starts with the given text.
+// Example returns the first of a page's [Blocks] that starts with the given text. A first line
+// that names the block's file, such as "# host.yaml", may come before it, and is then left out.
 func Example(tb testing.TB, page, start string) string {
 	tb.Helper()
 	for _, block := range Blocks(tb, page) {
 		if strings.HasPrefix(block.Text, start) {
 			return block.Text
+		}
+		if text := fileNameLine.ReplaceAllString(block.Text, ""); strings.HasPrefix(text, start) {
+			return text
 		}
 	}
 	tb.Fatalf("no example in %s starts with %q", page, start)

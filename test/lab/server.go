@@ -34,6 +34,7 @@ func (c *Cluster) Restart(ctx context.Context) (err error) {
 	controllers := "endpoint,endpointslice,endpointslicemirroring,namespace,garbagecollector,serviceaccount,resourcequota"
 	if c.runsPods() {
 		controllers += ",deployment,replicaset,statefulset,job,disruption,nodelifecycle,root-ca-cert-publisher,clusterrole-aggregation"
+		controllers += ",persistentvolume-binder,pvc-protection"
 	}
 	c.controllers, err = StartProcess(Command{Path: c.lab.programs["kube-controller-manager"], Env: []string{relaxedGC}, Args: []string{
 		"--kubeconfig=" + c.path("controllers.kubeconfig"),

@@ -93,11 +93,11 @@ func TestEveryPartOfTheChartRunsAsPods(t *testing.T) {
 
 		hostKubectl(t, "-n", release.Namespace, "scale", "deployment", "-l", release.Selector(), "--replicas=0")
 		onHost.wantNoName(t, v.shortOnHost())
-		etcd, err := env.Host.Client.CoreV1().Services(v.Namespace).Get(t.Context(), "dev-etcd", metav1.GetOptions{})
+		api, err := env.Host.Client.CoreV1().Services(v.Namespace).Get(t.Context(), "dev", metav1.GetOptions{})
 		lab.Check(t, err)
-		reply, err := lab.Query(t.Context(), "udp", node.HostDNS+":53", "dev-etcd.team-a.svc.cluster.local", dns.TypeA)
+		reply, err := lab.Query(t.Context(), "udp", node.HostDNS+":53", "dev.team-a.svc.cluster.local", dns.TypeA)
 		lab.Check(t, err)
-		lab.Check(t, lab.Expect(reply, "NOERROR "+etcd.Spec.ClusterIP))
+		lab.Check(t, lab.Expect(reply, "NOERROR "+api.Spec.ClusterIP))
 	})
 }
 

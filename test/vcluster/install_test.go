@@ -88,53 +88,29 @@ func TestOneLineInstallsAndItsRemovalGoesBack(t *testing.T) {
 	t.Logf("one replica, removing it: %s", v.removeLine(t))
 }
 
-// lameduckForStock keeps a stock pod answering until kube-proxy has stopped sending to it.
-const lameduckForStock = `
-apiVersion: v1
-kind: ConfigMap
-metadata: {namespace: kube-system, name: coredns-custom}
-data:
-  lameduck.server: |
-    lameduck.invalid:1053 {
-        health :8082 {
-            lameduck 5s
-        }
-    }
-`
-
-func TestTwoReplicasLoseNothing(t *testing.T) {
-	v := shared(t, twoReplicas)
-	// vCluster's Corefile has no lameduck, so a stock pod drops what reaches it as it stops, in any rollout.
-	t.Logf("adding the line: %s", v.addLine(t, twoReplicas))
-
-	wantNoLoss(t, "removing it", v.removeLine(t, twoReplicas))
-
-	apply(t, v.Cluster, lameduckForStock)
-	t.Cleanup(func() {
-		lab.Check(t, v.Client.CoreV1().ConfigMaps("kube-system").Delete(context.WithoutCancel(t.Context()), "coredns-custom", metav1.DeleteOptions{}))
-	})
-	_, err := v.Kubectl(t.Context(), "-n", "kube-system", "rollout", "restart", "deployment/coredns")
-	lab.Check(t, err)
-	v.waitForDNS(t)
-	wantNoLoss(t, "adding it, with a lameduck for stock", v.addLine(t, twoReplicas))
-}
-
+// The second replica comes in the same change as the image, as in the install guide.
 func TestMistypedImageLeavesDNSWorking(t *testing.T) {
-	v := shared(t, twoReplicas)
+	v := shared(t)
 	v.openStore(t)
-	t.Logf("one old pod stops: %s", v.during(t, storeURL, func() {
+	t.Logf("the rollout stalls: %s", v.during(t, storeURL, func() {
 		v.startUpgrade(t, twoReplicas, strings.Replace(dropIn, "vcluster-coredns", "vcluster-corends", 1))
 		v.waitForDNSPods(t, "ImagePullBackOff", "ImagePullBackOff", "ready")
 	}))
 	v.wantEveryPage(t, storeURL)
 
-	t.Logf("the other restarts: %s", v.during(t, storeURL, func() {
+	t.Logf("the old pod restarts: %s", v.during(t, storeURL, func() {
 		_, err := v.Kubectl(t.Context(), "-n", "kube-system", "delete", "pod", "-l", dnsPods, "--field-selector=status.phase=Running")
 		lab.Check(t, err)
 		v.waitForDNSPods(t, "ImagePullBackOff", "ImagePullBackOff", "ready")
 		v.wantPage(t, storeURL, storePage)
 	}))
 	v.wantEveryPage(t, storeURL)
+}
+
+// TestGuides counts what the way in loses.
+func TestTwoReplicasGoBackWithNoLoss(t *testing.T) {
+	v := shared(t, twoReplicas, dropIn)
+	wantNoLoss(t, "removing the line", v.removeLine(t, twoReplicas))
 }
 
 // waitForDNSPods wants each of the host's CoreDNS pods "ready", or held up for the given reason.

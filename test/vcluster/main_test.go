@@ -1,5 +1,6 @@
 // Package vcluster runs the product with a real vCluster on a real node. `make test-vcluster` runs
-// it, from the binary and the chart that VCLUSTER_BIN and VCLUSTER_CHART name.
+// it, from the binary and the chart that VCLUSTER_BIN and VCLUSTER_CHART name. With
+// KINE_BIN, the path of kine, the vClusters use their default store, SQLite. Without it they use etcd.
 package vcluster
 
 import (
@@ -20,6 +21,7 @@ var (
 	enabled = flag.Bool("vcluster", false, "run these tests; `make test-vcluster` sets it")
 
 	vclusterBinary, vclusterChart = os.Getenv("VCLUSTER_BIN"), os.Getenv("VCLUSTER_CHART")
+	kineBinary                    = os.Getenv("KINE_BIN")
 
 	env *node.Node
 )
@@ -30,24 +32,61 @@ func TestMain(m *testing.M) {
 		fmt.Println("These tests run only under `make test-vcluster`.")
 		return
 	}
-	if err := errors.Join(
+	inputs := []error{
 		checkInput("VCLUSTER_BIN", "", "vCluster's syncer, the program that its image runs"),
 		checkInput("VCLUSTER_CHART", "Chart.yaml", "the folder of vCluster's Helm chart"),
-	); err != nil {
+	}
+	programs := []string{"traefik"}
+	if kineBinary != "" {
+		inputs = append(inputs, checkInput("KINE_BIN", "", "kine, built with SQLite"))
+	} else {
+		programs = append(programs, "recent-etcd")
+	}
+	if err := errors.Join(inputs...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	node.Main(m, node.Options{Programs: []string{"recent-etcd", "traefik"}}, func(ctx context.Context, n *node.Node) error {
+	node.Main(m, node.Options{Programs: programs}, func(ctx context.Context, n *node.Node) error {
 		env = n
-		return errors.Join(
-			// The control plane is copied into this image. It may need the dynamic loader, which curl brings.
-			node.Push(ctx, node.Registry+"/lab/vcluster:1", "/vcluster start", map[string]string{"/vcluster": vclusterBinary, "/bin/busybox": "busybox", "/bin/curl": "curl"}),
-			node.Push(ctx, node.Registry+"/lab/etcd:1", "/usr/bin/etcd", map[string]string{"/usr/bin/etcd": "recent-etcd"}),
-			node.Push(ctx, node.Registry+"/lab/kubernetes:v1.34.3", "/bin/sh", map[string]string{
-				"/bin/busybox": "busybox", "/kubernetes/kube-apiserver": "kube-apiserver", "/kubernetes/kube-controller-manager": "kube-controller-manager",
-			}),
-		)
+		return pushVCluster(ctx)
 	})
+}
+
+// pushVCluster makes the images that vCluster's chart runs.
+func pushVCluster(ctx context.Context) error {
+	// The programs of the second image are copied into a container of the first. They may need the
+	// dynamic loader, which curl brings.
+	syncer := map[string]string{"/vcluster": vclusterBinary, "/bin/busybox": "busybox", "/bin/curl": "curl"}
+	controlPlane := map[string]string{
+		"/bin/busybox":                        "busybox",
+		"/kubernetes/kube-apiserver":          "kube-apiserver",
+		"/kubernetes/kube-controller-manager": "kube-controller-manager",
+	}
+	if kineBinary != "" {
+		controlPlane["/kubernetes/kine"] = kineBinary
+		syncer["/bin/kine"] = kineBinary // for its shared libraries
+	} else if err := node.Push(ctx, node.Registry+"/lab/etcd:1", "/usr/bin/etcd", map[string]string{"/usr/bin/etcd": "recent-etcd"}); err != nil {
+		return err
+	}
+	return errors.Join(
+		node.Push(ctx, node.Registry+"/lab/vcluster:1", "/vcluster start", syncer),
+		node.Push(ctx, node.Registry+"/lab/kubernetes:v1.34.3", "/bin/sh", controlPlane),
+	)
+}
+
+// needGatewayAPI skips a test on a vCluster that is too old to sync Gateway routes.
+func needGatewayAPI(t *testing.T) {
+	t.Helper()
+	if !syncsGatewayAPI(t) {
+		t.Skip("vCluster syncs Gateway routes since v0.35")
+	}
+}
+
+func syncsGatewayAPI(t *testing.T) bool {
+	t.Helper()
+	schema, err := os.ReadFile(filepath.Join(vclusterChart, "values.schema.json"))
+	lab.Check(t, err)
+	return strings.Contains(string(schema), `"gatewayApi"`)
 }
 
 func checkInput(variable, file, meaning string) error {

@@ -2,6 +2,7 @@ package vcluster
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,21 +19,53 @@ import (
 // dropIn is the whole install.
 var dropIn = "controlPlane: {coredns: {deployment: {image: " + node.Image("vcluster-coredns") + "}}}"
 
-// labValues point vCluster at the lab's images, and fit several on a small node with no volumes.
-const labValues = `
+// labImages point vCluster at the lab's images, fit several on a small node, and notice a start sooner.
+const labImages = `
 telemetry: {enabled: false}
-sync: {toHost: {ingresses: {enabled: true}}}
 controlPlane:
   distro: {k8s: {image: {registry: ` + node.Registry + `, repository: lab/kubernetes, tag: v1.34.3}, resources: {requests: {cpu: 10m}}}}
   statefulSet:
     image: {registry: ` + node.Registry + `, repository: lab/vcluster, tag: "1"}
     resources: {requests: {cpu: 10m, ephemeral-storage: "0"}}
+    probes: {startupProbe: {periodSeconds: 1, failureThreshold: 600}}
+`
+
+// labEtcd continues labImages.
+const labEtcd = `
   backingStore:
     etcd:
       deploy:
         enabled: true
         statefulSet: {image: {registry: ` + node.Registry + `, repository: lab/etcd, tag: "1"}, persistence: {volumeClaim: {enabled: false}}}
 `
+
+// labValues are what any vCluster needs to run on the node.
+func labValues() string {
+	if kineBinary == "" {
+		return labImages + labEtcd
+	}
+	return labImages
+}
+
+// sqliteVolume does a storage provisioner's part. The folder lies in the node's own /var/lib.
+const sqliteVolume = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s}
+spec:
+  capacity: {storage: 5Gi}
+  accessModes: [ReadWriteOnce]
+  hostPath: {path: /var/lib/volumes/%[1]s, type: DirectoryOrCreate}
+  claimRef: {namespace: %[2]s, name: data-%[3]s-0}
+`
+
+// provideVolume readies an empty volume for a vCluster that is about to be installed.
+func provideVolume(t *testing.T, namespace, name string) {
+	t.Helper()
+	if kineBinary != "" {
+		apply(t, env.Host, fmt.Sprintf(sqliteVolume, strings.ToLower(rand.Text()), namespace, name))
+	}
+}
 
 const dnsPods = "k8s-app=vcluster-kube-dns"
 
@@ -77,6 +110,7 @@ func newTenant(t *testing.T, id string) *tenant {
 	}
 	namespace, name, _ := strings.Cut(id, "/")
 	lab.Check(t, env.Host.EnsureNamespace(t.Context(), namespace))
+	provideVolume(t, namespace, name)
 	return &tenant{Namespace: namespace, Name: name}
 }
 
@@ -109,7 +143,8 @@ func (v *tenant) startUpgrade(t *testing.T, values ...string) {
 	defer cancel()
 	v.values = values
 	controlPlane := "app=vcluster,release=" + v.Name
-	if _, err := v.release().Helm(t, "upgrade", append([]string{labValues}, values...), "--install", "--wait", "--timeout=8m"); err != nil {
+	values = append([]string{labValues(), "sync: {toHost: {ingresses: {enabled: true}}}"}, values...)
+	if _, err := v.release().Helm(t, "upgrade", values, "--install", "--wait", "--timeout=8m"); err != nil {
 		env.Host.LogPods(t, "release="+v.Name)
 		t.Fatal(err)
 	}

@@ -35,7 +35,7 @@ import (
 )
 
 const (
-	// Registry is the name under which the node pulls from the lab's registry, as it does for docker.io.
+	// Registry is the name under which the node pulls from the lab's registry, as it does for docker.io and registry.k8s.io.
 	Registry = "registry.example.com"
 	// Version is the tag of the project's images, and what their programs report.
 	Version = "v0.1.0"
@@ -48,6 +48,8 @@ const (
 	registryAddr = "127.0.0.1:5000"
 	stockPackage = "./test/lab/node/stock"
 )
+
+var tools = map[string]string{"/bin/busybox": "busybox", "/bin/dig": "dig", "/bin/curl": "curl"}
 
 // Image returns the reference of an image of `make images`, such as "vcluster-coredns".
 func Image(name string) string { return Registry + "/vclusterdns/" + name + ":" + Version }
@@ -96,7 +98,7 @@ func (n *Node) pushImages(ctx context.Context) error {
 		runInRoot(ctx, nil, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", stock, stockPackage),
 		Push(ctx, StockImage, "/coredns", map[string]string{"/coredns": stock}),
 		Push(ctx, pauseImage, "/bin/sleep 2147483647", map[string]string{"/bin/busybox": "busybox"}),
-		Push(ctx, ToolsImage, "/bin/sleep 2147483647", map[string]string{"/bin/busybox": "busybox", "/bin/dig": "dig", "/bin/curl": "curl"}),
+		Push(ctx, ToolsImage, "/bin/sleep 2147483647", tools),
 	)
 }
 
@@ -104,6 +106,16 @@ func (n *Node) pushImages(ctx context.Context) error {
 // and each is a file's absolute path or a name for [lab.Program]. A program brings its shared
 // libraries, and /bin/busybox its links.
 func Push(ctx context.Context, reference, entrypoint string, programs map[string]string) error {
+	return pushPrograms(ctx, reference, strings.Fields(entrypoint), programs)
+}
+
+// PushScript makes an image that has what [ToolsImage] has, and runs a shell script until it is stopped.
+func PushScript(ctx context.Context, reference, script string) error {
+	// Process 1 ignores SIGTERM unless it has a handler, and the pod would wait out its grace period.
+	return pushPrograms(ctx, reference, []string{"/bin/sh", "-c", "trap exit TERM; (" + script + ") & wait"}, tools)
+}
+
+func pushPrograms(ctx context.Context, reference string, entrypoint []string, programs map[string]string) error {
 	files, links := map[string]string{}, []string{}
 	for inside, program := range programs {
 		if err := addProgram(ctx, files, inside, program); err != nil {
@@ -123,7 +135,7 @@ func Push(ctx context.Context, reference, entrypoint string, programs map[string
 	}
 	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Entrypoint: strings.Fields(entrypoint), WorkingDir: "/", Env: []string{"PATH=/usr/bin:/bin", "LD_LIBRARY_PATH=/lib"}},
+		Config: v1.Config{Entrypoint: entrypoint, WorkingDir: "/", Env: []string{"PATH=/usr/bin:/bin", "LD_LIBRARY_PATH=/lib"}},
 	})
 	if err != nil {
 		return err
@@ -152,9 +164,27 @@ func PushLayout(ctx context.Context, reference, dir string) error {
 	return fmt.Errorf("%s holds no image", dir)
 }
 
-func push(ctx context.Context, reference string, image remote.Taggable) error {
+// Copy gives an image of the registry a second name.
+func Copy(ctx context.Context, from, to string) error {
+	tag, err := localTag(from)
+	if err != nil {
+		return err
+	}
+	image, err := remote.Get(tag, remote.WithContext(ctx))
+	if err != nil {
+		return err
+	}
+	return push(ctx, to, image)
+}
+
+// localTag names an image in the lab's registry, which stands for every registry that the node knows.
+func localTag(reference string) (name.Tag, error) {
 	_, repository, _ := strings.Cut(reference, "/")
-	tag, err := name.NewTag(registryAddr + "/" + repository)
+	return name.NewTag(registryAddr + "/" + repository)
+}
+
+func push(ctx context.Context, reference string, image remote.Taggable) error {
+	tag, err := localTag(reference)
 	if err != nil {
 		return err
 	}

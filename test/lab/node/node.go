@@ -154,6 +154,7 @@ var configFiles = map[string]string{
   "ipam": {"type": "host-local", "subnet": "` + podRange + `"}}]}`,
 
 	"registries/docker.io/hosts.toml":        `[host."http://` + registryAddr + `"]`,
+	"registries/registry.k8s.io/hosts.toml":  `[host."http://` + registryAddr + `"]`,
 	"registries/" + Registry + "/hosts.toml": `[host."http://` + registryAddr + `"]`,
 
 	"containerd.toml": `
