@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -280,9 +279,7 @@ func TestTheInstallGuideAgreesWithValues(t *testing.T) {
 		}
 	}
 	var guide, printed file
-	for _, example := range regexp.MustCompile("(?ms)^```yaml\n(.*?)^```$").FindAllStringSubmatch(readFile(t, inRepository(t, "docs/guides/install.md")), -1) {
-		lab.Check(t, yaml.UnmarshalStrict([]byte(example[1]), &guide))
-	}
+	lab.Check(t, yaml.UnmarshalStrict([]byte(lab.Example(t, "guides/install.md", "controlPlane:\n  coredns:")), &guide))
 	dropIn := strings.Trim(string(guide.ControlPlane.CoreDNS.Deployment["image"]), `"`)
 	lab.Check(t, yaml.Unmarshal([]byte(shell{}.vclusterdns(t, valuesArgs(os.DevNull, "--image", dropIn)...).expect(t, 0).stdout), &printed))
 	if diff := cmp.Diff(printed, guide); diff != "" || !corefile.IsDropInImage(dropIn) {

@@ -2,15 +2,23 @@ package install
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
+)
+
+var (
+	firstKey      = regexp.MustCompile(`(?m)^(\w+):`)
+	strictDecoder = serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 )
 
 func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
@@ -19,15 +27,23 @@ func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
 		"../README.md", "guides/install.md", "guides/resolve-on-the-host.md", "guides/network-policy.md", "guides/protect-twins.md",
 		"reference/chart.md", "reference/images.md",
 	} {
+		// A page builds up host.yaml block by block.
+		var hostValues []string
 		for _, block := range lab.Blocks(t, page) {
 			language, text := block.Language, block.Text
 			if language != "yaml" {
 				continue
 			}
-			key, _, _ := strings.Cut(text, ":")
+			key := firstKey.FindStringSubmatch(text)[1]
+			if strings.HasPrefix(text, "# host.yaml\n") {
+				hostValues = append(hostValues, text)
+			}
 			t.Run(page+"/"+key, func(t *testing.T) {
 				switch key {
-				case "controlPlane":
+				case "apiVersion":
+					_, _, err := strictDecoder.Decode([]byte(text), nil, nil)
+					lab.Check(t, err)
+				case "controlPlane", "networking":
 					wantText(t, adopt(t, lab.Built(t, "vclusterdns"), tempFile(t, text)), "inside team-a/dev")
 				case "policies":
 					var values struct {
@@ -42,7 +58,7 @@ func TestEveryYAMLExampleIsTakenByItsReader(t *testing.T) {
 				case "dnsPolicy":
 					lab.Check(t, yaml.UnmarshalStrict([]byte(text), &corev1.PodSpec{}))
 				default:
-					values := []string{text}
+					values := append(slices.Clone(hostValues), text)
 					if key == "networkPolicy" {
 						values = slices.Insert(values, 0, resolverValues)
 					}

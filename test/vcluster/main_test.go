@@ -74,14 +74,7 @@ func pushVCluster(ctx context.Context) error {
 	)
 }
 
-// needGatewayAPI skips a test on a vCluster that is too old to sync Gateway routes.
-func needGatewayAPI(t *testing.T) {
-	t.Helper()
-	if !syncsGatewayAPI(t) {
-		t.Skip("vCluster syncs Gateway routes since v0.35")
-	}
-}
-
+// syncsGatewayAPI is false before vCluster v0.35, whose chart refuses the key.
 func syncsGatewayAPI(t *testing.T) bool {
 	t.Helper()
 	schema, err := os.ReadFile(filepath.Join(vclusterChart, "values.schema.json"))
