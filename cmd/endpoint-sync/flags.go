@@ -18,8 +18,11 @@ const usage = `endpoint-sync replicates Services between a vCluster and its host
 Usage:
   endpoint-sync --config FILE --vcluster HOST_NS/NAME --virtual-kubeconfig FILE [flags]
   endpoint-sync release --vcluster HOST_NS/NAME --virtual-kubeconfig FILE [flags]
+  endpoint-sync sidecar [--mappings TEXT] [--release]
 
 release hands everything back to vCluster, and exits.
+sidecar runs in vCluster's control-plane pod and serves vCluster's own list. It has flags of its own,
+which "sidecar --help" lists, and it never exits by itself.
 
 Flags:
 `
@@ -76,7 +79,7 @@ func parseFlags(args []string, help io.Writer) (flags, error) {
 	case version:
 		return f, controller.ErrVersion
 	case set.NArg() > 0:
-		return f, fmt.Errorf("only flags are taken, got %q; the one subcommand is release", set.Arg(0))
+		return f, fmt.Errorf("only flags are taken, got %q; the subcommands are release and sidecar", set.Arg(0))
 	case f.configFile == "" && !f.release:
 		return f, errors.New("--config FILE is required")
 	case vclusterFlag == "":

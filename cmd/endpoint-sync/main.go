@@ -25,7 +25,11 @@ func main() {
 		// A host runs one process for each vCluster, and they are idle most of the time.
 		debug.SetGCPercent(50)
 	}
-	controller.Main(program, parseFlags, run)
+	if isSidecar(os.Args[1:]) {
+		controller.Main(program, parseSidecarFlags, runSidecar)
+	} else {
+		controller.Main(program, parseFlags, run)
+	}
 }
 
 func run(ctx context.Context, f flags) error {

@@ -1,6 +1,8 @@
 package endpointsync
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -60,7 +62,8 @@ func (r *reconciler) enqueueReplica(name kubename.Ref) {
 }
 
 func (r *reconciler) enqueueReplicasOf(source kubename.Ref) {
-	for _, name := range r.mappings.Load().names.Replicas(source) {
+	all := r.mappings.Load()
+	for _, name := range slices.Concat(all.names.Replicas(source), all.vClustersReplicas[source]) {
 		r.enqueueReplica(name)
 	}
 }

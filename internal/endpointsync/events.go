@@ -34,6 +34,12 @@ func (w *writer) recordEvent(ctx context.Context, e plan.Event, anew bool) {
 		existing.Count, existing.LastTimestamp = existing.Count+1, event.LastTimestamp
 		writes.Inc()
 		_, err = events.Update(request, existing, metav1.UpdateOptions{})
+		if apierrors.IsForbidden(err) {
+			// A sidecar has the syncer's account, which may create Events on the host but not update them.
+			event.GenerateName, event.Name = event.Name, ""
+			writes.Inc()
+			_, err = events.Create(request, event, metav1.CreateOptions{})
+		}
 	}
 	if err != nil && ctx.Err() == nil && !outage(w.cluster, err) {
 		slog.Warn("cannot record an Event", "cluster", w.cluster.Name, "service", w.name, "reason", e.Reason, "error", err)

@@ -15,6 +15,8 @@ type mappings struct {
 	replicas  map[kubename.Ref]config.Mapping
 	twins     map[kubename.Ref]config.Mapping
 	published map[kubename.Ref]config.HostMapping
+	// vClustersReplicas has the targets that vCluster's own list gives each source.
+	vClustersReplicas map[kubename.Ref][]kubename.Ref
 }
 
 func indexMappings(c config.Config, options Options) *mappings {
@@ -27,6 +29,13 @@ func indexMappings(c config.Config, options Options) *mappings {
 		replicas:  map[kubename.Ref]config.Mapping{},
 		twins:     map[kubename.Ref]config.Mapping{},
 		published: map[kubename.Ref]config.HostMapping{},
+
+		vClustersReplicas: map[kubename.Ref][]kubename.Ref{},
+	}
+	for name, sources := range c.VCluster.FromHost {
+		for _, source := range sources {
+			m.vClustersReplicas[source] = append(m.vClustersReplicas[source], name)
+		}
 	}
 	for _, mapping := range c.Mappings {
 		m.replicas[mapping.To] = mapping

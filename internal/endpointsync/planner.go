@@ -1,6 +1,8 @@
 package endpointsync
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
@@ -21,6 +23,9 @@ func (r *reconciler) planReplica(w *writer, retry plan.Retry) plan.Plan {
 	if !mapped {
 		return plan.Prune(w.have)
 	}
+	if p, yields := r.yieldToVCluster(m, w.have); yields {
+		return p
+	}
 	source, state := r.hostCache.Source(m.From, func(service *corev1.Service) bool { return plan.CopiesBackends(m, service) })
 	if !state.Synced {
 		return r.planUnknown(w.have, state)
@@ -38,6 +43,9 @@ func (r *reconciler) planReplica(w *writer, retry plan.Retry) plan.Plan {
 // planOnHost plans a name in the vCluster's host namespace.
 func (r *reconciler) planOnHost(w *writer, _ plan.Retry) plan.Plan {
 	all := r.mappings.Load()
+	if slices.Contains(all.VCluster.ToHost, w.name) {
+		return plan.Plan{} // The name is vCluster's to publish, whoever made what is there now.
+	}
 	published, isPublished := all.published[w.name]
 	routable, isTwin := all.twins[w.name]
 	if r.ToHost && !isPublished {

@@ -56,6 +56,7 @@ func newReconciler(settings Settings, monitor *Monitor) *reconciler {
 
 func (o Options) newHostCache() *cache.Host {
 	host := cache.NewHost(o.Host, o.VCluster)
+	host.SlicesOnDemand = o.SlicesOnDemand
 	if o.ToHost {
 		host.Chains = cache.NewChains(o.VCluster, o.HostDomain, o.VirtualDomain)
 	}

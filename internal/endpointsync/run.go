@@ -26,6 +26,8 @@ type Options struct {
 	HostDomain, VirtualDomain string
 	// GrantHint, if set, ends the message about a source that may not be read.
 	GrantHint string
+	// SlicesOnDemand is for an account that may not read slices in most namespaces. See cache.Host.
+	SlicesOnDemand bool
 }
 
 // Settings are all that Run needs to know.

@@ -42,7 +42,8 @@ type status struct {
 	// askAgainAt is when a refused address is next asked for, after a pause that has grown to askAgainAfter.
 	askAgainAt    time.Time
 	askAgainAfter time.Duration
-	// taken is set if someone else's Service was last seen under the name, and freedAt once it has gone.
+	// taken is set if the Service that was last seen under the name is one that someone else may make again.
+	// freedAt is when it went.
 	taken   bool
 	freedAt time.Time
 	// rescueAt is when a Service that lacks endpoints gets its twin's. rescued is set while it has them.

@@ -75,7 +75,9 @@ func (r *reconciler) syncMapping(ctx context.Context, k key, w *writer, status *
 	case !errors.Is(err, errStale):
 		status.state, status.problem = blocked, plan.Event{Reason: plan.WriteFailed, Message: err.Error()}
 	}
-	status.taken = p.Problem.Reason == plan.NameTaken && w.have.Service != nil
+	// When a replica that vCluster also serves goes, vCluster has deleted it or is about to make it again.
+	othersWrite := p.Problem.Reason == plan.NameTaken || r.mappings.Load().sharesWithVCluster(k)
+	status.taken = othersWrite && w.have.Service != nil
 
 	if problem := status.problem; problem != reported && problem != (plan.Event{}) {
 		slog.Warn(problem.Message, "cluster", w.cluster.Name, "service", k.name, "reason", problem.Reason)

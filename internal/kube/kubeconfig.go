@@ -40,6 +40,12 @@ type Kubeconfig struct {
 	rules *clientcmd.ClientConfigLoadingRules
 }
 
+// ParseKubeconfig reads a kubeconfig that is in no file.
+func ParseKubeconfig(data []byte) (*Kubeconfig, error) {
+	config, err := clientcmd.Load(data)
+	return &Kubeconfig{Config: config, rules: &clientcmd.ClientConfigLoadingRules{}}, err
+}
+
 // ReadKubeconfig reads a file or, if path is empty, those that kubectl would.
 func ReadKubeconfig(path string) (*Kubeconfig, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()

@@ -62,10 +62,10 @@ type Watch[T Object] struct {
 	// Client is the RESTClient of the resource's API group, over a Client's HTTP.
 	Client   rest.Interface
 	Resource string
-	// Namespace and LabelSelector are empty for all.
-	Namespace, LabelSelector string
-	Store                    Store[T]
-	Health                   *Health
+	// Namespace and the selectors are empty for all.
+	Namespace, LabelSelector, FieldSelector string
+	Store                                   Store[T]
+	Health                                  *Health
 	// New returns an empty object. It is needed only if T is an interface.
 	New func() T
 	// StateChanged, if set, is called after each list, and when Denied or Forbidden changes.
@@ -136,6 +136,7 @@ func (w *Watch[T]) listAndWatch(ctx context.Context, version string) (string, at
 // request turns off client-go's retries, which would come on top of those that Run paces.
 func (w *Watch[T]) request(options metav1.ListOptions) *rest.Request {
 	options.LabelSelector = w.LabelSelector
+	options.FieldSelector = w.FieldSelector
 	return w.Client.Get().NamespaceIfScoped(w.Namespace, w.Namespace != "").Resource(w.Resource).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).MaxRetries(0)
 }

@@ -21,6 +21,9 @@ type Host struct {
 	VCluster vcluster.ID
 	// Chains, if set, is kept up to date with the vCluster's namespace, as toHost needs.
 	Chains *Chains
+	// SlicesOnDemand watches the slices of a source namespace only once Source is asked for some. Without
+	// the permission, a watch that nobody needs would be refused every few seconds for ever.
+	SlicesOnDemand bool
 	// Changed is told of each name whose objects change, with the Service if it was that.
 	Changed func(kubename.Ref, *corev1.Service)
 	// StateChanged is called when a namespace has been listed, forbidden or allowed again.
@@ -34,6 +37,8 @@ type Host struct {
 type hostNamespace struct {
 	*Scope
 	stop context.CancelFunc
+	// watchSlices starts that watch if it is on demand, and is nil otherwise.
+	watchSlices func()
 }
 
 // NewHost returns a Host that watches no namespace yet, and tells nobody of changes.
@@ -49,9 +54,7 @@ func (h *Host) Watch(ctx context.Context, names []string) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		namespace, started := h.namespaces[name]
 		if !started {
-			ctx, stop := context.WithCancel(ctx)
-			namespace = hostNamespace{h.newScope(name), stop}
-			h.running.Go(func() { namespace.Run(ctx) })
+			namespace = h.start(ctx, name)
 		}
 		next[name] = namespace
 		delete(h.namespaces, name)
@@ -60,6 +63,19 @@ func (h *Host) Watch(ctx context.Context, names []string) {
 		unwanted.stop()
 	}
 	h.namespaces = next
+}
+
+func (h *Host) start(ctx context.Context, name string) hostNamespace {
+	ctx, stop := context.WithCancel(ctx)
+	scope := h.newScope(name)
+	if !h.SlicesOnDemand || name == h.VCluster.Namespace {
+		h.running.Go(func() { scope.Run(ctx) })
+		return hostNamespace{Scope: scope, stop: stop}
+	}
+	h.running.Go(func() { scope.services.Run(ctx) })
+	return hostNamespace{Scope: scope, stop: stop, watchSlices: sync.OnceFunc(func() {
+		h.running.Go(func() { scope.slices.Run(ctx) })
+	})}
 }
 
 // Wait returns once every watch has ended.
@@ -105,10 +121,12 @@ func (h *Host) newScope(name string) *Scope {
 }
 
 // Namespace returns nil for one that is not watched.
-func (h *Host) Namespace(name string) *Scope {
+func (h *Host) Namespace(name string) *Scope { return h.namespace(name).Scope }
+
+func (h *Host) namespace(name string) hostNamespace {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return h.namespaces[name].Scope
+	return h.namespaces[name]
 }
 
 // Home is the vCluster's own namespace, or nil if that is not watched.
@@ -122,18 +140,26 @@ func (h *Host) all() []hostNamespace {
 
 // Settled reports whether each namespace has been listed, or is known to be forbidden.
 func (h *Host) Settled() bool {
-	return !slices.ContainsFunc(h.all(), func(namespace hostNamespace) bool { return namespace.State() == State{} })
+	return !slices.ContainsFunc(h.all(), func(namespace hostNamespace) bool {
+		if namespace.watchSlices != nil {
+			return stateOf(namespace.services) == State{}
+		}
+		return namespace.State() == State{}
+	})
 }
 
 // Source returns a Service, and its slices if needsSlices wants them of that Service, which may be nil.
 func (h *Host) Source(ref kubename.Ref, needsSlices func(*corev1.Service) bool) (plan.Objects, State) {
-	s := h.Namespace(ref.Namespace)
-	if s == nil {
+	s := h.namespace(ref.Namespace)
+	if s.Scope == nil {
 		return plan.Objects{}, State{}
 	}
 	state := stateOf(s.services)
 	if service := s.services.Get(ref); !state.Synced || !needsSlices(service) {
 		return plan.Objects{Service: service}, state
+	}
+	if s.watchSlices != nil {
+		s.watchSlices()
 	}
 	state = stateOf(s.slices)
 	return s.Objects(ref), state

@@ -64,6 +64,13 @@ func Unreadable(have Objects, resource, hint string) Plan {
 	return Plan{Steps: []Step{{Verb: Apply, Object: service}}, Problem: problem, Events: []Event{problem}}
 }
 
+// Withheld plans a replica that vCluster would delete at once, because the source in its own list is missing.
+func Withheld(have Objects, vClustersSource kubename.Ref) Plan {
+	return Plan{Steps: leftovers(have), Problem: eventf(SourceMissing,
+		"vCluster's own fromHost maps %s to this name, and deletes the replica while that is missing; remove that entry from vcluster.yaml",
+		vClustersSource)}
+}
+
 func sourceMissing(m config.Mapping) Event {
 	return eventf(SourceMissing, "the host has no Service %s", m.From)
 }

@@ -74,7 +74,7 @@ func ParseFlags(args []string) Flags {
 		rest := set.Args()
 		switch {
 		case errors.Is(err, flag.ErrHelp):
-			err = errors.New("a sidecar never exits, so it takes no --help; `endpoint-sync --help` lists its flags")
+			err = fmt.Errorf("%w, but a sidecar never exits by itself", err)
 		case err == nil && len(rest) > 0:
 			err = fmt.Errorf("only flags are taken, got %.140q", rest[0])
 		}
