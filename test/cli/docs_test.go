@@ -17,7 +17,6 @@ func manual(t *testing.T) string {
 		readFile(t, inRepository(t, "docs/reference/values.md")),
 		readFile(t, inRepository(t, "docs/reference/cli.md")),
 		readFile(t, inRepository(t, "docs/guides/troubleshoot.md")),
-		readFile(t, inRepository(t, "docs/guides/replicate-a-host-service.md")),
 	}, "")
 }
 

@@ -53,7 +53,7 @@ func TestTheManualsExamplesParse(t *testing.T) {
 }
 
 func TestTheGuidesValuesRender(t *testing.T) {
-	for _, guide := range []string{"publish-a-service-on-the-host", "replicate-a-host-service"} {
+	for _, guide := range []string{"publish-a-service-on-the-host"} {
 		text, err := os.ReadFile("../../docs/guides/" + guide + ".md")
 		lab.Check(t, err)
 		values := listed("(?s)```yaml\n(endpointSync:.*?)```", string(text))
