@@ -266,7 +266,10 @@ func TestAnAddressInManySlicesMakesNoLongRun(t *testing.T) {
 }
 
 func TestSelectingPortsAgreesWithAScan(t *testing.T) {
-	ports := []Port{{"b", "udp", 1}, {"a", "tcp", 2}, {"", "tcp", 3}, {"d", "sctp", 4}, {"c", "tcp", 5}, {"e", "", NoPort}}
+	ports := []Port{
+		{Name: "b", Protocol: "udp"}, {Name: "a", Protocol: "tcp"}, {Protocol: "tcp"},
+		{Name: "d", Protocol: "sctp"}, {Name: "c", Protocol: "tcp"}, {Name: "e", Number: NoPort},
+	}
 	sortPorts(ports)
 	for _, name := range []string{"", "a", "b", "c", "d", "e", "absent"} {
 		for _, protocol := range []string{"", "tcp", "udp", "sctp", "absent"} {

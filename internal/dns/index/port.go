@@ -14,6 +14,9 @@ type Port struct {
 	Name     string
 	Protocol string
 	Number   int32
+	// TargetPort is the number or the name that an alias gives as the port's targetPort.
+	// It is empty for any other Service.
+	TargetPort string
 }
 
 // sortPorts orders ports for SelectPorts. Those without a protocol come last.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
@@ -63,7 +64,11 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 		out.Addrs = clusterIPs(&in.Spec)
 	}
 	for _, p := range in.Spec.Ports {
-		out.Ports = append(out.Ports, port(p.Name, p.Protocol, p.Port))
+		kept := port(p.Name, p.Protocol, p.Port)
+		if out.IsAlias() && p.TargetPort != (intstr.IntOrString{}) {
+			kept.TargetPort = p.TargetPort.String()
+		}
+		out.Ports = append(out.Ports, kept)
 	}
 
 	if s.isHost() {

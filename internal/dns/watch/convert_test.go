@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -61,7 +62,7 @@ func endpoints(c *index.Index) (all []index.Endpoint) {
 }
 
 func TestAServiceKeepsWhatDNSNeeds(t *testing.T) {
-	ports := []corev1.ServicePort{{Name: "DNS", Protocol: corev1.ProtocolUDP, Port: 53}}
+	ports := []corev1.ServicePort{{Name: "DNS", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: intstr.FromInt32(1053)}}
 	for name, test := range map[string]struct {
 		spec corev1.ServiceSpec
 		want index.Service
@@ -74,7 +75,7 @@ func TestAServiceKeepsWhatDNSNeeds(t *testing.T) {
 		"headless":        {corev1.ServiceSpec{ClusterIP: "None", ClusterIPs: []string{"None"}}, index.Service{}},
 		"an alias keeps the ports that it declares": {
 			corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "Web.App", Ports: ports},
-			index.Service{Target: "web.app.", Ports: []index.Port{{Name: "dns", Protocol: "udp", Number: 53}}},
+			index.Service{Target: "web.app.", Ports: []index.Port{{Name: "dns", Protocol: "udp", Number: 53, TargetPort: "1053"}}},
 		},
 		"an absolute target":             {alias("", "example.org.").Spec, index.Service{Target: "example.org.", Absolute: true}},
 		"externalName on any other type": {corev1.ServiceSpec{ClusterIP: "None", ExternalName: "web"}, index.Service{}},
