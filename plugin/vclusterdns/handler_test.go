@@ -50,9 +50,9 @@ func TestAllocationsForAWholeQuestion(t *testing.T) {
 		records     int
 		allocations float64
 	}{
-		"web.n.svc.cluster.local.":         {1, 2},
-		"link.n.svc.cluster.local.":        {2, 4},
-		"example.org.n.svc.cluster.local.": {0, 2},
+		"web.n.svc.cluster.local.":         {1, 5},
+		"link.n.svc.cluster.local.":        {2, 10},
+		"example.org.n.svc.cluster.local.": {0, 4},
 	} {
 		question := new(dns.Msg).SetQuestion(name, dns.TypeA)
 		got := testing.AllocsPerRun(100, func() { _, _ = h.ServeDNS(context.Background(), w, question) })

@@ -3,6 +3,7 @@ package resolve
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
@@ -26,7 +27,7 @@ type Config struct {
 
 	// Inside is the vCluster being served. It is zero on the host.
 	Inside vcluster.ID
-	// LearnInside says that a vCluster is served even while Inside is zero. It has no host names then.
+	// LearnInside says that a vCluster is served even while Inside is zero. It has no translated names then.
 	LearnInside   bool
 	HostDomain    string
 	ShowHostNames bool
@@ -105,3 +106,5 @@ type MapRule struct {
 
 // NeedsHostDNS reports whether the rule's target is on the host.
 func (m *MapRule) NeedsHostDNS() bool { return m.ToHostService.Name != "" || m.ToHostNamespace != "" }
+
+func (m *MapRule) isWildcard() bool { return strings.HasPrefix(m.FromHostname, "*.") }

@@ -94,6 +94,11 @@ func put(c *index.Index, s index.Service, pods []index.Endpoint) {
 // resolver takes Corefile options, separated by semicolons. "overlay" and "zones ..." are its own.
 func (w world) resolver(tb testing.TB, options string) *resolve.Resolver {
 	tb.Helper()
+	return resolve.New(w.config(tb, options))
+}
+
+func (w world) config(tb testing.TB, options string) (resolve.Config, *index.Index) {
+	tb.Helper()
 	zones, beside := "cluster.local in-addr.arpa ip6.arpa", ""
 	var lines []string
 	for option := range strings.SplitSeq(strings.ReplaceAll(options, "~", suffix), "; ") {
@@ -110,9 +115,9 @@ func (w world) resolver(tb testing.TB, options string) *resolve.Resolver {
 		tb.Fatal(err)
 	}
 	if all[0].OnHost() {
-		return resolve.New(all[0].Config, w.host)
+		return all[0].Config, w.host
 	}
-	return resolve.New(all[0].Config, w.inside)
+	return all[0].Config, w.inside
 }
 
 // check takes rows of "NAME TYPE => OUTCOME RECORDS...". A name to ask about next comes last, after "?".

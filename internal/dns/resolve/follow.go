@@ -5,6 +5,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Chain is the way from a Service, through its aliases, to the Service that has the backends.
@@ -43,57 +44,74 @@ func (e ChainEnd) String() string {
 // Follow walks from a Service of the index to the end of its chain, as a question for its name
 // would. On the host it starts and ends only at twins of one vCluster, whatever allow_host says.
 func (r *Resolver) Follow(start kubename.Ref) Chain {
-	var chain Chain
+	lookups := &recorder{index: r.index, consulted: []kubename.Ref{start}}
 	confined := *r
-	confined.config.AllowHost, confined.config.Expose, confined.consulted = nil, nil, &chain.Consulted
-	confined.consult(start)
+	confined.config.AllowHost, confined.config.Expose = nil, nil
+	confined.services, confined.side = lookups, newSide(&confined)
+	c := query{&confined, Question{Name: r.primary.serviceName("", start)}}.chain()
 
-	w := walk{Resolver: &confined}
-	w.locate(&w.node, r.primary.serviceName("", start))
-	for w.aliases <= MaxAliases {
-		n := w.node
-		if n.kind == inService && r.onHost && n.service.Origin == nil {
-			chain.End = EndOutside
-			return chain
+	result := Chain{End: EndLoop, Consulted: lookups.consulted}
+	for _, step := range c.passed() {
+		if r.isHostService(step) {
+			result.End = EndOutside
+			return result
 		}
-		if !w.step() {
-			if chain.End = n.chainEnd(); chain.End == EndService {
-				chain.Service = n.service
-			}
-			return chain
-		}
-		if n.kind == inService && !slices.Contains(chain.Aliases, n.service) {
-			chain.Aliases = append(chain.Aliases, n.service)
+		if step.kind == inService && !slices.Contains(result.Aliases, step.Service) {
+			result.Aliases = append(result.Aliases, step.Service)
 		}
 	}
-	chain.End = EndLoop
-	return chain
+	if !c.looped() {
+		result.End = r.chainEnd(c.end())
+	}
+	if result.End == EndService {
+		result.Service = c.end().Service
+	}
+	return result
 }
 
-func (n *node) chainEnd() ChainEnd {
+func (r *Resolver) chainEnd(s Step) ChainEnd {
 	switch {
-	case n.kind == inService && n.subdomain == "":
+	case r.isHostService(s):
+		return EndOutside
+	case s.kind == inService && s.subdomain == "":
 		return EndService
-	case n.kind == inService:
+	case s.kind == inService:
 		return EndPod
-	case n.kind == unsynced:
+	case s.kind == unsynced:
 		return EndNotSynced
-	case n.kind == missing && n.reason != ReasonAddress:
+	case s.kind == missing && s.Reason != ReasonAddress:
 		return EndDangling
 	}
 	return EndOutside
 }
 
-// service returns the Service of that name, or nil.
-func (r *Resolver) service(ref kubename.Ref) *index.Service {
-	if r.consulted != nil {
-		r.consult(ref)
+// isHostService reports whether a step is at a Service that belongs to no vCluster.
+func (r *Resolver) isHostService(s Step) bool {
+	if s.kind != inService {
+		return false
 	}
+	_, virtual := r.side.origin(s.Service)
+	return !virtual
+}
+
+// recorder is a serviceFinder that notes each name that it is asked for.
+type recorder struct {
+	index     *index.Index
+	consulted []kubename.Ref
+}
+
+func (r *recorder) Service(ref kubename.Ref) *index.Service {
+	r.note(ref)
 	return r.index.Service(ref)
 }
 
-func (r *Resolver) consult(ref kubename.Ref) {
-	if !slices.Contains(*r.consulted, ref) {
-		*r.consulted = append(*r.consulted, ref)
+func (r *recorder) Twin(origin vcluster.Origin) *index.Service {
+	r.note(origin.VCluster.HostService(origin.Virtual))
+	return r.index.Twin(origin)
+}
+
+func (r *recorder) note(ref kubename.Ref) {
+	if !slices.Contains(r.consulted, ref) {
+		r.consulted = append(r.consulted, ref)
 	}
 }

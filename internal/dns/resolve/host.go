@@ -9,93 +9,120 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// On the host, a twin's target is read among the twins of its own vCluster, and host names are
-// written. Each find function moves n to a candidate if it reports true.
+// host is the side of the host cluster. It reads a twin's target among the twins of the same
+// vCluster, and it writes translated names.
+type host struct{ *Resolver }
 
-func (r *Resolver) findTwin(n *node, t *target, c *candidate) bool {
-	var twin *index.Service
-	if c.hostName {
-		twin = r.twinByHostName(t.alias.VCluster, c.Ref)
-	} else {
-		twin = r.twin(t.alias.VCluster, c.Ref)
+func (host) origin(service *index.Service) (vcluster.Origin, bool) {
+	if service.Origin == nil {
+		return vcluster.Origin{}, false
 	}
-	if !r.exists(twin, c.pod) {
-		return false
-	}
-	n.setService(twin, c.pod, t.zone, c.reason)
-	return true
+	return *service.Origin, true
 }
 
-// findAllowed finds a host Service that allow_host opens to the vCluster.
-func (r *Resolver) findAllowed(n *node, t *target, c *candidate) bool {
-	vc := t.alias.VCluster
-	allowed := r.config.AllowHost[Allowance{vc, c.Namespace}] || r.config.AllowHost[Allowance{Namespace: c.Namespace}]
-	switch {
-	case !allowed || r.twin(vc, c.Ref) != nil:
-		return false
-	case !r.watches(c.Namespace):
-		*n = node{kind: unwatched, name: t.zone.serviceName(c.pod, c.Ref), domain: t.zone, reason: ReasonAllowHost}
-	case r.unread(c.Namespace):
-		*n = node{kind: unsynced, domain: t.zone, reason: ReasonUnsynced}
-	default:
-		service := r.service(c.Ref)
-		if !r.exists(service, c.pod) {
-			return false
+// confined is true, because another plugin could lead a twin out of its vCluster.
+func (host) confined() bool { return true }
+
+// addsNames is true of the namespaces that expose lists.
+func (h host) addsNames(namespace string, _ *domain) bool {
+	_, ok := h.config.Expose[namespace]
+	return ok
+}
+
+func (h host) addedName(name Step, ref kubename.Ref) (Step, bool) {
+	name.kind, name.Reason, name.Service = exposed, ReasonExpose, h.exposedTwin(ref)
+	return name, name.Service != nil && name.subdomain == ""
+}
+
+func (h host) readTarget(t target) Step {
+	for _, c := range t.candidates {
+		if twin := h.findTwin(t.alias.VCluster, c); h.exists(twin, c.pod) {
+			return serviceStep(twin, c.pod, t.zone, c.reason)
 		}
-		n.setService(service, c.pod, t.zone, ReasonAllowHost)
-		return true
 	}
-	// The index cannot tell, so example.org is not guessed to be the pod of a Service org.
-	return c.reason != ReasonOwnPod
+	for _, c := range t.candidates {
+		if step, ok := h.findAllowed(t, c); ok {
+			return step
+		}
+	}
+	if t.internal {
+		return missingStep(h.absentTwinName(t), t.zone, ReasonMissing)
+	}
+	return h.locate(t.name)
 }
 
-// nameAbsentTwin names the twin that the target would have. A client may ask for that name by
-// itself, so it is left out if it would lead to anything but that twin.
-func (r *Resolver) nameAbsentTwin(n *node, t *target) {
-	*n = node{kind: missing, domain: t.zone, reason: ReasonMissing}
-	c := &t.candidates[0]
-	if t.count == 0 || c.hostName {
-		return
+func (h host) findTwin(vc vcluster.ID, c candidate) *index.Service {
+	if c.isTranslated() {
+		return h.twinByTranslatedName(vc, c.Ref)
 	}
-	host := t.alias.VCluster.HostService(c.Ref)
-	holder := r.service(host)
+	return h.twin(vc, c.Ref)
+}
+
+// findAllowed returns a host Service that allow_host opens to the alias's vCluster.
+func (h host) findAllowed(t target, c candidate) (Step, bool) {
+	vc := t.alias.VCluster
+	allowed := h.config.AllowHost[Allowance{vc, c.Namespace}] || h.config.AllowHost[Allowance{Namespace: c.Namespace}]
+	// Where the index cannot tell, example.org is not guessed to be the pod of a Service "org".
+	plausible := c.reason != ReasonOwnPod
+	switch {
+	case !allowed || h.twin(vc, c.Ref) != nil:
+		return Step{}, false
+	case !h.watches(c.Namespace):
+		return Step{kind: unwatched, Name: t.zone.serviceName(c.pod, c.Ref), Reason: ReasonAllowHost, domain: t.zone}, plausible
+	case h.unread(c.Namespace):
+		return Step{kind: unsynced, Reason: ReasonUnsynced, domain: t.zone}, plausible
+	}
+	service := h.services.Service(c.Ref)
+	if !h.exists(service, c.pod) {
+		return Step{}, false
+	}
+	return serviceStep(service, c.pod, t.zone, ReasonAllowHost), true
+}
+
+// absentTwinName returns the translated name that a missing target would have. A client may ask
+// for that name by itself, so there is none if it would lead to anything but the target's twin.
+func (h host) absentTwinName(t target) string {
+	c, ok := t.likeliest()
+	if !ok {
+		return ""
+	}
+	translated := t.alias.VCluster.HostService(c.Ref)
+	holder := h.services.Service(translated)
 	if holder == nil {
-		holder = r.exposedTwin(host)
+		holder = h.exposedTwin(translated)
 	}
-	if holder == nil || holder == r.twin(t.alias.VCluster, c.Ref) {
-		n.name = t.zone.serviceName(c.pod, host)
+	if holder != nil && holder != h.twin(t.alias.VCluster, c.Ref) {
+		return ""
 	}
+	return t.zone.serviceName(c.pod, translated)
 }
 
 // exposedTwin returns the host Service that an exposed virtual name leads to, or nil.
-func (r *Resolver) exposedTwin(ref kubename.Ref) *index.Service {
-	vc, ok := r.config.Expose[ref.Namespace]
-	if !ok || r.service(ref) != nil {
+func (h host) exposedTwin(ref kubename.Ref) *index.Service {
+	vc, ok := h.config.Expose[ref.Namespace]
+	if !ok || h.services.Service(ref) != nil {
 		return nil
 	}
-	return r.twin(vc, ref)
+	return h.twin(vc, ref)
 }
 
 // twin returns the host Service that stands for a virtual one, or nil.
-func (r *Resolver) twin(vc vcluster.ID, virtual kubename.Ref) *index.Service {
+func (h host) twin(vc vcluster.ID, virtual kubename.Ref) *index.Service {
 	if virtual != vcluster.APIService() {
-		if r.consulted != nil {
-			r.consult(vc.HostService(virtual))
-		}
-		return r.index.Twin(vcluster.Origin{VCluster: vc, Virtual: virtual})
+		return h.services.Twin(vcluster.Origin{VCluster: vc, Virtual: virtual})
 	}
-	if service := r.service(vc.HostService(virtual)); service != nil && service.Origin == nil {
+	if service := h.services.Service(vc.HostService(virtual)); service != nil && service.Origin == nil {
 		return service
 	}
 	return nil
 }
 
-// twinByHostName returns a host Service only if it stands for a Service of this vCluster.
-func (r *Resolver) twinByHostName(vc vcluster.ID, host kubename.Ref) *index.Service {
-	if host == vc.HostService(vcluster.APIService()) {
-		return r.twin(vc, vcluster.APIService())
+// twinByTranslatedName returns a host Service only if it stands for a Service of this vCluster.
+func (h host) twinByTranslatedName(vc vcluster.ID, ref kubename.Ref) *index.Service {
+	if ref == vc.HostService(vcluster.APIService()) {
+		return h.twin(vc, vcluster.APIService())
 	}
-	if service := r.service(host); service != nil && service.Origin != nil && service.Origin.VCluster == vc {
+	if service := h.services.Service(ref); service != nil && service.Origin != nil && service.Origin.VCluster == vc {
 		return service
 	}
 	return nil
@@ -104,6 +131,7 @@ func (r *Resolver) twinByHostName(vc vcluster.ID, host kubename.Ref) *index.Serv
 // ForeignAliases yields each twin alias whose target, resolved on the host as it is written,
 // leads through expose to another vCluster. With it comes the Service that it leads to.
 func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
+	h := host{r}
 	return func(yield func(alias, reached *index.Service) bool) {
 		if len(r.config.Expose) == 0 {
 			return
@@ -112,24 +140,26 @@ func (r *Resolver) ForeignAliases() iter.Seq2[*index.Service, *index.Service] {
 			if !alias.IsAlias() || alias.Origin == nil {
 				continue
 			}
-			var n node
-			r.locateOnSearchPath(&n, alias)
-			foreign := n.kind == exposed && r.twinByHostName(alias.Origin.VCluster, n.service.Ref) == nil
-			if foreign && !yield(alias, n.service) {
+			reached := h.exposedTarget(alias)
+			foreign := reached != nil && h.twinByTranslatedName(alias.Origin.VCluster, reached.Ref) == nil
+			if foreign && !yield(alias, reached) {
 				return
 			}
 		}
 	}
 }
 
-// locateOnSearchPath reads a target as a host pod in some other namespace would.
-func (r *Resolver) locateOnSearchPath(n *node, alias *index.Service) {
+// exposedTarget returns the exposed twin, if any, that a pod on the host reaches by an alias's target.
+func (h host) exposedTarget(alias *index.Service) *index.Service {
+	names := []string{alias.Target}
 	if !alias.Absolute {
-		for _, suffix := range [...]string{r.hostDomain.svc, r.hostDomain.name} {
-			if r.locate(n, prefix(strings.TrimSuffix(alias.Target, "."), suffix)); n.kind == exposed {
-				return
-			}
+		labels := strings.TrimSuffix(alias.Target, ".")
+		names = []string{prefix(labels, h.hostDomain.svc), prefix(labels, h.hostDomain.name), alias.Target}
+	}
+	for _, name := range names {
+		if step := h.locate(name); step.kind == exposed {
+			return step.Service
 		}
 	}
-	r.locate(n, alias.Target)
+	return nil
 }

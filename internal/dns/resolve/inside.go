@@ -5,111 +5,153 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// Inside a vCluster, host names and map rules are read as well as virtual names, and virtual
-// names are written. Each find function moves n to a candidate if it reports true.
+// inside is the side of a vCluster. It reads translated names and map rules as well as virtual
+// names, and it writes virtual names.
+type inside struct{ *Resolver }
 
-func (r *Resolver) findVirtual(n *node, t *target, c *candidate) bool {
-	var service *index.Service
-	if !c.hostName {
-		service = r.service(c.Ref)
-	} else if c.Namespace == r.config.Inside.Namespace {
-		service = r.index.ByHostLabel(c.Name)
+func (in inside) origin(service *index.Service) (vcluster.Origin, bool) {
+	return vcluster.Origin{VCluster: in.config.Inside, Virtual: service.Ref}, true
+}
+
+func (inside) confined() bool { return false }
+
+// addsNames is true of the vCluster's host namespace, which holds the translated names.
+func (in inside) addsNames(namespace string, d *domain) bool {
+	return d.host && namespace != "" && namespace == in.config.Inside.Namespace
+}
+
+func (in inside) addedName(name Step, ref kubename.Ref) (Step, bool) {
+	if !in.addsNames(ref.Namespace, name.domain) {
+		return Step{}, false
 	}
-	exists := r.exists(service, c.pod)
+	name.kind, name.Reason, name.translated = inService, ReasonHostName, true
+	name.Service = in.index.ByHostLabel(ref.Name)
+	return name, name.Service != nil
+}
 
-	// A rule that covers far more than this Service does not make every guess at a short target true.
-	if r.findMapped(n, t, c) {
-		return exists || c.pod == "" && countLabels(n.subdomain) <= 1
+func (in inside) readTarget(t target) Step {
+	for _, c := range t.candidates {
+		if step, ok := in.find(t, c); ok {
+			return step
+		}
+	}
+	for _, c := range t.candidates {
+		if step, ok := in.findMappedPod(t, c); ok {
+			return step
+		}
+	}
+	if t.internal {
+		return in.absentTarget(t)
+	}
+	step := in.locate(t.name)
+	if step.kind != outside {
+		return step
+	}
+	if guess, ok := in.onSearchPath(t); ok {
+		return guess
+	}
+	return step
+}
+
+// find returns a candidate that the index has, or that a rule maps.
+func (in inside) find(t target, c candidate) (Step, bool) {
+	var service *index.Service
+	if !c.isTranslated() {
+		service = in.services.Service(c.Ref)
+	} else if c.Namespace == in.config.Inside.Namespace {
+		service = in.index.ByHostLabel(c.Name)
+	}
+	exists := in.exists(service, c.pod)
+	if step, ok := in.findMapped(t, c); ok {
+		// A rule for a whole domain must not make every guess at a short target come true.
+		return step, exists || c.pod == "" && countLabels(step.subdomain) <= 1
 	}
 	if !exists {
-		return false
+		return Step{}, false
 	}
-	if c.spelled {
-		*n = node{kind: inService, name: t.name, domain: t.zone, service: service, subdomain: c.pod, reason: c.reason}
-	} else {
-		n.setService(service, c.pod, t.zone, c.reason)
+	step := serviceStep(service, c.pod, t.zone, c.reason)
+	if c.isTranslated() {
+		return in.avoidingRules(step), true
 	}
-	if c.hostName && r.maps.covers(n.name) {
-		r.showHostName(n)
-	}
-	return true
+	return step, true
 }
 
 // findMappedPod takes a pod of a mapped Service on trust, since only the host knows of it.
-func (r *Resolver) findMappedPod(n *node, t *target, c *candidate) bool {
-	// In a mapped namespace, example.org must not become the pod example of a Service org.
-	labels := 2
+func (in inside) findMappedPod(t target, c candidate) (Step, bool) {
+	maxLabels := 2
 	if c.reason == ReasonOwnPod {
-		labels = 1
+		// In a mapped namespace, example.org must not become the pod "example" of a Service "org".
+		maxLabels = 1
 	}
-	return c.pod != "" && r.findMapped(n, t, c) && countLabels(n.subdomain) <= labels
+	step, ok := in.findMapped(t, c)
+	return step, ok && c.pod != "" && countLabels(step.subdomain) <= maxLabels
 }
 
-func (r *Resolver) findMapped(n *node, t *target, c *candidate) bool {
-	if r.maps.empty() {
-		return false
+func (in inside) findMapped(t target, c candidate) (Step, bool) {
+	if len(in.config.Maps) == 0 {
+		return Step{}, false
 	}
 	d := t.zone
-	if c.hostName {
-		d = r.hostDomain
+	if c.isTranslated() {
+		d = in.hostDomain
 	}
 	name := d.serviceName(c.pod, c.Ref)
-	rule, subdomain := r.maps.match(name)
-	if rule != nil {
-		n.setMapped(name, d, rule, subdomain)
-	}
-	return rule != nil
+	rule, subdomain := in.maps.match(name)
+	return in.mappedStep(name, rule, subdomain), rule != nil
 }
 
-// searchNextPlugins moves n from an outside name to what a pod's search path would make of it,
-// if fallthrough lets the next plugins answer that.
-func (r *Resolver) searchNextPlugins(n *node, t *target) {
-	i := slices.IndexFunc(t.candidates[:t.count], func(c candidate) bool { return c.reason != ReasonOwnPod })
-	if i < 0 {
-		return
-	}
-	zone := t.zone
-	if !r.config.fallsThrough(zone.svc) {
-		zone = r.fallingThrough
-	}
-	if zone == nil {
-		return
-	}
-	if name := zone.serviceName(t.candidates[i].pod, t.candidates[i].Ref); fitsMessage(name) {
-		*n = node{kind: searched, name: name, domain: zone, reason: ReasonSearch}
-	}
-}
-
-// nameAbsentVirtual moves n to the name that an internal target would have.
-func (r *Resolver) nameAbsentVirtual(n *node, t *target) {
+// absentTarget returns the name that an internal target would have.
+func (in inside) absentTarget(t target) Step {
 	name := t.name
-	if c := &t.candidates[0]; t.count > 0 && !c.hostName {
+	if c, ok := t.likeliest(); ok {
 		name = t.zone.serviceName(c.pod, c.Ref)
 	}
-	// A pod that is not there is no target. A port and a protocol are, as they are to stock.
-	if r.locate(n, name); n.kind == inService && countLabels(n.subdomain) != 2 {
-		*n = node{kind: missing, name: name, domain: n.domain, reason: ReasonMissing}
+	step := in.locate(name)
+	// A pod that is not there is no target. A port and a protocol are one, as they are to stock.
+	if step.kind == inService && countLabels(step.subdomain) != 2 {
+		return missingStep(name, step.domain, ReasonMissing)
 	}
+	return step
 }
 
-// showHostName rewrites a Service's node with its host name, unless that means something else.
-func (r *Resolver) showHostName(n *node) bool {
-	if n.service.HostLabel == "" {
-		return false
+// onSearchPath returns what a pod's search path makes of a short target, if fallthrough lets the
+// next plugins answer that name.
+func (in inside) onSearchPath(t target) (Step, bool) {
+	i := slices.IndexFunc(t.candidates, func(c candidate) bool { return c.reason != ReasonOwnPod })
+	if i < 0 {
+		return Step{}, false
 	}
-	var shown node
-	r.locate(&shown, r.hostDomain.serviceName(n.subdomain, kubename.Ref{Namespace: r.config.Inside.Namespace, Name: n.service.HostLabel}))
-	if !shown.byHostName || shown.service.Ref != n.service.Ref {
-		return false
+	zones := append([]*domain{t.zone}, in.zones...)
+	j := slices.IndexFunc(zones, func(zone *domain) bool { return in.config.fallsThrough(zone.svc) })
+	if j < 0 {
+		return Step{}, false
 	}
-	shown.reason = n.reason
-	*n = shown
-	return true
+	name := zones[j].serviceName(t.candidates[i].pod, t.candidates[i].Ref)
+	return Step{kind: searched, Name: name, Reason: ReasonSearch, domain: zones[j]}, fitsMessage(name)
 }
 
-// hasAddressName reports whether a node is a Service or one of its pods, and not an SRV name.
-func (r *Resolver) hasAddressName(n *node) bool {
-	return n.subdomain == "" || countLabels(n.subdomain) == 1 && r.hasPod(n.service, n.subdomain)
+// byTranslatedName returns a Service's step under its translated name. It returns the step as it
+// is if the Service has no such name, or if that name means something else here.
+func (r *Resolver) byTranslatedName(s Step) Step {
+	if s.Service.HostLabel == "" {
+		return s
+	}
+	twin := kubename.Ref{Namespace: r.config.Inside.Namespace, Name: s.Service.HostLabel}
+	translated := r.locate(r.hostDomain.serviceName(s.subdomain, twin))
+	if !translated.translated || translated.Service.Ref != s.Service.Ref {
+		return s
+	}
+	translated.Reason = s.Reason
+	return translated
+}
+
+// avoidingRules prefers a Service's translated name where a rule gives its own another meaning.
+func (r *Resolver) avoidingRules(s Step) Step {
+	if rule, _ := r.maps.match(s.Name); rule != nil {
+		return r.byTranslatedName(s)
+	}
+	return s
 }

@@ -15,12 +15,12 @@ type Lookup struct {
 	// Tenant is the namespace of the alias that leads to Name, if one does.
 	Tenant string
 
-	walk walk
-	// hostBase is the name of the host Service that is asked about, and base what it is called here.
-	hostBase, base string
-	// unsure says that the search before this lookup failed, so that the target cannot be denied.
-	unsure bool
+	cnames   []dns.RR
+	complete completion
 }
+
+// completion goes on with the reply to a Lookup.
+type completion func(reply *dns.Msg) (Answer, *Lookup)
 
 // Via says whom a Lookup is for.
 type Via uint8
@@ -37,80 +37,98 @@ func (v Via) String() string {
 	return [...]string{ViaServer: Outside.String(), ViaNextPlugins: NextPlugin.String(), ViaHostDNS: "host"}[v]
 }
 
-func (w *walk) ask(via Via, name string) *Lookup {
-	l := &Lookup{Via: via, Name: name, Type: w.qtype, Tenant: w.tenant, walk: *w}
-	l.walk.trace = nil
-	if l.Type == dns.TypeCNAME && (via == ViaHostDNS || w.node.kind == searched) {
-		l.Type = dns.TypeA // only to learn whether the name exists
-	}
-	return l
-}
-
 // CNAMEs returns the chain so far. The caller must not change it.
-func (l *Lookup) CNAMEs() []dns.RR { return l.walk.answer.Records }
+func (l *Lookup) CNAMEs() []dns.RR { return l.cnames }
 
 // Complete goes on with the reply to the Lookup, which it does not change or keep. It returns
-// either the Answer or one more Lookup, and is called once.
-func (l *Lookup) Complete(reply *dns.Msg) (Answer, *Lookup) {
-	w := &l.walk
-	switch {
-	case l.Via == ViaHostDNS:
-		return w.result(l.completeFromHost(reply))
-	case w.node.kind == searched:
-		return w.result(l.completeSearch(reply))
+// either the Answer or one more Lookup.
+func (l *Lookup) Complete(reply *dns.Msg) (Answer, *Lookup) { return l.complete(reply) }
+
+func (q query) lookup(c chain, via Via, name string, complete completion) *Lookup {
+	qtype := q.Type
+	if qtype == dns.TypeCNAME && (via == ViaHostDNS || c.end().kind == searched) {
+		qtype = dns.TypeA // This is only to learn whether the name exists.
 	}
-	return w.result(l.completeChain(reply))
+	return &Lookup{Via: via, Name: name, Type: qtype, Tenant: c.tenant, cnames: q.cnames(c), complete: complete}
 }
 
-// completeSearch decides between the name that the search path gave and the target as it stands.
-func (l *Lookup) completeSearch(reply *dns.Msg) *Lookup {
-	w, found := &l.walk, reply.Rcode == dns.RcodeSuccess
-	if !found {
-		w.locate(&w.node, w.target)
-	}
-	w.appendCNAME(w.node.name)
-	switch {
-	case w.qtype == dns.TypeCNAME:
-		return w.end(Found)
-	case found:
-		return l.completeChain(reply)
-	}
-	next := w.ask(ViaServer, w.node.name)
-	next.unsure = reply.Rcode == dns.RcodeServerFailure
-	return next
-}
-
-// completeChain puts a reply's records after the CNAMEs.
-func (l *Lookup) completeChain(reply *dns.Msg) *Lookup {
-	a := &l.walk.answer
-	if returnsTo(a.Records, reply.Answer) {
-		return l.walk.end(Loop)
-	}
-	a.Outcome, a.Rcode, a.Truncated = Outside, reply.Rcode, reply.Truncated
-	if l.Via == ViaNextPlugins {
-		a.Outcome = NextPlugin
-	}
-	// An extended code is about another server's EDNS, not this reply's.
-	if reply.Rcode > 0xF || l.unsure && reply.Rcode == dns.RcodeNameError {
-		a.Rcode = dns.RcodeServerFailure
-	}
-	a.Records, a.Authority, a.Additional = appendCopies(a.Records, reply.Answer), appendCopies(nil, reply.Ns), appendCopies(nil, reply.Extra)
-	return nil
-}
-
-// returnsTo reports whether a CNAME among more leads back to a name that chain has already passed.
-func returnsTo(chain, more []dns.RR) bool {
-	return slices.ContainsFunc(more, func(record dns.RR) bool {
-		cname, ok := record.(*dns.CNAME)
-		return ok && slices.ContainsFunc(chain, func(passed dns.RR) bool { return strings.EqualFold(passed.Header().Name, cname.Target) })
+// relay asks about the end of a chain, and answers with whatever comes back.
+func (q query) relay(c chain, via Via) *Lookup {
+	return q.lookup(c, via, c.end().Name, func(reply *dns.Msg) (Answer, *Lookup) {
+		return q.relayed(c, via, reply), nil
 	})
 }
 
-func appendCopies(to, records []dns.RR) []dns.RR {
-	for _, record := range records {
-		if rrtype := record.Header().Rrtype; rrtype != dns.TypeOPT && rrtype != dns.TypeTSIG {
-			to = append(to, dns.Copy(record))
+// relayed puts a reply's records after a chain's CNAMEs.
+func (q query) relayed(c chain, via Via, reply *dns.Msg) Answer {
+	cnames := q.cnames(c)
+	if returnsTo(cnames, reply.Answer) {
+		return Empty(Loop)
+	}
+	answer := Answer{
+		Outcome: Outside, Rcode: reply.Rcode, Truncated: reply.Truncated,
+		Records: append(cnames, copies(reply.Answer)...), Authority: copies(reply.Ns), Additional: copies(reply.Extra),
+	}
+	if via == ViaNextPlugins {
+		answer.Outcome = NextPlugin
+	}
+	if reply.Rcode > 0xF {
+		answer.Rcode = dns.RcodeServerFailure // An extended code is about another server's EDNS, not this reply's.
+	}
+	return answer
+}
+
+// search asks the next plugins for the name that a pod's search path makes of a short target. If
+// they do not have it, the target is an outside name.
+func (q query) search(c chain) *Lookup {
+	return q.lookup(c, ViaNextPlugins, c.end().Name, func(reply *dns.Msg) (Answer, *Lookup) {
+		exists := reply.Rcode == dns.RcodeSuccess
+		name := c.end().Name
+		if !exists {
+			name = c.lastPassed().Service.Target
+		}
+		settled := c.endingAt(Step{kind: outside, Name: name, Reason: ReasonOutside})
+		switch {
+		case q.Type == dns.TypeCNAME:
+			return q.afterCNAMEs(settled, Empty(Found)), nil
+		case exists:
+			return q.relayed(settled, ViaNextPlugins, reply), nil
+		}
+		return Answer{}, q.relayAfterSearch(settled, reply.Rcode == dns.RcodeServerFailure)
+	})
+}
+
+// relayAfterSearch is relay, except that it does not deny a target whose search has failed.
+func (q query) relayAfterSearch(c chain, searchFailed bool) *Lookup {
+	return q.lookup(c, ViaServer, c.end().Name, func(reply *dns.Msg) (Answer, *Lookup) {
+		answer := q.relayed(c, ViaServer, reply)
+		if searchFailed && answer.Rcode == dns.RcodeNameError {
+			answer.Rcode = dns.RcodeServerFailure
+		}
+		return answer, nil
+	})
+}
+
+// returnsTo reports whether a CNAME among more leads back to a name that cnames have passed.
+func returnsTo(cnames, more []dns.RR) bool {
+	for _, record := range more {
+		cname, ok := record.(*dns.CNAME)
+		if ok && slices.ContainsFunc(cnames, func(passed dns.RR) bool { return isOwnedBy(passed, cname.Target) }) {
+			return true
 		}
 	}
-	return to
+	return false
+}
+
+func isOwnedBy(record dns.RR, name string) bool { return strings.EqualFold(record.Header().Name, name) }
+
+// copies leaves out the records that belong to one message.
+func copies(records []dns.RR) []dns.RR {
+	var result []dns.RR
+	for _, record := range records {
+		if rrtype := record.Header().Rrtype; rrtype != dns.TypeOPT && rrtype != dns.TypeTSIG {
+			result = append(result, dns.Copy(record))
+		}
+	}
+	return result
 }

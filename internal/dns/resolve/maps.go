@@ -10,19 +10,11 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// mapping is a MapRule, for one of the names that its source has.
-type mapping struct {
-	*MapRule
-	// source is that name, without a wildcard's "*.".
-	source   string
-	wildcard bool
-}
-
 // mappings finds a name's rule with one look-up for each of its labels, however many rules there are.
 type mappings struct {
-	exact map[string]*mapping
+	exact map[string]*MapRule
 	// subtrees holds the rules for all names under a source: wildcards and namespaces.
-	subtrees map[string]*mapping
+	subtrees map[string]*MapRule
 	// namespaces have a mapped name in them.
 	namespaces map[string]bool
 }
@@ -41,21 +33,21 @@ func CheckMaps(config *Config) *MapError {
 }
 
 func compileMaps(config *Config) (mappings, *MapError) {
-	m := mappings{exact: map[string]*mapping{}, subtrees: map[string]*mapping{}, namespaces: map[string]bool{}}
+	m := mappings{exact: map[string]*MapRule{}, subtrees: map[string]*MapRule{}, namespaces: map[string]bool{}}
 	forward := slices.DeleteFunc(slices.Clone(config.Zones), IsReverse)
 	position := map[*MapRule]int{}
 	for i := range config.Maps {
 		rule := &config.Maps[i]
 		position[rule] = i
-		for _, compiled := range sourcesOf(rule, forward) {
-			table := m.exact
-			if compiled.wildcard || rule.FromNamespace != "" {
-				table = m.subtrees
+		table := m.exact
+		if rule.isWildcard() || rule.FromNamespace != "" {
+			table = m.subtrees
+		}
+		for _, source := range sourcesOf(rule, forward) {
+			if other := table[source]; other != nil && other != rule {
+				return m, &MapError{Rule: i, Other: position[other], Problem: "has the same source as the rule"}
 			}
-			if other := table[compiled.source]; other != nil && other.MapRule != rule {
-				return m, &MapError{Rule: i, Other: position[other.MapRule], Problem: "has the same source as the rule"}
-			}
-			table[compiled.source] = compiled
+			table[source] = rule
 		}
 		m.namespaces[rule.FromService.Namespace+rule.FromNamespace] = true
 	}
@@ -67,18 +59,18 @@ func compileMaps(config *Config) (mappings, *MapError) {
 	return m, nil
 }
 
-func sourcesOf(rule *MapRule, zones []string) []*mapping {
+// sourcesOf returns the names that a rule's source has, without a wildcard's "*.".
+func sourcesOf(rule *MapRule, zones []string) []string {
 	if rule.FromHostname != "" {
-		source, wildcard := strings.CutPrefix(rule.FromHostname, "*.")
-		return []*mapping{{MapRule: rule, source: source, wildcard: wildcard}}
+		return []string{strings.TrimPrefix(rule.FromHostname, "*.")}
 	}
 	labels := rule.FromNamespace
 	if labels == "" {
 		labels = rule.FromService.Name + "." + rule.FromService.Namespace
 	}
-	sources := make([]*mapping, len(zones))
+	sources := make([]string, len(zones))
 	for i, zone := range zones {
-		sources[i] = &mapping{MapRule: rule, source: prefix(labels+".svc", zone)}
+		sources[i] = prefix(labels+".svc", zone)
 	}
 	return sources
 }
@@ -89,19 +81,12 @@ func (m *mappings) leadsToItself(rule *MapRule, inside vcluster.ID) bool {
 	}
 	// A wildcard target keeps its "*", which stands for any label that no other rule names.
 	next, _ := m.match(rule.ToHostname)
-	return next != nil && next.MapRule == rule
-}
-
-func (m *mappings) empty() bool { return len(m.exact)+len(m.subtrees) == 0 }
-
-func (m *mappings) covers(name string) bool {
-	rule, _ := m.match(name)
-	return rule != nil
+	return next == rule
 }
 
 // match returns the most specific rule for a name, or nil, and the labels before the rule's source.
-func (m *mappings) match(name string) (*mapping, string) {
-	if m.empty() {
+func (m *mappings) match(name string) (*MapRule, string) {
+	if len(m.exact)+len(m.subtrees) == 0 {
 		return nil, ""
 	}
 	if rule := m.exact[name]; rule != nil {
@@ -111,7 +96,7 @@ func (m *mappings) match(name string) (*mapping, string) {
 }
 
 // matchAbove is match, among the rules that are less specific than one for exactly this suffix.
-func (m *mappings) matchAbove(name, suffix string) (*mapping, string) {
+func (m *mappings) matchAbove(name, suffix string) (*MapRule, string) {
 	for start, end := dns.NextLabel(name, len(name)-len(suffix)); !end; start, end = dns.NextLabel(name, start) {
 		subdomain := name[:start-1]
 		if rule := m.subtrees[name[start:]]; rule != nil {
@@ -126,7 +111,7 @@ func (m *mappings) matchAbove(name, suffix string) (*mapping, string) {
 
 // owns reports whether a rule for one name also decides a name under it. A Service's name owns
 // all of them. A hostname owns only what the Service that it leads to can have: pods and ports.
-func (m *mapping) owns(subdomain string) bool {
+func (m *MapRule) owns(subdomain string) bool {
 	if m.FromHostname == "" {
 		return true
 	}
@@ -143,21 +128,25 @@ func srvLabels(labels string) string {
 	return labels[:len(port)+1+len(protocol)]
 }
 
-// mappedHostname returns the name that a rule with a hostname target leads to, if there is one.
-func (r *Resolver) mappedHostname(n *node) string {
-	target, wildcard := strings.CutPrefix(n.rule.ToHostname, "*.")
-	switch {
-	case wildcard:
-		return prefix(n.subdomain, target)
-	case n.rule.wildcard || n.subdomain == "":
-		return target
-	case n.subdomain == srvLabels(n.subdomain):
-		return prefix(n.subdomain, target)
+// mappedTarget returns the step that a rule with a hostname target leads to.
+func (r *Resolver) mappedTarget(from Step) Step {
+	target, keepsLabels := strings.CutPrefix(from.Rule.ToHostname, "*.")
+	if from.Rule.isWildcard() && !keepsLabels {
+		return r.locate(target)
 	}
-	// Only a Service has pods. A search path puts all sorts of names here, which must not go outside.
-	var end node
-	if r.locate(&end, target); countLabels(n.subdomain) == 1 && (end.kind == inService || end.kind == mapped) {
-		return prefix(n.subdomain, target)
+	// A search path puts all sorts of names under a mapped one, and those must not go outside.
+	isPortOrNothing := from.subdomain == srvLabels(from.subdomain)
+	if !keepsLabels && !isPortOrNothing && !r.mayBePod(from.subdomain, target) {
+		return missingStep("", from.domain, ReasonMissing)
 	}
-	return ""
+	name := prefix(from.subdomain, target)
+	if !fitsMessage(name) {
+		return missingStep("", from.domain, ReasonTooLong)
+	}
+	return r.locate(name)
+}
+
+func (r *Resolver) mayBePod(labels, name string) bool {
+	parent := r.locate(name).kind
+	return countLabels(labels) == 1 && (parent == inService || parent == mapped)
 }

@@ -1,8 +1,6 @@
 package resolve
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -80,70 +78,13 @@ func fitsMessage(name string) bool {
 		return false
 	}
 	for len(name) > maxLabelLength {
-		var label string
-		if label, name, _ = strings.Cut(name, "."); len(label) > maxLabelLength {
+		label, rest, _ := strings.Cut(name, ".")
+		if len(label) > maxLabelLength {
 			return false
 		}
+		name = rest
 	}
 	return true
-}
-
-// domain is a DNS suffix that means something to a Resolver.
-type domain struct {
-	name string
-	svc  string // svc.<name>
-
-	zone    bool // it is one of Config.Zones
-	reverse bool
-	virtual bool // virtual names are written under it
-	host    bool // host names are written under it
-
-	nameServer, mailbox string
-}
-
-func newDomain(name string) *domain {
-	return &domain{
-		name: name, svc: prefix("svc", name),
-		reverse:    IsReverse(name),
-		nameServer: prefix("ns.dns", name), mailbox: prefix("hostmaster", name),
-	}
-}
-
-// IsReverse reports whether a zone holds reverse names.
-func IsReverse(zone string) bool { return within(zone, "in-addr.arpa.") || within(zone, "ip6.arpa.") }
-
-// serviceName writes [subdomain.]name.namespace.svc.<domain>.
-func (d *domain) serviceName(subdomain string, ref kubename.Ref) string {
-	if subdomain == "" {
-		return ref.Name + "." + ref.Namespace + "." + d.svc
-	}
-	return subdomain + "." + ref.Name + "." + ref.Namespace + "." + d.svc
-}
-
-// domains is ordered longest first, so the first that fits a name is the closest.
-type domains []*domain
-
-func (ds *domains) add(name string) *domain {
-	for _, d := range *ds {
-		if d.name == name {
-			return d
-		}
-	}
-	d := newDomain(name)
-	*ds = append(*ds, d)
-	slices.SortStableFunc(*ds, func(a, b *domain) int { return cmp.Compare(len(b.name), len(a.name)) })
-	return d
-}
-
-// closest returns the domain that a name is in, or nil, and the labels before it.
-// A domain that is not a zone has only the names under svc.
-func (ds domains) closest(name string) (*domain, string) {
-	for _, d := range ds {
-		if before, ok := cutDomain(name, d.name); ok && (d.zone || within(name, d.svc)) {
-			return d, before
-		}
-	}
-	return nil, ""
 }
 
 // clusterName is [[[subdomain.]name.]namespace.]kind, the part of a name before a cluster's domain.

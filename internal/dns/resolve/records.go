@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -16,123 +15,63 @@ const (
 	soaMaxTTL  = 300
 )
 
+// found is the answer for a name that exists and has these records, which may be none.
+func found(records ...dns.RR) Answer {
+	if len(records) == 0 {
+		return Empty(NoData)
+	}
+	return Answer{Outcome: Found, Records: records}
+}
+
 func (r *Resolver) header(name string, rrtype uint16) dns.RR_Header {
 	return dns.RR_Header{Name: name, Rrtype: rrtype, Class: dns.ClassINET, Ttl: r.config.TTL}
 }
 
-func (w *walk) appendCNAME(target string) {
-	if w.answer.Records == nil {
-		w.answer.Records = make([]dns.RR, 0, 4)
-	}
-	w.answer.Records = append(w.answer.Records, &dns.CNAME{Hdr: w.header(w.owner, dns.TypeCNAME), Target: target})
-	w.owner = target
-}
-
-// recordA and recordAAAA keep a record and its address in one allocation.
-type (
-	recordA struct {
-		record dns.A
-		ip     [4]byte
-	}
-	recordAAAA struct {
-		record dns.AAAA
-		ip     [16]byte
-	}
-)
-
-func (a *recordA) fill(header dns.RR_Header, addr netip.Addr) dns.RR {
-	a.ip, a.record = addr.As4(), dns.A{Hdr: header, A: a.ip[:]}
-	return &a.record
-}
-
-func (a *recordAAAA) fill(header dns.RR_Header, addr netip.Addr) dns.RR {
-	a.ip, a.record = addr.As16(), dns.AAAA{Hdr: header, AAAA: a.ip[:]}
-	return &a.record
-}
-
 func (r *Resolver) addressRecord(name string, addr netip.Addr) dns.RR {
 	if addr.Is4() {
-		return new(recordA).fill(r.header(name, dns.TypeA), addr)
+		return &dns.A{Hdr: r.header(name, dns.TypeA), A: addr.AsSlice()}
 	}
-	return new(recordAAAA).fill(r.header(name, dns.TypeAAAA), addr)
+	return &dns.AAAA{Hdr: r.header(name, dns.TypeAAAA), AAAA: addr.AsSlice()}
 }
 
-// addrRecords is room for the A or the AAAA records of an answer. They are allocated at once,
-// since a headless Service may have thousands.
-type addrRecords struct {
-	v4 []recordA
-	v6 []recordAAAA
-}
-
-func (w *walk) reserveAddrs(count int) addrRecords {
-	if count == 1 && w.qtype == dns.TypeA && w.answer.Records == nil {
-		// The commonest answer of all takes one allocation.
-		section := &struct {
-			v4      [1]recordA
-			records [1]dns.RR
-		}{}
-		w.answer.Records = section.records[:0]
-		return addrRecords{v4: section.v4[:]}
+// addressType is the type of the records of an address family.
+func addressType(is4 bool) uint16 {
+	if is4 {
+		return dns.TypeA
 	}
-	w.answer.Records = slices.Grow(w.answer.Records, count)
-	if w.qtype == dns.TypeA {
-		return addrRecords{v4: make([]recordA, count)}
-	}
-	return addrRecords{v6: make([]recordAAAA, count)}
+	return dns.TypeAAAA
 }
 
-func (w *walk) appendAddr(room *addrRecords, addr netip.Addr) {
-	if header := w.header(w.owner, w.qtype); addr.Is4() {
-		w.answer.Records, room.v4 = append(w.answer.Records, room.v4[0].fill(header, addr)), room.v4[1:]
-	} else {
-		w.answer.Records, room.v6 = append(w.answer.Records, room.v6[0].fill(header, addr)), room.v6[1:]
-	}
-}
-
-func (w *walk) asksFor(is4 bool) bool {
-	return w.qtype == dns.TypeA && is4 || w.qtype == dns.TypeAAAA && !is4
-}
-
-// appendAddrs is for a name that exists and has nothing but these addresses.
-func (w *walk) appendAddrs(addrs []netip.Addr) Outcome {
-	count := 0
+// addressRecords is the answer for a name that has nothing but these addresses.
+func (q query) addressRecords(addrs []netip.Addr) Answer {
+	records := make([]dns.RR, 0, len(addrs))
 	for _, addr := range addrs {
-		if w.asksFor(addr.Is4()) {
-			count++
+		if q.Type == addressType(addr.Is4()) {
+			records = append(records, q.addressRecord(q.Name, addr))
 		}
 	}
-	if count == 0 {
-		return NoData
-	}
-	room := w.reserveAddrs(count)
-	for _, addr := range addrs {
-		if w.asksFor(addr.Is4()) {
-			w.appendAddr(&room, addr)
-		}
-	}
-	return Found
+	return found(records...)
 }
 
-// soa returns the SOA of the zone that the walk is in. A mapped name in no zone is its own.
-func (w *walk) soa() []dns.RR {
-	d := w.node.domain
+// srvRecord shares a weight of 100 among the backends. The arithmetic is stock's, so that it rounds alike.
+func (q query) srvRecord(target string, port int32, backends int) dns.RR {
+	share := 100.0 / float64(100*backends)
+	return &dns.SRV{Hdr: q.header(q.Name, dns.TypeSRV), Weight: max(uint16(share*100), 1), Port: uint16(port), Target: target}
+}
+
+// soa returns the SOA of the domain that the question is in. A mapped name in no domain is its own.
+func (q query) soa(d *domain) dns.RR {
 	if d == nil {
-		d = newDomain(w.owner)
-		d.nameServer, d.mailbox = w.primary.nameServer, w.primary.mailbox
+		d = &domain{name: q.Name, nameServer: q.primary.nameServer, mailbox: q.primary.mailbox}
 	}
-	section := &struct {
-		soa     dns.SOA
-		records [1]dns.RR
-	}{}
-	section.soa = dns.SOA{
-		Hdr: w.header(d.name, dns.TypeSOA), Ns: d.nameServer, Mbox: d.mailbox,
-		Serial:  uint32(w.index.Modified()),
-		Refresh: soaRefresh, Retry: soaRetry, Expire: soaExpire, Minttl: w.config.TTL,
+	header := q.header(d.name, dns.TypeSOA)
+	header.Ttl = min(header.Ttl, soaMaxTTL)
+	// The zone is written in the question's letter case.
+	if asAsked := q.Name[max(len(q.Name)-len(d.name), 0):]; strings.EqualFold(asAsked, d.name) {
+		header.Name = asAsked
 	}
-	section.soa.Hdr.Ttl = min(w.config.TTL, soaMaxTTL)
-	if start := len(w.owner) - len(d.name); start >= 0 && !strings.HasSuffix(w.owner, d.name) && strings.EqualFold(w.owner[start:], d.name) {
-		section.soa.Hdr.Name = w.owner[start:]
+	return &dns.SOA{
+		Hdr: header, Ns: d.nameServer, Mbox: d.mailbox, Serial: uint32(q.index.Modified()),
+		Refresh: soaRefresh, Retry: soaRetry, Expire: soaExpire, Minttl: q.config.TTL,
 	}
-	section.records[0] = &section.soa
-	return section.records[:]
 }

@@ -1,14 +1,17 @@
 // Package resolve answers DNS questions from an index. It does no I/O: where an answer needs
 // another plugin or server, it returns a Lookup that says what to ask of whom.
 //
-// Start at walk.go. It locates a question's name (node.go), follows its aliases by reading each
-// target (target.go, with inside.go or host.go), and takes the records of the node where they
-// end (service.go, srv.go, zone.go) or else asks (lookup.go, fromhost.go).
+// A question goes through three functions. locate (step.go) says what a name is. follow (chain.go)
+// goes from that name through its aliases, and leaves the reading of each target to a side
+// (inside.go or host.go). answer (respond.go) turns the chain into records, or into a Lookup.
 package resolve
 
 import (
+	"strings"
+
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // MaxAliases is the most aliases that one chain may have.
@@ -16,59 +19,104 @@ const MaxAliases = 16
 
 // Resolver answers for a vCluster, or for a host. It is safe for concurrent use.
 type Resolver struct {
-	config  Config
-	index   *index.Index
-	onHost  bool
-	domains domains
-	// primary is the first forward zone, and hostDomain the domain that host names are written under.
+	config Config
+	index  *index.Index
+	// services is the index too, except while Follow records what is looked up.
+	services serviceFinder
+	side     side
+	domains  domains
+	// zones are the forward zones, in the Corefile's order.
+	zones []*domain
+	// primary is the first of them, and hostDomain the domain of translated names.
 	primary, hostDomain *domain
-	// fallingThrough is the first forward zone that fallthrough covers, if any.
-	fallingThrough *domain
-	watched        map[string]bool
-	maps           mappings
-	// consulted collects the names that are looked up, in the copy of a Resolver that Follow makes.
-	consulted *[]kubename.Ref
+	watched             map[string]bool
+	maps                mappings
+}
+
+type serviceFinder interface {
+	Service(kubename.Ref) *index.Service
+	Twin(vcluster.Origin) *index.Service
+}
+
+// side is all that differs between a vCluster and its host.
+type side interface {
+	// origin returns the virtual Service that a Service is, or is the twin of.
+	origin(*index.Service) (vcluster.Origin, bool)
+	// readTarget returns what the target of a virtual Service, or of a twin, means.
+	readTarget(target) Step
+	// addsNames reports whether a namespace has names besides those of its Services.
+	addsNames(namespace string, d *domain) bool
+	// addedName returns the Service behind such a name, which is a step that found no Service.
+	addedName(name Step, ref kubename.Ref) (Step, bool)
+	// confined reports whether other plugins must not be asked about a target that dangles.
+	confined() bool
 }
 
 // New returns a Resolver. The config's map rules must have passed CheckMaps.
 func New(config Config, c *index.Index) *Resolver {
-	onHost := config.OnHost()
-	r := &Resolver{config: config, index: c, onHost: onHost, watched: map[string]bool{}}
-	for _, zone := range config.Zones {
-		d := r.domains.add(zone)
-		d.zone, d.host, d.virtual = true, onHost && !d.reverse, !onHost && !d.reverse
-		if r.primary == nil && !d.reverse {
-			r.primary = d
-		}
-		if r.fallingThrough == nil && !d.reverse && config.fallsThrough(d.svc) {
-			r.fallingThrough = d
-		}
-	}
+	r := &Resolver{config: config, index: c, services: c, watched: map[string]bool{}}
+	r.addDomains()
 	for _, namespace := range config.Namespaces {
 		r.watched[namespace] = true
 	}
-	if onHost {
-		r.hostDomain = r.primary
-		for _, name := range append([]string{DefaultDomain}, config.VirtualDomains...) {
-			r.domains.add(name).virtual = true
-		}
-		return r
-	}
-	r.hostDomain = r.domains.add(config.hostDomain())
-	r.hostDomain.host = true
 	r.maps, _ = compileMaps(&r.config)
+	r.side = newSide(r)
 	return r
 }
 
-// Resolve returns the Answer to a question or, if memory alone does not give it, a Lookup.
-func (r *Resolver) Resolve(q Question) (Answer, *Lookup) {
-	w := walk{Resolver: r, qtype: q.Type, size: q.Size, owner: q.Name}
-	return w.result(w.resolve())
+func (r *Resolver) addDomains() {
+	onHost := r.config.OnHost()
+	for _, name := range r.config.Zones {
+		zone := r.domains.add(name)
+		zone.zone = true
+		if !zone.reverse {
+			zone.host, zone.virtual = onHost, !onHost
+			r.zones = append(r.zones, zone)
+		}
+	}
+	r.primary = r.zones[0]
+	if !onHost {
+		r.hostDomain = r.domains.add(r.config.hostDomain())
+		r.hostDomain.host = true
+		return
+	}
+	r.hostDomain = r.primary
+	for _, name := range append([]string{DefaultDomain}, r.config.VirtualDomains...) {
+		r.domains.add(name).virtual = true
+	}
 }
 
-func (w *walk) result(lookup *Lookup) (Answer, *Lookup) {
-	if lookup != nil {
-		return Answer{}, lookup
+func newSide(r *Resolver) side {
+	if r.config.OnHost() {
+		return host{r}
 	}
-	return w.answer, nil
+	return inside{r}
+}
+
+// query is a question together with the Resolver that answers it.
+type query struct {
+	*Resolver
+	Question
+}
+
+// Resolve returns the Answer to a question or, if memory alone does not give it, a Lookup.
+func (r *Resolver) Resolve(question Question) (Answer, *Lookup) {
+	q := query{r, question}
+	return q.respond(q.chain())
+}
+
+// Explain is Resolve, and also returns the question's name and each name that it leads to.
+// The steps of a Loop go round until MaxAliases have been passed.
+func (r *Resolver) Explain(name string, qtype uint16) (Answer, *Lookup, []Step) {
+	q := query{r, Question{Name: name, Type: qtype}}
+	c := q.chain()
+	answer, lookup := q.respond(c)
+	if c.looped() {
+		return answer, lookup, c.passed()
+	}
+	return answer, lookup, c.steps
+}
+
+func (q query) chain() chain {
+	return q.follow(chain{steps: []Step{q.locate(strings.ToLower(q.Name))}})
 }

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"iter"
 	"math/rand/v2"
 	"slices"
 
@@ -8,78 +9,51 @@ import (
 )
 
 const (
-	// minRecordSize is a record with a compressed owner name and no data.
+	// minRecordSize is that of a record with a compressed owner name and no data.
 	minRecordSize = 12
-	// minNameSize is one letter before a compressed name.
+	// minNameSize is that of one letter before a compressed name.
 	minNameSize = 4
-	// spareSteps is how many duplicates a sample may meet, besides some for each value it holds.
-	spareSteps = 4096
+	// spareValues is how many duplicates a sample may meet, besides a few for each value that it keeps.
+	spareValues = 4096
 )
 
-// sample collects distinct values, until it has more than a reply can carry or has met too many
-// duplicates. So the cost of an answer follows the reply's size, and not the Service's.
-type sample[T comparable] struct {
-	values  []T
-	compare func(a, b T) int
-	limit   int
-	// steps is how many more values may be offered, and compactAt the length at which duplicates go.
-	steps, compactAt int
-	offered          int
-	cut              bool
-}
-
-// newSample is for records with at least dataSize bytes of data, of which at most count are offered.
-func newSample[T comparable](w *walk, dataSize, count int, compare func(a, b T) int) sample[T] {
-	limit := w.room(dataSize)
-	return sample[T]{values: make([]T, 0, min(count, limit+1)), compare: compare, limit: limit, steps: spareSteps + 4*limit, compactAt: limit + 1}
-}
-
-// room is the most records with that much data that could fit in the reply.
-func (w *walk) room(dataSize int) int {
+// room is the most records, each with that many bytes of data, that could fit in the reply.
+func (q query) room(dataSize int) int {
 	size := dns.MaxMsgSize
-	if w.size != 0 {
-		size = max(int(w.size), dns.MinMsgSize)
+	if q.Size != 0 {
+		size = max(int(q.Size), dns.MinMsgSize)
 	}
 	return size / (minRecordSize + dataSize)
 }
 
-// mayBeCut leaves most of a reply for the question, the CNAMEs and names longer than the least.
+// mayBeCut reports whether the server might drop some of count records. It leaves most of the
+// reply for the question, the CNAMEs, and names that are longer than the least.
 func mayBeCut(count, room int) bool { return count > room/4 }
 
-// add reports whether more values are wanted.
-func (s *sample[T]) add(value T) bool {
-	s.offered++
-	if s.values = append(s.values, value); len(s.values) == s.compactAt {
-		s.compact()
-		s.cut, s.compactAt = len(s.values) > s.limit, len(s.values)+s.limit+1
+// sample returns at most room distinct values, in order, and whether it left any out. It reads no
+// more than it needs, so the cost of an answer follows the size of the reply and not that of the
+// Service. It skips zero values, which stand for work that gave no record.
+func sample[T comparable](values iter.Seq[T], room int, compare func(a, b T) int) (kept []T, truncated bool) {
+	var zero T
+	seen := map[T]bool{zero: true}
+	budget := spareValues + 4*room
+	for value := range values {
+		budget--
+		isNew := !seen[value]
+		if budget < 0 || isNew && len(kept) == room {
+			truncated = true
+			break
+		}
+		if isNew {
+			seen[value] = true
+			kept = append(kept, value)
+		}
 	}
-	return s.skip()
-}
-
-// skip is add for something that gave no value.
-func (s *sample[T]) skip() bool {
-	s.steps--
-	s.cut = s.cut || s.steps < 0
-	return !s.cut
-}
-
-func (s *sample[T]) compact() {
-	slices.SortFunc(s.values, s.compare)
-	s.values = slices.Compact(s.values)
-}
-
-// take returns the values in order, and marks the answer if they are not all. If the server may
-// have to cut them further, they start at a random one, so that each is as likely to be sent.
-func (s *sample[T]) take(w *walk) []T {
-	if len(s.values) > 1 && len(s.values)+s.limit+1 != s.compactAt {
-		s.compact()
+	slices.SortFunc(kept, compare)
+	if mayBeCut(len(kept), room) {
+		// The server cuts from the end, so a random start gives each value the same chance.
+		start := rand.IntN(len(kept))
+		kept = slices.Concat(kept[start:], kept[:start])
 	}
-	if mayBeCut(len(s.values), s.limit) {
-		start := rand.IntN(len(s.values))
-		slices.Reverse(s.values[:start])
-		slices.Reverse(s.values[start:])
-		slices.Reverse(s.values)
-	}
-	w.answer.Truncated = w.answer.Truncated || s.cut || len(s.values) > s.limit
-	return s.values[:min(len(s.values), s.limit)]
+	return kept, truncated
 }

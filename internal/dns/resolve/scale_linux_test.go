@@ -13,6 +13,22 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
+func BenchmarkResolve(b *testing.B) {
+	w := costWorld()
+	for label, c := range costCases() {
+		r := w.resolver(b, c.options)
+		name, qtype, _ := readRow(c.question)
+		b.Run(label, func(b *testing.B) {
+			b.ReportAllocs()
+			began := cpuTime(b)
+			for b.Loop() {
+				ask(r, name, qtype)
+			}
+			b.ReportMetric(float64(cpuTime(b)-began)/float64(b.N), "cpu-ns/op")
+		})
+	}
+}
+
 // BenchmarkScale asks for random Services, so that a large index misses the CPU's caches as it
 // does in use. It also reports what an index costs in memory, and to collect.
 func BenchmarkScale(b *testing.B) {

@@ -1,8 +1,11 @@
 package resolve
 
 import (
-	"math/rand/v2"
+	"cmp"
+	"iter"
+	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -10,140 +13,166 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 )
 
-// filter is what the labels before a Service's name ask for.
-type filter struct {
-	pod            podSelector
-	port, protocol string // empty means any
-}
+// srvFixedSize is the size of an SRV record's priority, weight and port.
+const srvFixedSize = 6
 
-// parse reports whether the labels can name anything of the Service.
-func (f *filter) parse(r *Resolver, service *index.Service, subdomain string) (ok bool) {
-	before, last := cutLast(subdomain)
-	if before == "" {
-		f.pod, ok = r.selectPod(service, last)
-		return ok
-	}
-	// As in stock, the underscores of _port._protocol are optional.
-	more, port := cutLast(before)
-	f.port, f.protocol = strings.TrimPrefix(port, "_"), strings.TrimPrefix(last, "_")
-	return more == "" && !service.IsAlias()
-}
-
-func (f *filter) ports(all []index.Port) []index.Port {
-	return index.SelectPorts(all, f.port, f.protocol)
-}
-
-// endpoints returns those of a slice that pass, and their ports.
-func (f *filter) endpoints(slice *index.Slice) (index.Selection, []index.Port) {
-	if ports := f.ports(slice.Ports); len(ports) > 0 {
-		return f.pod.endpoints(slice), ports
-	}
-	return index.Selection{}, nil
-}
-
-func (w *walk) appendService() Outcome {
-	service := w.node.service
-	var f filter
-	if w.node.subdomain != "" && !f.parse(w.Resolver, service, w.node.subdomain) {
-		return NoName
-	}
-	switch byEndpoints := service.IsHeadless() || f.pod.label != ""; {
-	case byEndpoints && w.qtype == dns.TypeSRV:
-		return w.appendEndpointSRVs(&f)
-	case byEndpoints:
-		return w.appendEndpointAddrs(&f)
-	case w.node.subdomain != "" && len(f.ports(service.Ports)) == 0:
-		return NoName
-	case w.qtype == dns.TypeSRV:
-		return w.appendServiceSRVs(f.ports(service.Ports))
-	}
-	return w.appendAddrs(service.Addrs)
-}
-
-func (w *walk) appendEndpointAddrs(f *filter) Outcome {
-	all := w.index.Slices(w.node.service.Ref)
-	asked := func(slice *index.Slice) (found index.Selection) {
-		if w.asksFor(slice.Is4()) {
-			found, _ = f.endpoints(slice)
+// serviceRecords answers for a Service, or for a pod or a port of one.
+func (q query) serviceRecords(s Step) Answer {
+	if e, ok := q.endpointsAt(s); ok {
+		switch {
+		case !e.exist():
+			return Empty(NoName)
+		case q.Type == dns.TypeSRV:
+			return q.endpointSRVs(e, q.srvTarget(s))
 		}
-		return found
+		return q.endpointAddresses(e)
 	}
-	var last index.Selection
-	count := 0
-	for _, slice := range all {
-		if found := asked(slice); found.Len() > 0 {
-			last, count = found, count+found.Len()
-		}
+	port, protocol, ok := parsePort(s.subdomain)
+	ports := index.SelectPorts(s.Service.Ports, port, protocol)
+	switch {
+	case !ok || s.Service.IsAlias() || len(ports) == 0:
+		return Empty(NoName)
+	case q.Type == dns.TypeSRV:
+		return q.clusterIPSRVs(s.Service.Addrs, ports, q.srvTarget(s))
 	}
-	if count == 0 {
-		for _, slice := range all {
-			if found, _ := f.endpoints(slice); found.Len() > 0 {
-				return NoData
+	return q.addressRecords(s.Service.Addrs)
+}
+
+// endpointsAt returns the endpoints that a step stands for, if it is a pod or a headless Service.
+func (r *Resolver) endpointsAt(s Step) (endpoints, bool) {
+	if s.kind != inService || s.Service.IsAlias() {
+		return endpoints{}, false
+	}
+	if countLabels(s.subdomain) == 1 {
+		return r.podEndpoints(s.Service, s.subdomain), true
+	}
+	port, protocol, ok := parsePort(s.subdomain)
+	if !ok || !s.Service.IsHeadless() {
+		return endpoints{}, false
+	}
+	e := r.endpointsOf(s.Service)
+	e.port, e.protocol = port, protocol
+	return e, true
+}
+
+// parsePort reads _port._protocol, or no labels at all. As in stock, the underscores are optional.
+func parsePort(labels string) (port, protocol string, ok bool) {
+	rest, protocol := cutLast(labels)
+	more, port := cutLast(rest)
+	ok = labels == "" || rest != "" && more == ""
+	return strings.TrimPrefix(port, "_"), strings.TrimPrefix(protocol, "_"), ok
+}
+
+func (q query) endpointAddresses(e endpoints) Answer {
+	if !q.asksForAddress() {
+		return Empty(NoData)
+	}
+	e.addressType = q.Type
+	size := net.IPv6len
+	if q.Type == dns.TypeA {
+		size = net.IPv4len
+	}
+	all := func(yield func(netip.Addr) bool) {
+		for endpoint := range e.all() {
+			if !yield(endpoint.Addr) {
+				return
 			}
 		}
-		return NoName
 	}
+	addrs, truncated := sample(all, q.room(size), netip.Addr.Compare)
+	answer := q.addressRecords(addrs)
+	answer.Truncated = truncated
+	return answer
+}
 
-	dataSize := 4
-	if w.qtype == dns.TypeAAAA {
-		dataSize = 16
+// srvTarget is the name by which SRV records call a step's Service.
+func (r *Resolver) srvTarget(s Step) string {
+	own := serviceStep(s.Service, "", r.zoneFor(s.domain), s.Reason)
+	if s.translated {
+		return r.avoidingRules(own).Name
 	}
-	if last.Len() == count && f.pod.label == "" {
-		return w.appendSliceAddrs(last, w.room(dataSize))
+	return own.Name
+}
+
+// backend is what an SRV record leads to. Its label is zero for a ClusterIP.
+type backend struct {
+	label endpointLabel
+	port  int32
+}
+
+// backendAt returns the zero backend for a port without a number, which has no record.
+func backendAt(label endpointLabel, port index.Port) backend {
+	if port.Number == index.NoPort {
+		return backend{}
 	}
-	addrs := newSample(w, dataSize, count, netip.Addr.Compare)
-	rotate(all, count, asked, func(_ *index.Slice, found index.Selection, from, to int) bool {
-		for from < to {
-			var addr netip.Addr
-			if addr, from = found.Addr(from); !addrs.add(addr) {
-				return false
+	return backend{label, port.Number}
+}
+
+func (a backend) compare(b backend) int {
+	return cmp.Or(a.label.compare(b.label), cmp.Compare(a.port, b.port))
+}
+
+// srvRecords answers with a sample of the backends, which share their weight among total.
+func (q query) srvRecords(all iter.Seq[backend], total int, service string) Answer {
+	backends, truncated := sample(all, q.room(srvFixedSize+len(service)), backend.compare)
+	records := make([]dns.RR, len(backends))
+	for i, b := range backends {
+		records[i] = q.srvRecord(prefix(b.label.String(), service), b.port, total)
+	}
+	answer := found(records...)
+	answer.Truncated = truncated
+	return answer
+}
+
+func (q query) clusterIPSRVs(addrs []netip.Addr, ports []index.Port, service string) Answer {
+	backends := func(yield func(backend) bool) {
+		for _, port := range ports {
+			if !yield(backendAt(endpointLabel{}, port)) {
+				return
 			}
 		}
-		return true
-	})
-	return w.appendAddrs(addrs.take(w))
+	}
+	answer := q.srvRecords(backends, len(addrs)*len(ports), service)
+	if answer.Outcome == Found {
+		for _, addr := range addrs {
+			answer.Additional = append(answer.Additional, q.addressRecord(service, addr))
+		}
+	}
+	return answer
 }
 
-// appendSliceAddrs is for a Service with one slice, as most are. That is sorted already, so it
-// needs no sample.
-func (w *walk) appendSliceAddrs(found index.Selection, limit int) Outcome {
-	count, first := min(found.Len(), limit), 0
-	if mayBeCut(found.Len(), limit) {
-		_, first = found.Addr(rand.IntN(found.Len()))
-		first %= found.Len()
-	}
-	room, i := w.reserveAddrs(count), first
-	for range count {
-		addr, next := found.Addr(i)
-		w.appendAddr(&room, addr)
-		if i = next; i == found.Len() {
-			i = 0
-		}
-		if i == first {
-			return Found
+func (q query) endpointSRVs(e endpoints, service string) Answer {
+	backends := func(yield func(backend) bool) {
+		for endpoint, ports := range e.all() {
+			label := labelOf(endpoint)
+			for _, port := range ports {
+				if !yield(backendAt(label, port)) {
+					return
+				}
+			}
 		}
 	}
-	w.answer.Truncated = true
-	return Found
+	_, total := e.count()
+	answer := q.srvRecords(backends, total, service)
+	if answer.Outcome == Found && !answer.Truncated {
+		answer.Additional, answer.Truncated = q.glue(e, service)
+	}
+	return answer
 }
 
-// rotate visits the count endpoints that pick selects, a range of a slice at a time, until visit
-// returns false. It starts at a random one, so that the first few are a fair choice.
-func rotate(all []*index.Slice, count int, pick func(*index.Slice) index.Selection, visit func(slice *index.Slice, found index.Selection, from, to int) bool) {
-	first, start := 0, rand.IntN(count)
-	found := pick(all[0])
-	for start >= found.Len() {
-		first, start = first+1, start-found.Len()
-		found = pick(all[first])
-	}
-	if !visit(all[first], found, start, found.Len()) {
-		return
-	}
-	for i := 1; i < len(all); i++ {
-		slice := all[(first+i)%len(all)]
-		if next := pick(slice); !visit(slice, next, 0, next.Len()) {
-			return
+// glue returns the addresses of the endpoints that have an SRV record.
+func (q query) glue(e endpoints, service string) (records []dns.RR, truncated bool) {
+	all := func(yield func(namedAddr) bool) {
+		for endpoint, ports := range e.all() {
+			hasRecord := slices.ContainsFunc(ports, func(p index.Port) bool { return p.Number != index.NoPort })
+			if hasRecord && !yield(namedAddr{label: labelOf(endpoint), addr: endpoint.Addr}) {
+				return
+			}
 		}
 	}
-	visit(all[first], found, 0, start)
+	targets, truncated := sample(all, q.room(net.IPv4len), namedAddr.compare)
+	for _, target := range targets {
+		records = append(records, q.addressRecord(prefix(target.label.String(), service), target.addr))
+	}
+	return records, truncated
 }

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
@@ -9,139 +10,104 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// candidate is one thing that an alias's target may mean: a Service, or a pod of one.
-type candidate struct {
-	kubename.Ref
-	pod string
-	// hostName says that Ref is the name of a host Service, and not of a virtual one.
-	hostName bool
-	// spelled says that the target is this very name in full, which saves composing it again.
-	spelled bool
-	reason  Reason
-}
-
 // target is an alias's externalName, read as a pod in the alias's namespace would read it.
 type target struct {
-	name       string
-	alias      vcluster.Origin
-	candidates [3]candidate
-	count      int
-	// domain is the one that the target ends in, if any, and zone the one to write names in.
-	domain, zone *domain
+	name  string
+	alias vcluster.Origin
+	// candidates are what the name may mean, the likeliest first.
+	candidates []candidate
 	// internal says that the target dangles if no candidate exists. Otherwise it is an outside name.
 	internal bool
+	// zone is the one to write the candidates' names in.
+	zone *domain
 }
 
-// readTarget moves n from the alias of a vCluster to the first candidate of its target that exists.
-func (r *Resolver) readTarget(n *node, alias *index.Service) {
-	if !fitsMessage(alias.Target) {
-		n.setUnnamed(ReasonTooLong)
-		return
-	}
-	t := target{name: alias.Target, alias: vcluster.Origin{VCluster: r.config.Inside, Virtual: alias.Ref}}
-	if r.onHost {
-		t.alias = *alias.Origin
-	}
-	t.parse(alias.Absolute, r.domains)
-	t.zone = r.zoneFor(t.domain, n.domain)
-	for i := range t.count {
-		if r.onHost && r.findTwin(n, &t, &t.candidates[i]) || !r.onHost && r.findVirtual(n, &t, &t.candidates[i]) {
-			return
-		}
-	}
-	r.readAbsentTarget(n, &t)
+// candidate is a Service, or a pod of one.
+type candidate struct {
+	kubename.Ref
+	pod    string
+	reason Reason
 }
 
-// readAbsentTarget is for a target that names nothing in the vCluster.
-func (r *Resolver) readAbsentTarget(n *node, t *target) {
-	for i := range t.count {
-		if r.onHost && r.findAllowed(n, t, &t.candidates[i]) || !r.onHost && r.findMappedPod(n, t, &t.candidates[i]) {
-			return
-		}
+// isTranslated reports whether the candidate is the name of a host Service, and not of a virtual one.
+func (c candidate) isTranslated() bool { return c.reason == ReasonHostName }
+
+// targetOf returns the step that a target of the Service at from leads to.
+func (r *Resolver) targetOf(from Step, name string, absolute bool) Step {
+	if !absolute && isAddress(name) {
+		return missingStep("", from.domain, ReasonAddress)
 	}
-	switch {
-	case !t.internal:
-		if r.locate(n, t.name); !r.onHost && n.kind == outside {
-			r.searchNextPlugins(n, t)
-		}
-	case r.onHost:
-		r.nameAbsentTwin(n, t)
-	default:
-		r.nameAbsentVirtual(n, t)
+	if !fitsMessage(name) {
+		return missingStep("", from.domain, ReasonTooLong)
 	}
-	if !fitsMessage(n.name) {
-		n.setUnnamed(ReasonTooLong)
+	origin, virtual := r.side.origin(from.Service)
+	if !virtual {
+		return r.locate(name) // The target of a host's own alias is a full name, as it is to stock.
 	}
+	step := r.side.readTarget(r.parseTarget(name, absolute, origin, from.domain))
+	if !fitsMessage(step.Name) {
+		return missingStep("", step.domain, ReasonTooLong)
+	}
+	return step
 }
 
-// parse fills in the candidates, the likeliest first.
-func (t *target) parse(absolute bool, known domains) {
-	labels := strings.TrimSuffix(t.name, ".")
-	for _, d := range known {
-		if before, ok := cutDomain(t.name, d.svc); ok && before != "" && !d.reverse {
-			labels, t.domain, t.internal = before, d, true
-			break
-		}
+func (r *Resolver) parseTarget(name string, absolute bool, alias vcluster.Origin, inUse *domain) target {
+	d, labels := r.domains.cutServiceSuffix(name)
+	t := target{name: name, alias: alias, internal: d != nil, zone: r.zoneFor(d, inUse)}
+	if d == nil && absolute {
+		return t
 	}
-	spelled := t.domain != nil
-	if !spelled {
-		if absolute {
-			return
-		}
+	if d == nil {
+		labels = strings.TrimSuffix(name, ".")
 		if before, ok := strings.CutSuffix(labels, ".svc"); ok && strings.Count(before, ".") < 3 {
 			labels, t.internal = before, true
 		}
 	}
+	t.candidates = slices.DeleteFunc(candidates(labels, alias.Virtual.Namespace, t.internal), func(c candidate) bool {
+		switch {
+		case d == nil:
+			// An alias named files with the target files means an outside name, and not itself.
+			return !t.internal && c.pod == "" && c.Ref == alias.Virtual
+		case c.isTranslated():
+			return !d.host
+		}
+		return !d.virtual
+	})
+	return t
+}
 
-	labels, last := cutLast(labels)
-	first, middle := cutLast(labels)
-	own := t.alias.Virtual.Namespace
+// candidates is the table "Reading a target" of the plugin's README.
+func candidates(labels, ownNamespace string, internal bool) []candidate {
+	rest, last := cutLast(labels)
+	first, middle := cutLast(rest)
+	own := kubename.Ref{Namespace: ownNamespace, Name: last}
+	named := kubename.Ref{Namespace: last, Name: middle}
 	switch {
 	case middle == "":
-		t.add("", last, own, ReasonOwnNamespace, false)
-	case first == "" && t.internal:
-		t.add("", middle, last, ReasonService, spelled)
-		t.add("", middle, last, ReasonHostName, false)
-		t.add(middle, last, own, ReasonOwnPod, false)
+		return []candidate{{own, "", ReasonOwnNamespace}}
+	case first == "" && internal:
+		return []candidate{{named, "", ReasonService}, {named, "", ReasonHostName}, {own, middle, ReasonOwnPod}}
 	case first == "":
-		t.add(middle, last, own, ReasonOwnPod, false)
-		t.add("", middle, last, ReasonService, false)
-	case !strings.Contains(first, "."):
-		t.add(first, middle, last, ReasonPod, spelled)
-		if t.internal {
-			t.add(first, middle, last, ReasonHostName, false)
-		}
+		return []candidate{{own, middle, ReasonOwnPod}, {named, "", ReasonService}}
+	case strings.Contains(first, "."):
+		return nil
+	case internal:
+		return []candidate{{named, first, ReasonPod}, {named, first, ReasonHostName}}
 	}
+	return []candidate{{named, first, ReasonPod}}
 }
 
-func (t *target) add(pod, name, namespace string, reason Reason, spelled bool) {
-	ref, hostName := kubename.Ref{Namespace: namespace, Name: name}, reason == ReasonHostName
-	// The alias files with the target files means an outside name, not itself.
-	if !t.internal && pod == "" && ref == t.alias.Virtual {
-		return
+// likeliest returns the virtual name that an internal target would have if it existed.
+func (t target) likeliest() (candidate, bool) {
+	if len(t.candidates) == 0 || t.candidates[0].isTranslated() {
+		return candidate{}, false
 	}
-	// Host names are read under the host's domain only, and virtual names under a virtual one.
-	if d := t.domain; d == nil || hostName && d.host || !hostName && d.virtual {
-		t.candidates[t.count] = candidate{Ref: ref, pod: pod, hostName: hostName, spelled: spelled, reason: reason}
-		t.count++
-	}
+	return t.candidates[0], true
 }
 
-// locateTarget moves n to a target that is a full name as it stands.
-func (r *Resolver) locateTarget(n *node, name string) {
-	switch {
-	case name == "":
-		n.setUnnamed(ReasonMissing)
-	case !fitsMessage(name):
-		n.setUnnamed(ReasonTooLong)
-	default:
-		r.locate(n, name)
-	}
-}
-
-// zoneFor picks the zone to write a name in: the one it was spelled with, else the one in use.
-func (r *Resolver) zoneFor(spelled, inUse *domain) *domain {
-	for _, d := range [...]*domain{spelled, inUse} {
+// zoneFor returns the first of these domains that is a forward zone, or else the primary zone.
+func (r *Resolver) zoneFor(preferred ...*domain) *domain {
+	for _, d := range preferred {
 		if d != nil && d.zone && !d.reverse {
 			return d
 		}
@@ -156,9 +122,9 @@ func (r *Resolver) exists(service *index.Service, pod string) bool {
 
 // isAddress reports whether a target is an IPv4 address. The API server refuses IPv6 ones.
 func isAddress(target string) bool {
-	if len(target) < 2 || target[len(target)-2] > '9' {
+	if strings.TrimRight(target, "0123456789.") != "" {
 		return false
 	}
-	_, err := netip.ParseAddr(target[:len(target)-1])
+	_, err := netip.ParseAddr(strings.TrimSuffix(target, "."))
 	return err == nil
 }

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"iter"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -18,60 +19,59 @@ const (
 	schemaVersionTTL = 28800
 )
 
-// appendZone answers the names of a zone that are not a Service's. Whether one of them exists
-// can depend on the type that is asked. That is how stock has it, and we replace stock.
-func (w *walk) appendZone() Outcome {
-	labels := w.node.subdomain
+// zoneRecords answers the names of a zone that are not a Service's. Whether one of them exists
+// can depend on the type that is asked, because it does with stock.
+func (q query) zoneRecords(s Step) Answer {
+	labels := s.subdomain
 	parts := splitClusterName(labels)
 	switch {
-	case labels == "" && w.qtype == dns.TypeSOA:
-		w.answer.Records = w.soa()
-		return Found
-	case labels == "" && w.qtype == dns.TypeNS:
-		return w.appendNS()
-	case labels == "dns-version" && w.qtype == dns.TypeTXT:
-		header := w.header(w.owner, dns.TypeTXT)
+	case labels == "" && q.Type == dns.TypeSOA:
+		return found(q.soa(s.domain))
+	case labels == "" && q.Type == dns.TypeNS:
+		return q.nsRecords(s.domain)
+	case labels == "dns-version" && q.Type == dns.TypeTXT:
+		header := q.header(q.Name, dns.TypeTXT)
 		header.Ttl = schemaVersionTTL
-		w.answer.Records = []dns.RR{&dns.TXT{Hdr: header, Txt: []string{schemaVersion}}}
-		return Found
-	case labels == "ns.dns" && w.qtype != dns.TypeTXT && w.qtype != dns.TypePTR:
-		return w.appendNameServerAddrs()
-	case w.qtype == dns.TypePTR && IsReverse(w.node.name) && labels != "":
-		return w.appendPTRs()
-	case parts.kind == "pod" && parts.Name != "" && !w.node.domain.reverse:
-		return w.appendPodAddress(parts)
-	case w.qtype != dns.TypeTXT && w.isEmptyNonTerminal(parts):
-		return NoData
+		return found(&dns.TXT{Hdr: header, Txt: []string{schemaVersion}})
+	case labels == "ns.dns" && q.Type != dns.TypeTXT && q.Type != dns.TypePTR:
+		return q.nameServerAddresses()
+	case q.Type == dns.TypePTR && IsReverse(s.Name) && labels != "":
+		return q.ptrRecords(reverseAddr(s.Name))
+	case parts.kind == "pod" && parts.Name != "" && !s.domain.reverse:
+		return q.podRecords(parts, s.domain)
+	case q.Type != dns.TypeTXT && q.isEmptyNonTerminal(parts, s.domain):
+		return Empty(NoData)
 	}
-	return NoName
+	return Empty(NoName)
 }
 
-func (w *walk) isEmptyNonTerminal(parts clusterName) bool {
+func (r *Resolver) isEmptyNonTerminal(parts clusterName, d *domain) bool {
 	switch {
 	case parts.Namespace == "":
 		return parts.kind == "" || parts.kind == "svc" || parts.kind == "pod"
-	case w.node.domain.reverse:
+	case d.reverse:
 		return false
 	case parts.kind == "pod":
-		return w.config.InsecurePods && w.index.HasNamespace(parts.Namespace)
+		return r.config.InsecurePods && r.index.HasNamespace(parts.Namespace)
+	case parts.kind == "svc":
+		return r.index.HasNamespace(parts.Namespace) || r.side.addsNames(parts.Namespace, d) || r.maps.namespaces[parts.Namespace]
 	}
-	return parts.kind == "svc" &&
-		(w.index.HasNamespace(parts.Namespace) || w.synthesizesIn(parts.Namespace, w.node.domain) || w.maps.namespaces[parts.Namespace])
+	return false
 }
 
-// appendPodAddress answers <dashed address>.<namespace>.pod, whether or not there is such a pod.
-func (w *walk) appendPodAddress(parts clusterName) Outcome {
+// podRecords answers <dashed address>.<namespace>.pod, whether or not there is such a pod.
+func (q query) podRecords(parts clusterName, d *domain) Answer {
 	addr := undash(parts.Name)
-	switch {
-	case !w.config.InsecurePods || !addr.IsValid() || countLabels(parts.subdomain) > 2 || !w.index.HasNamespace(parts.Namespace):
-		return NoName
-	case w.qtype == dns.TypeSRV:
-		target := prefix(parts.Name+"."+parts.Namespace+".pod", w.node.domain.name)
-		w.appendSRVs([]backend{{}}, target, 1)
-		w.answer.Additional = []dns.RR{w.addressRecord(target, addr)}
-		return Found
+	if !q.config.InsecurePods || !addr.IsValid() || countLabels(parts.subdomain) > 2 || !q.index.HasNamespace(parts.Namespace) {
+		return Empty(NoName)
 	}
-	return w.appendAddrs([]netip.Addr{addr})
+	if q.Type != dns.TypeSRV {
+		return q.addressRecords([]netip.Addr{addr})
+	}
+	target := prefix(parts.Name+"."+parts.Namespace+".pod", d.name)
+	answer := found(q.srvRecord(target, 0, 1))
+	answer.Additional = []dns.RR{q.addressRecord(target, addr)}
+	return answer
 }
 
 // namedAddr is an address, and the Service or the endpoint that it belongs to.
@@ -86,39 +86,40 @@ func (a namedAddr) compare(b namedAddr) int {
 		strings.Compare(a.service.Namespace, b.service.Namespace), a.addr.Compare(b.addr))
 }
 
-// addEndpoints offers each of a Service's endpoints, and reports whether more are wanted.
-func addEndpoints(names *sample[namedAddr], service kubename.Ref, found index.Selection) bool {
-	start := rand.IntN(found.Len())
-	for i := range found.Len() {
-		if e := found.At((start + i) % found.Len()); !names.add(namedAddr{service, labelOf(e), e.Addr}) {
-			return false
-		}
-	}
-	return true
-}
-
-func (w *walk) appendPTRs() Outcome {
-	addr := reverseAddr(w.node.name)
-	names := newSample(w, minNameSize, 1, namedAddr.compare)
-	if service := w.index.ServiceAt(addr); service != nil {
-		names.add(namedAddr{service: service.Ref})
-	} else {
-		for service, found := range w.index.EndpointsAt(addr) {
-			if !addEndpoints(&names, service, found) {
-				break
+// endpointsWith yields the endpoints that have an address. In each slice it starts at a random one.
+func endpointsWith(c *index.Index, addr netip.Addr) iter.Seq[namedAddr] {
+	return func(yield func(namedAddr) bool) {
+		for service, found := range c.EndpointsAt(addr) {
+			start := rand.IntN(found.Len())
+			for i := range found.Len() {
+				if !yield(namedAddr{service, labelOf(found.At((start + i) % found.Len())), addr}) {
+					return
+				}
 			}
 		}
 	}
-	for _, name := range names.take(w) {
-		w.answer.Records = append(w.answer.Records, &dns.PTR{Hdr: w.header(w.owner, dns.TypePTR), Ptr: w.primary.serviceName(name.label.String(), name.service)})
+}
+
+func (q query) ptrRecords(addr netip.Addr) Answer {
+	if service := q.index.ServiceAt(addr); service != nil {
+		return found(q.ptrRecord(namedAddr{service: service.Ref}))
 	}
-	switch {
-	case len(w.answer.Records) > 0:
-		return Found
-	case len(w.watched) > 0:
-		return PassOn // the address may be in a namespace that we do not watch
+	names, truncated := sample(endpointsWith(q.index, addr), q.room(minNameSize), namedAddr.compare)
+	if len(names) == 0 && len(q.watched) > 0 {
+		return Empty(PassOn) // The address may be in a namespace that we do not watch.
 	}
-	return NoName
+	if len(names) == 0 {
+		return Empty(NoName)
+	}
+	answer := Answer{Outcome: Found, Truncated: truncated}
+	for _, name := range names {
+		answer.Records = append(answer.Records, q.ptrRecord(name))
+	}
+	return answer
+}
+
+func (q query) ptrRecord(name namedAddr) dns.RR {
+	return &dns.PTR{Hdr: q.header(q.Name, dns.TypePTR), Ptr: q.primary.serviceName(name.label.String(), name.service)}
 }
 
 // reverseAddr reads a reverse name. It returns the zero Addr unless that is a whole address.
@@ -142,57 +143,72 @@ func reverseAddr(name string) netip.Addr {
 
 // nameServers returns the Services that this server is an endpoint of, or else its own
 // addresses, which have no Service.
-func (w *walk) nameServers() []namedAddr {
-	servers := newSample(w, minNameSize, 1, namedAddr.compare)
-	add := func(ref kubename.Ref, found index.Selection) bool {
-		service := w.index.Service(ref)
-		if service == nil || service.IsAlias() {
-			return servers.skip()
-		}
-		if service.IsHeadless() {
-			return addEndpoints(&servers, ref, found)
-		}
-		return !slices.ContainsFunc(service.Addrs, func(addr netip.Addr) bool { return !servers.add(namedAddr{service: ref, addr: addr}) })
-	}
-	for _, own := range w.config.ServerAddrs {
-		for ref, found := range w.index.EndpointsAt(own) {
-			if servers.cut || !add(ref, found) {
-				break
+func (q query) nameServers() (servers []namedAddr, truncated bool) {
+	all := func(yield func(namedAddr) bool) {
+		for _, own := range q.config.ServerAddrs {
+			for endpoint := range endpointsWith(q.index, own) {
+				if !q.yieldNameServer(endpoint, yield) {
+					return
+				}
 			}
 		}
 	}
-	if servers.offered == 0 {
-		for _, own := range w.config.ServerAddrs {
-			servers.add(namedAddr{addr: own})
-		}
+	servers, truncated = sample(all, q.room(minNameSize), namedAddr.compare)
+	if len(servers) > 0 {
+		return servers, truncated
 	}
-	return servers.take(w)
+	for _, own := range slices.SortedFunc(slices.Values(q.config.ServerAddrs), netip.Addr.Compare) {
+		servers = append(servers, namedAddr{addr: own})
+	}
+	return slices.Compact(servers), truncated
 }
 
-func (w *walk) appendNameServerAddrs() Outcome {
+// yieldNameServer yields the names and addresses by which clients reach an endpoint through its
+// Service, and reports whether more are wanted.
+func (r *Resolver) yieldNameServer(endpoint namedAddr, yield func(namedAddr) bool) bool {
+	service := r.index.Service(endpoint.service)
+	if service == nil || service.IsAlias() {
+		return yield(namedAddr{})
+	}
+	if service.IsHeadless() {
+		return yield(endpoint)
+	}
+	for _, addr := range service.Addrs {
+		if !yield(namedAddr{service: service.Ref, addr: addr}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (q query) nameServerAddresses() Answer {
+	servers, truncated := q.nameServers()
 	var addrs []netip.Addr
-	for _, server := range w.nameServers() {
+	for _, server := range servers {
 		addrs = append(addrs, server.addr)
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
-	return w.appendAddrs(slices.Compact(addrs))
+	answer := q.addressRecords(slices.Compact(addrs))
+	answer.Truncated = truncated
+	return answer
 }
 
-func (w *walk) appendNS() Outcome {
+func (q query) nsRecords(d *domain) Answer {
+	servers, truncated := q.nameServers()
+	var records, glue []dns.RR
 	named := map[string]bool{}
-	for _, server := range w.nameServers() {
-		name := w.node.domain.nameServer
+	for _, server := range servers {
+		name := d.nameServer
 		if server.service.Name != "" {
-			name = w.node.domain.serviceName(server.label.String(), server.service)
+			name = d.serviceName(server.label.String(), server.service)
 		}
 		if !named[name] {
 			named[name] = true
-			w.answer.Records = append(w.answer.Records, &dns.NS{Hdr: w.header(w.owner, dns.TypeNS), Ns: name})
+			records = append(records, &dns.NS{Hdr: q.header(q.Name, dns.TypeNS), Ns: name})
 		}
-		w.answer.Additional = append(w.answer.Additional, w.addressRecord(name, server.addr))
+		glue = append(glue, q.addressRecord(name, server.addr))
 	}
-	if len(named) == 0 {
-		return NoData
-	}
-	return Found
+	answer := found(records...)
+	answer.Additional, answer.Truncated = glue, truncated
+	return answer
 }

@@ -1,4 +1,4 @@
-package resolve
+package previous
 
 import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
