@@ -13,7 +13,7 @@ import (
 )
 
 // ownClusters is how many tests may have a cluster to themselves at once.
-const ownClusters = 3
+const ownClusters = 4
 
 var (
 	labOptions = lab.Options{NoControllers: true, NoSyncer: true}

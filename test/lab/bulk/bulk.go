@@ -30,7 +30,7 @@ const (
 	maxBytes      = 1 << 20
 )
 
-// Object is a Namespace, a Service or an EndpointSlice.
+// Object is a Namespace, a Service, an EndpointSlice or an Ingress.
 type Object interface {
 	metav1.Object
 	runtime.Object
@@ -165,6 +165,8 @@ func (s *Store) key(object Object) (string, error) {
 		resource = "services/specs"
 	case *discoveryv1.EndpointSlice:
 		resource = "endpointslices"
+	case *networkingv1.Ingress:
+		resource = "ingress"
 	case *networkingv1.IPAddress:
 		resource = "ipaddresses"
 	default:
