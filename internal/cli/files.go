@@ -43,7 +43,8 @@ func writeFile(path string, data []byte) error {
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
 	}
-	if path, err = filepath.EvalSymlinks(path); err != nil {
+	path, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		return err
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), ".vclusterdns-*")
@@ -51,7 +52,8 @@ func writeFile(path string, data []byte) error {
 		return err
 	}
 	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close()); err == nil {
+	err = errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -24,18 +24,19 @@ type valuesFlags struct {
 func valuesCommand() *cobra.Command {
 	var f valuesFlags
 	cmd := &cobra.Command{
-		Use:   "values -f FILE --vcluster HOST_NS/NAME --image IMAGE",
+		Use:   "values -f FILE --image IMAGE [--vcluster HOST_NS/NAME]",
 		Short: "Print your vcluster.yaml with the vclusterdns image and Corefile",
 		Long: `Print your vcluster.yaml with the vclusterdns image and Corefile.
 
 The file may also be a parent chart's values, a Flux HelmRelease or an Argo CD Application.
 Comments, order and layout are kept, and the DNS settings are carried over.
+Without --vcluster, the result fits every vCluster.
 Running it on its own output changes nothing. It contacts no cluster.`,
 		Example: `  # Edit the file, then review it with git diff
-  vclusterdns values -f vcluster.yaml --vcluster team-a/dev --image registry.example.com/vclusterdns/coredns:v1 --in-place
+  vclusterdns values -f vcluster.yaml --image registry.example.com/vclusterdns/coredns:v1 --in-place
 
   # For a vCluster that has no vcluster.yaml yet
-  vclusterdns values -f /dev/null --vcluster team-a/dev --image registry.example.com/vclusterdns/coredns:v1`,
+  vclusterdns values -f /dev/null --image registry.example.com/vclusterdns/coredns:v1`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -50,19 +51,21 @@ Running it on its own output changes nothing. It contacts no cluster.`,
 	flags.SortFlags = false
 	flags.StringVarP(&f.file, "filename", "f", "", "your vcluster.yaml `FILE`, or - for standard input")
 	flags.StringVar(&f.options.Path, "path", "", "where in the file vCluster's values are, as `KEY.KEY`, if they are not found")
-	flags.StringVar(&f.vcluster, "vcluster", "", "the vCluster, as `HOST_NS/NAME`")
+	flags.StringVar(&f.vcluster, "vcluster", "", "the vCluster, as `HOST_NS/NAME`; without it, the plugin learns that in its pod")
 	flags.StringVar(&f.options.Image, "image", "", "the CoreDNS `IMAGE` that has the plugin; not needed to move replication alone")
-	flags.StringSliceVar(&f.options.HostDNS, "host-dns", nil, "`ADDRESS` of the host's DNS Service, for fallbackHostCluster and resolveDNS; repeatable")
+	flags.StringSliceVar(&f.options.HostDNS, "host-dns", nil,
+		"`ADDRESS` of the host's DNS Service, for fallbackHostCluster and resolveDNS; repeatable")
 	flags.StringVar(&f.options.HostDomain, "host-domain", "", "the host's cluster `DOMAIN`, if it is not cluster.local")
-	flags.BoolVar(&f.showHostNames, "show-host-names", false, "answer with CNAMEs through the host names; =false turns it off again")
+	flags.BoolVar(&f.showHostNames, "show-host-names", false,
+		"answer with CNAMEs through the translated names; =false turns it off again")
 	flags.BoolVarP(&f.inPlace, "in-place", "i", false, "write the result to the file instead of printing it")
 	flags.BoolVar(&f.check, "check", false, "write nothing, and exit with 1 if a file would change")
 	flags.StringVar(&f.chartValues, "chart-values", "", "add replicateServices.fromHost to this values `FILE` for the vclusterdns chart")
-	flags.BoolVar(&f.options.ToHost, "to-host", false, "with --chart-values or --remove-replication, do the same for replicateServices.toHost")
-	flags.BoolVar(&f.options.RemoveReplication, "remove-replication", false, "remove replicateServices.fromHost, once endpoint-sync has taken the replicas over")
-	for _, name := range []string{"filename", "vcluster"} {
-		cobra.CheckErr(cmd.MarkFlagRequired(name))
-	}
+	flags.BoolVar(&f.options.ToHost, "to-host", false,
+		"with --chart-values or --remove-replication, do the same for replicateServices.toHost")
+	flags.BoolVar(&f.options.RemoveReplication, "remove-replication", false,
+		"remove replicateServices.fromHost, once endpoint-sync has taken the replicas over")
+	cobra.CheckErr(cmd.MarkFlagRequired("filename"))
 	for _, name := range []string{"path", "vcluster", "image", "host-dns", "host-domain"} {
 		complete(cmd, name, cobra.NoFileCompletions)
 	}
@@ -70,9 +73,17 @@ Running it on its own output changes nothing. It contacts no cluster.`,
 	return cmd
 }
 
-func (f *valuesFlags) run(cmd *cobra.Command) (err error) {
-	if f.options.VCluster, err = vcluster.ParseID(f.vcluster); err != nil {
-		return fmt.Errorf("--vcluster %w", err)
+// readFlags completes the options with the flags that need more than to be stored.
+func (f *valuesFlags) readFlags(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("vcluster") {
+		id, err := vcluster.ParseID(f.vcluster)
+		if err != nil {
+			return fmt.Errorf("--vcluster %w", err)
+		}
+		f.options.VCluster = id
+	}
+	if cmd.Flags().Changed("show-host-names") {
+		f.options.ShowHostNames = &f.showHostNames
 	}
 	switch {
 	case f.options.Image == "" && cmd.Flags().Changed("image"):
@@ -80,8 +91,12 @@ func (f *valuesFlags) run(cmd *cobra.Command) (err error) {
 	case f.options.ToHost && f.chartValues == "" && !f.options.RemoveReplication:
 		return errors.New("--to-host works only with --chart-values or --remove-replication")
 	}
-	if cmd.Flags().Changed("show-host-names") {
-		f.options.ShowHostNames = &f.showHostNames
+	return nil
+}
+
+func (f *valuesFlags) run(cmd *cobra.Command) error {
+	if err := f.readFlags(cmd); err != nil {
+		return err
 	}
 	input, err := f.readInput(cmd)
 	if err != nil {
@@ -124,7 +139,8 @@ func (f *valuesFlags) readInput(cmd *cobra.Command) (values.File, error) {
 		return values.File{Name: "standard input", Data: data}, err
 	}
 	if writesTo(cmd.OutOrStdout(), f.file) {
-		return values.File{}, fmt.Errorf("the output goes to %s, which is also the input; if the shell has emptied it, restore it, then use --in-place", f.file)
+		return values.File{}, fmt.Errorf("the output goes to %s, which is also the input; "+
+			"if the shell has emptied it, restore it, then use --in-place", f.file)
 	}
 	data, err := readFile(f.file)
 	return values.File{Name: f.file, Data: data}, err
@@ -134,7 +150,8 @@ func (f *valuesFlags) chartResult(input values.File) (values.Result, error) {
 	if f.chartValues == "" {
 		return values.Result{}, nil
 	}
-	if info, err := os.Stat(f.chartValues); f.chartValues == "-" || err == nil && isFile(info, f.file) {
+	info, err := os.Stat(f.chartValues)
+	if f.chartValues == "-" || err == nil && isFile(info, f.file) {
 		return values.Result{}, errors.New("--chart-values wants a file of its own")
 	}
 	data, err := readFile(f.chartValues)
@@ -143,7 +160,8 @@ func (f *valuesFlags) chartResult(input values.File) (values.Result, error) {
 	}
 	chart, err := values.ChartValues(input, values.File{Name: f.chartValues, Data: data}, f.options)
 	if err == nil && f.options.RemoveReplication && len(chart.Changed) > 0 {
-		err = fmt.Errorf("%s does not hold these mappings yet, so vCluster would delete the replicas; run this without --remove-replication, install the chart, and come back when `vclusterdns doctor` finds nothing", f.chartValues)
+		err = fmt.Errorf("%s does not hold these mappings yet, so vCluster would delete the replicas; "+
+			"run this without --remove-replication, install the chart, and come back when `vclusterdns doctor` finds nothing", f.chartValues)
 	}
 	return chart, err
 }

@@ -36,6 +36,9 @@ func (o Options) lists() []string {
 // ChartValues adds the mappings of a vcluster.yaml to values for our chart, which may be empty.
 // It never removes a mapping there: endpoint-sync would delete that replica.
 func ChartValues(vclusterYAML, chartValues File, options Options) (Result, error) {
+	if !options.hasVCluster() {
+		return Result{}, errors.New("--chart-values needs --vcluster, since a release of the chart serves one vCluster")
+	}
 	vclusterDoc, err := locate(vclusterYAML, options, new(Result)) // Rewrite reports on that file
 	if err != nil {
 		return Result{}, err
@@ -51,7 +54,8 @@ func ChartValues(vclusterYAML, chartValues File, options Options) (Result, error
 	}
 	for _, key := range []string{"controlPlane", "networking", "sync", parentKey, "vclusterdns", "apiVersion"} {
 		if r.node(key) != nil {
-			r.refuse(key, "is no value of the vclusterdns chart; --chart-values wants a file of its own, with that chart's values at the top")
+			r.refuse(key, "is no value of the vclusterdns chart; "+
+				"--chart-values wants a file of its own, with that chart's values at the top")
 		}
 	}
 	hasImage := r.node(keySyncImage) != nil
@@ -70,7 +74,7 @@ func ChartValues(vclusterYAML, chartValues File, options Options) (Result, error
 			continue
 		}
 		if err := errors.Join(
-			chartDoc.Set(keySyncEnabled, yamledit.Bool(true)),
+			chartDoc.Set(keySyncEnabled, yamledit.Literal("true")),
 			chartDoc.Set(keySyncVCluster, yamledit.String(vc.String())),
 			chartDoc.Set(keySync+"."+name, list),
 		); err != nil {
@@ -99,7 +103,8 @@ func mergeMappings(fileName string, vclusterDoc, chartDoc *yamledit.Document, na
 		list.Content = append(list.Content, entry.node)
 	}
 	for _, entry := range wanted {
-		switch other, found := byTarget[entry.to]; {
+		other, found := byTarget[entry.to]
+		switch {
 		case !found:
 			list.Content = append(list.Content, entry.node)
 		case other.from != entry.from:
@@ -121,7 +126,8 @@ func removeReplication(doc *yamledit.Document, options Options, result *Result) 
 			return err
 		}
 		if name == fromHost {
-			result.warnf("%s is removed: vCluster will delete every replica that endpoint-sync has not taken over, and `vclusterdns doctor` lists those", key)
+			result.warnf("%s is removed: vCluster will delete every replica that endpoint-sync has not taken over, "+
+				"and `vclusterdns doctor` lists those", key)
 		} else {
 			result.warnf("%s is removed: a host Service that endpoint-sync has not taken over stays, with nothing to update it", key)
 		}
@@ -146,25 +152,29 @@ func readMappings(doc *yamledit.Document, section, name string, vc vcluster.ID) 
 			return nil, nil, doc.Errorf(node, "%s[%d]: %w", key, i, err)
 		}
 		if other, found := byTarget[parsed.to]; found {
-			return nil, nil, doc.Errorf(node, "%s[%d]: %s is already the target at line %d; a target has one source", key, i, parsed.to, other.node.Line)
+			return nil, nil, doc.Errorf(node, "%s[%d]: %s is already the target at line %d; a target has one source",
+				key, i, parsed.to, other.node.Line)
 		}
-		mappings, byTarget[parsed.to] = append(mappings, parsed), parsed
+		mappings = append(mappings, parsed)
+		byTarget[parsed.to] = parsed
 	}
 	return mappings, byTarget, r.err
 }
 
 func parseMapping(entry *yaml.Node, name string, vc vcluster.ID) (mapping, error) {
-	data, err := yaml.Marshal(map[string]map[string]map[string][]*yaml.Node{"networking": {"replicateServices": {name: {entry}}}})
+	lists := map[string][]*yaml.Node{name: {entry}}
+	data, err := yaml.Marshal(map[string]map[string]map[string][]*yaml.Node{"networking": {"replicateServices": lists}})
 	if err != nil {
 		return mapping{}, fmt.Errorf("encoding the entry: %w", err)
 	}
 	parsed, err := config.ParseWithToHost(data, vc)
-	switch mistake := new(config.Error); {
-	case errors.As(err, &mistake):
-		return mapping{}, errors.New(mistake.Problem)
-	case err != nil:
+	if mistake, ok := errors.AsType[*config.Error](err); ok {
+		return mapping{}, errors.New(mistake.Problem) // its line is not the one in the user's file
+	}
+	if err != nil {
 		return mapping{}, err
-	case name == toHost:
+	}
+	if name == toHost {
 		return mapping{parsed.ToHost[0].From, parsed.ToHost[0].To, entry}, nil
 	}
 	return mapping{parsed.Mappings[0].From, parsed.Mappings[0].To, entry}, nil

@@ -7,11 +7,15 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 )
 
 const (
+	corefilePath       = "/etc/coredns/Corefile"
 	embeddedKubeconfig = "/data/vcluster/admin.conf"
 	findHostDNS        = "`kubectl -n kube-system get service kube-dns` on the host shows it"
 )
@@ -45,10 +49,10 @@ import /etc/coredns/custom/*.server
 // corefileWriter edits a Corefile in passes. Each sees the text as the last one left it.
 type corefileWriter struct {
 	settings
-	options  Options
-	result   *Result
-	fileName string
-	file     *corefile.File
+	options Options
+	result  *Result
+	doc     *yamledit.Document
+	file    *corefile.File
 	// follows is set if the Corefile began as ours, and so tracks the settings.
 	follows bool
 }
@@ -56,51 +60,105 @@ type corefileWriter struct {
 // settingError is about a key of vcluster.yaml, where other errors are about the Corefile.
 type settingError struct{ error }
 
-func (w *corefileWriter) errorAt(line int, format string, args ...any) error {
-	return settingError{fmt.Errorf("%s:%d: %w", w.fileName, line, fmt.Errorf(format, args...))}
+func (w *corefileWriter) errorAt(node *yaml.Node, format string, args ...any) error {
+	return settingError{w.doc.Errorf(node, format, args...)}
 }
 
-func writeCorefile(fileName string, s settings, options Options, result *Result) (string, error) {
-	w := &corefileWriter{settings: s, options: options, result: result, fileName: fileName}
+// With a space at the end of a line, YAML could not hold the Corefile as a literal block.
+var trailingSpace = regexp.MustCompile(`(?m)[ \t\r]+$`)
+
+func writeCorefile(doc *yamledit.Document, s settings, options Options, result *Result) (string, error) {
 	text := s.corefile
 	if strings.TrimSpace(text) == "" {
 		text = startingCorefile
 	}
-	w.follows = strings.Contains(text, followMarker)
-	text, err := w.run(text)
-	if err == nil || errors.As(err, new(settingError)) || s.written[keyCorefile] == nil {
-		return text, err
+	w := &corefileWriter{settings: s, options: options, result: result, doc: doc, follows: strings.Contains(text, followMarker)}
+	err := w.edit(text)
+	if err == nil {
+		err = w.checkStart()
 	}
-	return "", w.errorAt(s.written[keyCorefile].Line, "%s: %w", keyCorefile, err)
+	switch {
+	case err == nil && w.file.String() == text:
+		return text, nil
+	case err == nil:
+		return trailingSpace.ReplaceAllString(w.file.String(), ""), nil
+	case errors.As(err, new(settingError)) || s.written[keyCorefile] == nil:
+		return "", err
+	}
+	return "", doc.Errorf(s.written[keyCorefile], "%s: %w", keyCorefile, err)
 }
 
-func (w *corefileWriter) run(text string) (_ string, err error) {
-	if w.file, err = corefile.Parse(text); err != nil {
-		return "", err
+func (w *corefileWriter) edit(text string) (err error) {
+	w.file, err = corefile.Parse(text)
+	if err != nil {
+		return err
 	}
 	if err := w.file.Apply(w.dropEmbedded); err != nil {
-		return "", err
+		return err
 	}
-	conversion, err := w.file.Convert("inside " + w.options.VCluster.String())
+	conversion, err := w.file.Convert(w.inside())
 	if err != nil {
-		return "", err
+		return err
 	}
 	if conversion.NeedsStock != "" {
-		w.result.warnf("%s keeps the kubernetes plugin, for %s; vclusterdns runs before it as an overlay, which answers aliases and host names and takes more memory",
-			keyCorefile, conversion.NeedsStock)
+		w.result.warnf("%s keeps the kubernetes plugin, for %s; vclusterdns runs before it as an overlay, "+
+			"which answers aliases and translated names and takes more memory", keyCorefile, conversion.NeedsStock)
 	}
 	for _, warning := range conversion.Warnings {
 		w.result.warnf("%s %s", keyCorefile, warning)
 	}
 	if !w.file.Has("reload") {
-		w.result.warnf("%s has no reload plugin, so a pod sees a change to it only when it is restarted; add `reload`, or restart the Deployment kube-system/coredns after each change", keyCorefile)
+		w.result.warnf("%s has no reload plugin, so a pod sees a change to it only when it is restarted; "+
+			"add `reload`, or restart the Deployment kube-system/coredns after each change", keyCorefile)
 	}
-	err = w.file.Apply(inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules), inPluginBlocks(w.validate))
-	if w.file.String() == text {
-		return text, err
+	return w.file.Apply(inPluginBlocks(w.followSettings), inPluginBlocks(w.setOptions), inPluginBlocks(w.addRules))
+}
+
+// inside returns the option that tells the plugin its side.
+func (w *corefileWriter) inside() string {
+	if w.options.hasVCluster() {
+		return "inside " + w.options.VCluster.String()
 	}
-	// With a space at the end of a line, YAML could not hold the text as a literal block.
-	return regexp.MustCompile(`(?m)[ \t\r]+$`).ReplaceAllString(w.file.String(), ""), err
+	return "inside"
+}
+
+// checkStart asks CoreDNS's parser and the plugin's about the result, so that a Corefile that would
+// not start, or that no question would reach, is never printed.
+func (w *corefileWriter) checkStart() error {
+	startup, err := corefile.Start(corefilePath, map[string]corefile.Source{corefilePath: {Name: "Corefile", Text: w.file.String()}})
+	if err != nil {
+		return err
+	}
+	if err := startup.Conflict(); err != nil {
+		return err
+	}
+	if startup.MissingImport != nil {
+		w.result.warnf("%s: %v; CoreDNS starts only if its pod has that file", keyCorefile, startup.MissingImport)
+	}
+	if w.ownPorts {
+		return nil
+	}
+	unreached := startup.Unreached()
+	// A file that is imported here, and that only the pod has, may serve Services or forward to these blocks.
+	isFatal := startup.MissingImport == nil && servingCluster(unreached) == servingCluster(startup.Blocks)
+	for _, block := range unreached {
+		problem := block.At.Errorf("%s; write `%s`", block.WrongPort(), block.RightKeys())
+		if isFatal && block.ServesCluster() {
+			return problem
+		}
+		w.result.warnf("%s: %v", keyCorefile, problem)
+	}
+	return nil
+}
+
+// servingCluster counts the server blocks that answer for Services.
+func servingCluster(blocks []corefile.ServerBlock) (count int) {
+	for _, block := range blocks {
+		if block.ServesCluster() {
+			count++
+		}
+	}
+	return count
 }
 
 // inPluginBlocks limits a pass to the server blocks that have our plugin.
@@ -127,24 +185,32 @@ func (w *corefileWriter) dropEmbedded(block *corefile.Statement) error {
 }
 
 func (w *corefileWriter) setOptions(block, plugin *corefile.Statement) error {
-	w.setOption(plugin, "inside", w.options.VCluster.String())
-	switch hostDNS := w.hostDNS(block, plugin); {
-	case len(hostDNS) > 0 && (plugin.Find("host_dns") != nil || w.mapsToHost(plugin)):
+	if named := plugin.Find("inside"); named != nil && len(named.Args()) > 0 && !w.options.hasVCluster() {
+		w.result.notef("`inside %s` becomes `inside`, which fits every vCluster; give --vcluster to keep the name", named.Args()[0])
+	}
+	w.setOption(plugin, strings.Fields(w.inside())...)
+
+	hostDNS, mapsToHost := w.hostDNS(block, plugin), w.mapsToHost(plugin)
+	switch {
+	case len(hostDNS) == 0:
+	case mapsToHost || plugin.Find("host_dns") != nil:
 		w.setOption(plugin, slices.Concat([]string{"host_dns"}, hostDNS)...)
-	case len(hostDNS) > 0 && forwardsToHost(block, plugin) == nil:
+	case forwardsToHost(block, plugin) == nil:
 		w.result.notef("--host-dns is not used, since no rule or setting leads to the host")
 	}
-	if w.networkPolicy && w.mapsToHost(plugin) {
-		w.result.warnf("with %s, mapped host Services resolve but time out until policies.networkPolicy.workload.egress (in v0.30, extraWorkloadRules) allows them", keyNetworkPolicy)
+	if w.networkPolicy && mapsToHost {
+		w.result.warnf("with %s, mapped host Services resolve but time out until "+
+			"policies.networkPolicy.workload.egress (in v0.30, extraWorkloadRules) allows them", keyNetworkPolicy)
 	}
-	if hostDNS := w.hostDNS(block, plugin); w.networkPolicy && len(hostDNS) > 0 && (w.fallbackHost || w.mapsToHost(plugin)) {
-		w.result.warnf("with %s, CoreDNS may reach the host's kube-dns pods but not the chart's resolver; make sure that %s is the host's kube-dns Service",
-			keyNetworkPolicy, strings.Join(hostDNS, " "))
+	if w.networkPolicy && len(hostDNS) > 0 && (w.fallbackHost || mapsToHost) {
+		w.result.warnf("with %s, CoreDNS may reach the host's kube-dns pods but not the chart's resolver; "+
+			"make sure that %s is the host's kube-dns Service", keyNetworkPolicy, strings.Join(hostDNS, " "))
 	}
 	if w.options.HostDomain != "" {
 		w.setOption(plugin, "host_domain", canonicalDomain(w.options.HostDomain))
 	}
-	switch show, option := w.options.ShowHostNames, plugin.Find("show_host_names"); {
+	show, option := w.options.ShowHostNames, plugin.Find("show_host_names")
+	switch {
 	case show == nil:
 	case *show:
 		w.setOption(plugin, "show_host_names")
@@ -169,9 +235,8 @@ func (w *corefileWriter) hostDNS(block, plugin *corefile.Statement) []string {
 }
 
 func (w *corefileWriter) mapsToHost(plugin *corefile.Statement) bool {
-	return slices.ContainsFunc(w.rules, rule.needsHostDNS) || slices.ContainsFunc(plugin.Body, func(option *corefile.Statement) bool {
-		return option.Name() == "map" && len(option.Words) > 3 && rule{words: option.Words}.needsHostDNS()
-	})
+	return slices.ContainsFunc(w.rules, func(r rule) bool { return needsHostDNS(r.words) }) ||
+		slices.ContainsFunc(plugin.Body, func(option *corefile.Statement) bool { return needsHostDNS(option.Words) })
 }
 
 func (w *corefileWriter) setOption(plugin *corefile.Statement, words ...string) {
@@ -191,22 +256,25 @@ func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
 	}
 	hasHostDNS, warned := plugin.Find("host_dns") != nil, false
 	for _, rule := range w.rules {
-		switch earlier := known[ruleSource(rule.words)]; {
+		earlier := known[ruleSource(rule.words)]
+		switch {
 		case slices.Equal(earlier, rule.words):
 			continue
 		case earlier != nil:
-			return w.errorAt(rule.line, "%s maps a name that already has the rule `%s`; keep one", rule.origin, strings.Join(earlier, " "))
-		case rule.needsHostDNS() && !hasHostDNS:
-			return w.errorAt(rule.line, "%s leads to the host, so give --host-dns the address of the host's DNS Service: %s", rule.origin, findHostDNS)
+			return w.errorAt(rule.entry, "%s maps a name that already has the rule `%s`; keep one", rule.origin, strings.Join(earlier, " "))
+		case needsHostDNS(rule.words) && !hasHostDNS:
+			return w.errorAt(rule.entry, "%s leads to the host, so give --host-dns the address of the host's DNS Service: %s",
+				rule.origin, findHostDNS)
 		}
 		if err := w.validateRule(rule); err != nil {
-			return w.errorAt(rule.line, "%s cannot become a map rule: %w", rule.origin, err)
+			return w.errorAt(rule.entry, "%s cannot become a map rule: %w", rule.origin, err)
 		}
 		known[ruleSource(rule.words)] = rule.words
-		w.file.Append(plugin, append(slices.Clone(rule.comments), strings.Join(rule.words, " "))...)
+		w.file.Append(plugin, append(yamledit.Comments(rule.entry), strings.Join(rule.words, " "))...)
 		if rule.words[1] == "hostname" && !warned && !servesRoot(block) {
 			warned = true
-			w.result.warnf("%s is now in the server block %q, which sees only names in its own zones", rule.origin, strings.Join(block.Words, " "))
+			w.result.warnf("%s is now in the server block %q, which sees only names in its own zones",
+				rule.origin, strings.Join(block.Words, " "))
 		}
 	}
 	return nil
@@ -219,16 +287,10 @@ func servesRoot(block *corefile.Statement) bool {
 	})
 }
 
-// validate runs the plugin's own parser, so that a Corefile that would not start is never printed.
-func (w *corefileWriter) validate(block, plugin *corefile.Statement) error {
-	_, err := w.file.Options("Corefile", block, plugin)
-	return err
-}
-
 // validateRule checks one rule by itself, so that the error can name its entry in resolveDNS.
 func (w *corefileWriter) validateRule(r rule) error {
-	text := ". {\nvclusterdns " + w.clusterDomain + " " + defaultDomain + " {\ninside " + w.options.VCluster.String() +
-		"\nhost_dns 192.0.2.1\n" + strings.Join(r.words, " ") + "\n}\n}"
+	const alone = ". {\nvclusterdns %s %s {\n%s\nhost_dns 192.0.2.1\n%s\n}\n}"
+	text := fmt.Sprintf(alone, w.clusterDomain, defaultDomain, w.inside(), strings.Join(r.words, " "))
 	_, err := config.ParseCorefile("", []byte(text))
 	if withoutPosition := errors.Unwrap(err); withoutPosition != nil {
 		return withoutPosition

@@ -36,8 +36,9 @@ func (w *corefileWriter) disagrees(key, remedy string) {
 }
 
 func (w *corefileWriter) followDomain(plugin *corefile.Statement) {
+	isClusterDomain := func(zone string) bool { return canonicalDomain(zone) == w.clusterDomain }
 	switch {
-	case len(plugin.Args()) == 0 || slices.ContainsFunc(plugin.Args(), func(zone string) bool { return canonicalDomain(zone) == w.clusterDomain }):
+	case len(plugin.Args()) == 0 || slices.ContainsFunc(plugin.Args(), isClusterDomain):
 	case w.follows:
 		w.file.Reword(plugin, slices.Concat([]string{config.Name, w.clusterDomain}, plugin.Args())...)
 	default:
@@ -46,7 +47,8 @@ func (w *corefileWriter) followDomain(plugin *corefile.Statement) {
 }
 
 func (w *corefileWriter) followKubeletNames(block, plugin *corefile.Statement) {
-	switch rewrite := block.Find(strings.Fields(kubeletRewrite)...); {
+	rewrite := block.Find(strings.Fields(kubeletRewrite)...)
+	switch {
 	case w.kubeletNames == (rewrite != nil):
 	case w.kubeletNames && w.follows:
 		w.file.InsertBefore(plugin, kubeletRewrite)
@@ -81,11 +83,13 @@ func (w *corefileWriter) followFallthrough(plugin *corefile.Statement) {
 
 func (w *corefileWriter) followForward(block, plugin *corefile.Statement) error {
 	forward := block.Find("forward", ".")
-	if forward == nil || !w.follows || !forwardsToNode(forward) && forwardsToHost(block, plugin) == nil {
+	isOurs := w.follows && forward != nil && (forwardsToNode(forward) || forwardsToHost(block, plugin) != nil)
+	if !isOurs {
+		forwardsTo := func(upstream string) bool { return forward != nil && slices.Contains(forward.Words, upstream) }
 		switch {
-		case w.fallbackHost && (forward == nil || slices.Contains(forward.Words, nodeResolvers)):
+		case w.fallbackHost && (forward == nil || forwardsTo(nodeResolvers)):
 			w.disagrees(keyFallbackHost, "forward to the host's DNS there")
-		case !w.fallbackHost && w.networkPolicy && len(w.fallbackDNS) > 0 && (forward == nil || !slices.Contains(forward.Words, w.fallbackDNS[0])):
+		case !w.fallbackHost && w.networkPolicy && len(w.fallbackDNS) > 0 && !forwardsTo(w.fallbackDNS[0]):
 			w.disagrees(keyFallbackDNS, "add it to the forward line there")
 		}
 		return nil
@@ -95,7 +99,7 @@ func (w *corefileWriter) followForward(block, plugin *corefile.Statement) error 
 	upstreams, sequential := []string{nodeResolvers}, false
 	switch {
 	case w.fallbackHost && len(hostDNS) == 0:
-		return w.errorAt(w.written[keyFallbackHost].Line, "%s forwards to the host, so give --host-dns the address of the host's DNS Service: %s. "+
+		return w.errorAt(w.written[keyFallbackHost], "%s forwards to the host, so give --host-dns the address of the host's DNS Service: %s. "+
 			"Or set only %s, to the drop-in image %s, which needs none: it keeps vCluster's own Corefile",
 			keyFallbackHost, findHostDNS, keyImage, corefile.DropInImage)
 	case w.fallbackHost:
@@ -103,7 +107,8 @@ func (w *corefileWriter) followForward(block, plugin *corefile.Statement) error 
 	case w.networkPolicy:
 		upstreams, sequential = append(upstreams, w.fallbackDNS...), true
 	}
-	switch line := "forward . " + strings.Join(upstreams, " "); {
+	line := "forward . " + strings.Join(upstreams, " ")
+	switch {
 	case slices.Equal(forward.Words[2:], upstreams) && sequential == (len(forward.Body) > 0):
 	case sequential:
 		w.file.Replace(forward, line+" {", "\tpolicy sequential", "}")

@@ -42,6 +42,10 @@ func (l location) String() string {
 	return fmt.Sprintf("%s (line %d)", l.path(), l.line)
 }
 
+func (l location) errorf(format string, args ...any) error {
+	return l.doc.Errorf(&yaml.Node{Line: l.line}, format, args...)
+}
+
 func (l location) beneath(keys ...string) location {
 	for _, key := range keys {
 		l = l.enter(key, yamledit.Lookup(l.node, key))
@@ -113,9 +117,17 @@ func locate(file File, options Options, result *Result) (*yamledit.Document, err
 			return nil, err
 		}
 	}
+	if key, node := legacyKey(found.node); node != nil {
+		kind := "key"
+		if !strings.Contains(key, ".") {
+			kind = "top-level key"
+		}
+		return nil, found.doc.Errorf(node, "%s is a %s of vCluster 0.19 and older; run `vcluster convert config` on the file first", key, kind)
+	}
 	for _, key := range found.children() {
-		if !slices.Contains(chartKeys(), key) {
-			result.warnf("%q is no key of vCluster's chart, which refuses those it does not know; if these are a parent chart's values, give --path", key)
+		if !isChartKey(key) {
+			result.warnf("%q is no key of vCluster's chart, which refuses those it does not know; "+
+				"if these are a parent chart's values, give --path", key)
 			break
 		}
 	}
@@ -144,15 +156,18 @@ func findValues(tops []location) (location, error) {
 	}
 	switch {
 	case len(found) > 1:
-		return location{}, fmt.Errorf("vCluster's values could be at %s; choose with --path, such as --path %s", list(found), found[len(found)-1].path())
+		return location{}, fmt.Errorf("vCluster's values could be at %s; choose with --path, such as --path %s",
+			list(found), found[len(found)-1].path())
 	case len(found) == 1 && found[0].isConventional():
 		return found[0], nil
 	case len(found) == 1:
 		return location{}, fmt.Errorf("vCluster's settings seem to be at %s; if they are, give --path %s", found[0], found[0].path())
 	case manifests > 0:
-		return location{}, fmt.Errorf("line %d: no Kubernetes manifest here is a Flux HelmRelease or an Argo CD Application of the chart vcluster; give --path KEY.KEY if one holds its values", tops[0].line)
+		return location{}, fmt.Errorf("line %d: no Kubernetes manifest here is a Flux HelmRelease or an Argo CD Application "+
+			"of the chart vcluster; give --path KEY.KEY if one holds its values", tops[0].line)
 	default:
-		return location{}, fmt.Errorf("line %d: the keys here are not vCluster's; say with --path KEY.KEY where its values are, or with --path . that they go at the top", tops[0].line)
+		return location{}, fmt.Errorf("line %d: the keys here are not vCluster's; say with --path KEY.KEY where its values are, "+
+			"or with --path . that they go at the top; for vCluster 0.19 or older, run `vcluster convert config` first", tops[0].line)
 	}
 }
 
@@ -170,13 +185,14 @@ func (l location) isConventional() bool {
 func inValues(values location, expected bool) []location {
 	found := settingsBeneath(values)
 	parent := values.beneath(parentKey)
-	isParent := parent.node != nil && (parent.node.Kind == yaml.MappingNode || parent.node.ShortTag() == "!!null") && hasOnlyChartKeys(parent)
+	_, legacyInParent := legacyKey(parent.node)
+	isParent := legacyInParent != nil ||
+		parent.node != nil && (parent.node.Kind == yaml.MappingNode || yamledit.IsNull(parent.node)) && hasOnlyChartKeys(parent)
+	_, legacy := legacyKey(values.node)
 	switch {
-	case len(found) == 0 && expected && slices.ContainsFunc(legacyKeys(), func(key string) bool { return values.beneath(key).node != nil }) && !isParent:
-		return []location{values} // to be refused for what it is
 	case isParent && !hasSettings(parent.node):
 		return append(found, parent)
-	case len(found) == 0 && expected && hasOnlyChartKeys(values):
+	case len(found) == 0 && expected && (hasOnlyChartKeys(values) || legacy != nil):
 		return []location{values}
 	}
 	return found
@@ -199,119 +215,11 @@ func settingsBeneath(l location) []location {
 		if l.node.Kind == yaml.MappingNode {
 			child = l.node.Content[2*i+1]
 		}
-		if !here || !slices.Contains(chartKeys(), key) {
+		if !here || !isChartKey(key) {
 			found = append(found, settingsBeneath(l.enter(key, child))...)
 		}
 	}
 	return found
-}
-
-// hasSettings looks for keys that other charts are unlikely to have.
-func hasSettings(node *yaml.Node) bool {
-	if node == nil || node.Kind != yaml.MappingNode {
-		return false
-	}
-	for pair := range slices.Chunk(node.Content, 2) {
-		var inner string
-		switch pair[0].Value {
-		case "controlPlane":
-			inner = "distro backingStore coredns statefulSet proxy advanced hostPathMapper standalone"
-		case "sync":
-			inner = "toHost fromHost"
-		case "networking":
-			inner = "advanced replicateServices resolveDNS"
-		case "policies":
-			inner = "networkPolicy resourceQuota limitRange podSecurityStandard centralAdmission"
-		case "experimental":
-			inner = "deploy syncSettings multiNamespaceMode"
-		case "exportKubeConfig", "privateNodes":
-			return true
-		}
-		for key := range strings.FieldsSeq(inner) {
-			if yamledit.Lookup(pair[1], key) != nil {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// chartKeys are the top-level keys of vCluster's chart since v0.20, and a dependency's usual condition.
-func chartKeys() []string {
-	return []string{
-		"controlPlane", "deletion", "deploy", "enabled", "experimental", "exportKubeConfig", "external", "global", "integrations", "logging",
-		"networking", "platform", "plugin", "plugins", "policies", "privateNodes", "pro", "rbac", "serviceCIDR", "sleep", "sleepMode",
-		"snapshots", "sync", "telemetry",
-	}
-}
-
-// legacyKeys are the top-level keys about DNS of vCluster 0.19 and older.
-func legacyKeys() []string { return []string{"coredns", "syncer", "mapServices", "fallbackHostDns"} }
-
-func hasOnlyChartKeys(l location) bool {
-	return !slices.ContainsFunc(l.children(), func(key string) bool { return !slices.Contains(chartKeys(), key) })
-}
-
-// followPath returns the one place that --path names. If several documents have it, --vcluster chooses.
-func followPath(tops []location, options Options) (location, error) {
-	var found []location
-	for _, top := range tops {
-		if l, ok := top.follow(options.Path, len(tops) == 1); ok {
-			found = append(found, l)
-		}
-	}
-	for _, fits := range []func(location) bool{
-		func(l location) bool { return hasSettings(l.node) || l.release != nil && l.release.ofVCluster },
-		func(l location) bool { return l.release != nil && l.release.name == options.VCluster.Name },
-		func(l location) bool { return l.release != nil && l.release.namespace == options.VCluster.Namespace },
-	} {
-		if slices.ContainsFunc(found, fits) {
-			found = slices.DeleteFunc(found, func(l location) bool { return !fits(l) })
-		}
-	}
-	switch {
-	case len(found) == 0:
-		return location{}, fmt.Errorf("--path %s leads to no key of the file; correct it, or add that key with the value {}", options.Path)
-	case len(found) > 1:
-		return location{}, fmt.Errorf("--path fits %s, and not just one of them is the release %s; give each a file of its own", list(found), options.VCluster)
-	case isManifest(found[0].node):
-		return location{}, fmt.Errorf("--path %s leads to a Kubernetes manifest (line %d), not to the values in it", options.Path, found[0].line)
-	}
-	l := found[0]
-	if inner := inValues(l, false); len(inner) > 0 && !hasSettings(l.node) {
-		return location{}, fmt.Errorf("--path %s has none of vCluster's settings, and they seem to be at %s; give --path %s", options.Path, inner[0], inner[0].path())
-	}
-	if len(l.keys) > 0 && !hasSettings(l.node) && !hasOnlyChartKeys(l) {
-		return location{}, fmt.Errorf("--path %s leads to keys that are not vCluster's (line %d)", options.Path, l.line)
-	}
-	return l, nil
-}
-
-// follow goes down a path whose keys may hold dots themselves, as values.yaml does. The path has to
-// exist, unless it is where a release's values belong or, if mayCreate, the document is empty.
-func (l location) follow(path string, mayCreate bool) (_ location, ok bool) {
-	top, words := l, strings.FieldsFunc(path, func(c rune) bool { return c == '.' || c == '[' || c == ']' })
-	for len(words) > 0 {
-		n := 1
-		for n <= len(words) && yamledit.Lookup(l.node, strings.Join(words[:n], ".")) == nil {
-			n++
-		}
-		if n > len(words) {
-			break
-		}
-		l, words = l.beneath(strings.Join(words[:n], ".")), words[n:]
-	}
-	l, ok = l.beneath(words...), len(words) == 0 || mayCreate && len(top.children()) == 0
-	for _, values := range releasesIn(top) {
-		switch depth := len(values.keys); {
-		case len(l.keys) >= depth && slices.Equal(l.keys[:depth], values.keys):
-			l.release = values.release
-			return l, ok || len(l.keys) == depth
-		case ok && len(l.keys) > 0:
-			l.release = &release{kind: values.release.kind, name: values.release.name, namespace: values.release.namespace, unread: true}
-		}
-	}
-	return l, ok
 }
 
 func list(locations []location) string {

@@ -187,9 +187,9 @@ func TestWhatWillNotWorkIsAWarning(t *testing.T) {
 	const rule = "networking: {resolveDNS: [{service: a/b, target: {hostService: c/d}}]}"
 	for _, test := range []struct{ in, want string }{
 		{readTestdata(t, "namespace-syncing.yaml"), "with experimental.multiNamespaceMode.enabled, a Service of a synced namespace keeps its name on the host"},
-		{"sync: {toHost: {namespaces: {enabled: true}}}", "its host name will not work inside the vCluster"},
-		{"privateNodes: {enabled: true}", "host names do not"},
-		{withCorefile(". {\n health\n kubernetes\n}"), "has no reload plugin"},
+		{"sync: {toHost: {namespaces: {enabled: true}}}", "its translated name will not work inside the vCluster"},
+		{"privateNodes: {enabled: true}", "translated names do not"},
+		{withCorefile(".:1053 {\n health\n kubernetes\n}"), "has no reload plugin"},
 		{policy + rule, "not the chart's resolver; make sure that 10.96.0.10 is the host's kube-dns Service"},
 		{policy + rule, "workload.egress (in v0.30, extraWorkloadRules)"},
 		{"controlPlane: {coredns: {deployment: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}}}", "a second replica stays Pending"},

@@ -1,6 +1,7 @@
 package values
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,28 +13,25 @@ import (
 
 // rule is an entry of networking.resolveDNS as a `map` line.
 type rule struct {
-	words    []string // map SOURCE_KIND SOURCE TARGET_KIND TARGET
-	comments []string
+	words []string // map SOURCE_KIND SOURCE TARGET_KIND TARGET
 	// origin is the entry's place, as errors name it.
 	origin string
-	line   int
+	entry  *yaml.Node
 }
 
-func (r rule) needsHostDNS() bool { return r.words[3] != "hostname" && r.words[3] != "ip" }
-
-// kind pairs a key of vCluster's with our word for it.
-type kind struct{ key, word string }
-
-func sourceKinds() []kind {
-	return []kind{{"service", "service"}, {"hostname", "hostname"}, {"namespace", "namespace"}}
+// needsHostDNS reports whether the words of a `map` line lead to the host.
+func needsHostDNS(words []string) bool {
+	return len(words) > 3 && words[0] == "map" && words[3] != "hostname" && words[3] != "ip"
 }
 
-func targetKinds() []kind {
-	return []kind{
-		{"hostService", "host-service"}, {"vClusterService", "vcluster-service"}, {"hostNamespace", "host-namespace"},
-		{"hostname", "hostname"}, {"ip", "ip"},
-	}
-}
+// These are the keys of an entry, and of its target.
+var (
+	sourceKeys = []string{"service", "hostname", "namespace"}
+	targetKeys = []string{"hostService", "vClusterService", "hostNamespace", "hostname", "ip"}
+)
+
+// wordFor has the keys that a `map` line spells differently.
+var wordFor = map[string]string{"hostService": "host-service", "vClusterService": "vcluster-service", "hostNamespace": "host-namespace"}
 
 func readRules(doc *yamledit.Document, entries []*yaml.Node) ([]rule, error) {
 	var rules []rule
@@ -50,39 +48,30 @@ func readRules(doc *yamledit.Document, entries []*yaml.Node) ([]rule, error) {
 				}
 			}
 		}
-		from, err := readChoice(doc, sources, origin, sourceKinds())
+		from, err := readChoice(doc, sources, origin, sourceKeys)
 		if err != nil {
 			return nil, err
 		}
-		to, err := readChoice(doc, target, origin+".target", targetKinds())
+		to, err := readChoice(doc, target, origin+".target", targetKeys)
 		if err != nil {
 			return nil, err
 		}
-		rules = append(rules, rule{
-			words:    slices.Concat([]string{"map"}, from, to),
-			comments: yamledit.Comments(entry),
-			origin:   origin,
-			line:     entry.Line,
-		})
+		rules = append(rules, rule{words: slices.Concat([]string{"map"}, from, to), origin: origin, entry: entry})
 	}
 	return rules, nil
 }
 
-// readChoice returns our word and the value for the one kind that a mapping sets.
-func readChoice(doc *yamledit.Document, mapping *yaml.Node, origin string, kinds []kind) ([]string, error) {
-	var keys, words []string
-	for _, k := range kinds {
-		keys = append(keys, k.key)
-	}
+// readChoice returns our word and the value for the one of keys that a mapping sets.
+func readChoice(doc *yamledit.Document, mapping *yaml.Node, origin string, keys []string) ([]string, error) {
+	var words []string
 	wants := "wants exactly one of " + strings.Join(keys, ", ")
 	if mapping.Kind != yaml.MappingNode {
 		return nil, doc.Errorf(mapping, "%s %s", origin, wants)
 	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
-		kindIndex := slices.Index(keys, key.Value)
 		switch {
-		case kindIndex < 0:
+		case !slices.Contains(keys, key.Value):
 			return nil, doc.Errorf(key, "%s has the unknown key %q; it %s", origin, key.Value, wants)
 		case value.Kind == yaml.ScalarNode && (value.Value == "" || value.ShortTag() == "!!null"):
 			continue // vCluster's own tools write the unused keys as ""
@@ -91,7 +80,7 @@ func readChoice(doc *yamledit.Document, mapping *yaml.Node, origin string, kinds
 		case words != nil:
 			return nil, doc.Errorf(key, "%s %s", origin, wants)
 		}
-		words = []string{kinds[kindIndex].word, value.Value}
+		words = []string{cmp.Or(wordFor[key.Value], key.Value), value.Value}
 	}
 	if words == nil {
 		return nil, doc.Errorf(mapping, "%s %s", origin, wants)

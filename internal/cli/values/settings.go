@@ -18,6 +18,7 @@ const (
 	keyImage          = "controlPlane.coredns.deployment.image"
 	keyReplicas       = "controlPlane.coredns.deployment.replicas"
 	keySpread         = "controlPlane.coredns.deployment.topologySpreadConstraints"
+	keyServicePorts   = "controlPlane.coredns.service.spec.ports"
 	keyRegistry       = "controlPlane.advanced.defaultImageRegistry"
 	keyClusterDomain  = "networking.advanced.clusterDomain"
 	keyFallbackHost   = "networking.advanced.fallbackHostCluster"
@@ -59,6 +60,8 @@ type settings struct {
 	fallbackDNS   []string
 	rules         []rule
 	spread        []*yaml.Node
+	// ownPorts is set if the file replaces the ports of vCluster's DNS Service.
+	ownPorts bool
 	// written holds the keys that the file sets.
 	written map[string]*yaml.Node
 }
@@ -76,7 +79,8 @@ func newReader(doc *yamledit.Document) *reader {
 
 func (r *reader) node(key string) *yaml.Node {
 	node, err := r.doc.Get(key)
-	r.err, r.written[key] = cmp.Or(r.err, err), node
+	r.err = cmp.Or(r.err, err)
+	r.written[key] = node
 	return node
 }
 
@@ -96,22 +100,30 @@ func (r *reader) text(key, fallback string) string {
 }
 
 func (r *reader) flag(key string, fallback bool) bool {
-	// Like Helm, Decode takes yes, no, on and off; unlike Helm, it takes them in quotes too.
-	if node := r.node(key); node != nil && (node.Style != 0 && node.ShortTag() == "!!str" || node.Decode(&fallback) != nil) {
+	node := r.node(key)
+	if node == nil {
+		return fallback
+	}
+	// Like Helm, Decode takes yes, no, on and off. Unlike Helm, it takes them in quotes too.
+	var value bool
+	err := node.Decode(&value)
+	if err != nil || node.Style != 0 && node.ShortTag() == "!!str" {
 		r.refuse(key, "wants true or false without quotes, got %q", node.Value)
 	}
-	return fallback
+	return value
 }
 
 func (r *reader) count(key string) *int {
-	node, n := r.node(key), new(int)
+	node := r.node(key)
 	if node == nil {
 		return nil
 	}
-	if node.ShortTag() != "!!int" || node.Decode(n) != nil || *n < 0 {
+	var n int
+	err := node.Decode(&n)
+	if err != nil || node.ShortTag() != "!!int" || n < 0 {
 		r.refuse(key, "wants a whole number without quotes, got %q", node.Value)
 	}
-	return n
+	return &n
 }
 
 func (r *reader) list(key string) []*yaml.Node {
@@ -140,6 +152,7 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 		fallbackDNS:   strings.Fields(r.text(keyFallbackDNS, defaultFallbackDNS)),
 		spread:        r.list(keySpread),
 		image:         r.text(keyImage, ""),
+		ownPorts:      len(r.list(keyServicePorts)) > 0,
 		written:       r.written,
 	}
 	if !isDomain(s.clusterDomain) {
@@ -152,13 +165,15 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 	}
 	for _, key := range []string{keyNamespaceSync, keyMultiNamespace} {
 		if r.flag(key, false) {
-			result.warnf("with %s, a Service of a synced namespace keeps its name on the host, and its twin is not named NAME-x-NAMESPACE-x-VCLUSTER: "+
-				"its host name will not work inside the vCluster, nor will an alias to that; virtual names and short targets work", key)
+			result.warnf("with %s, a Service of a synced namespace keeps its name on the host, "+
+				"and its twin is not named NAME-x-NAMESPACE-x-VCLUSTER: its translated name will not work inside the vCluster, "+
+				"nor will an alias to that; virtual names and short targets work", key)
 		}
 	}
 	for _, key := range []string{keyPrivateNodes, keyStandalone} {
 		if r.flag(key, false) {
-			result.warnf("with %s, Services have no twin named NAME-x-NAMESPACE-x-VCLUSTER: names inside the vCluster work, host names do not", key)
+			result.warnf("with %s, Services have no twin named NAME-x-NAMESPACE-x-VCLUSTER: "+
+				"names inside the vCluster work, translated names do not", key)
 		}
 	}
 	entries := r.list(keyResolveDNS)
@@ -171,18 +186,15 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 }
 
 func refuseUnsupported(r *reader) {
-	for _, key := range legacyKeys() {
-		if r.node(key) != nil {
-			r.refuse(key, "is a top-level key of vCluster 0.19 and older; run `vcluster convert config` on the file first")
-		}
-	}
 	if !r.flag(keyEnabled, true) {
 		r.refuse(keyEnabled, "is false, so vCluster runs no CoreDNS to configure; remove the key, or set up your own CoreDNS by hand")
 	}
 	if r.flag(keyEmbedded, false) {
-		r.refuse(keyEmbedded, "runs CoreDNS inside vCluster's own program, where no image applies; remove the key and run this again (resolveDNS then becomes map rules), and put both back if you ever return")
+		r.refuse(keyEmbedded, "runs CoreDNS inside vCluster's own program, where no image applies; "+
+			"remove the key and run this again (resolveDNS then becomes map rules), and put both back if you ever return")
 	}
 	if r.text(keyManifests, "") != "" {
-		r.refuse(keyManifests, "replaces the Deployment and the Corefile, so vCluster would ignore ours; remove the key, or put the image and Corefile into those manifests by hand")
+		r.refuse(keyManifests, "replaces the Deployment and the Corefile, so vCluster would ignore ours; "+
+			"remove the key, or put the image and Corefile into those manifests by hand")
 	}
 }

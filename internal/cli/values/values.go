@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
@@ -38,9 +38,10 @@ type File struct {
 	Data []byte
 }
 
-// Options are the choices that a vcluster.yaml does not hold. Those left empty keep what an
-// earlier run wrote into the Corefile.
+// Options are the choices that a vcluster.yaml does not hold. Those about the host and
+// ShowHostNames, if left empty, keep what an earlier run wrote into the Corefile.
 type Options struct {
+	// VCluster may be the zero value. The plugin then learns in its pod which vCluster it is in.
 	VCluster vcluster.ID
 	// Path is where in the file vCluster's values are, as KEY.KEY. If empty, they are looked for.
 	Path string
@@ -54,6 +55,8 @@ type Options struct {
 	// ToHost makes what is done with replicateServices.fromHost apply to toHost too.
 	ToHost bool
 }
+
+func (o Options) hasVCluster() bool { return o.VCluster != vcluster.ID{} }
 
 // Result is a rewritten file.
 type Result struct {
@@ -119,26 +122,31 @@ func setCoreDNS(fileName string, doc *yamledit.Document, options Options, result
 	if err != nil {
 		return err
 	}
-	corefile, err := writeCorefile(fileName, settings, options, result)
+	corefile, err := writeCorefile(doc, settings, options, result)
 	if err != nil {
 		return err
 	}
 	image := imageSetting(options.Image, settings.registry, result)
 	if image != settings.image && corefile != settings.corefile {
-		result.notef("the image and the Corefile both change; on a running vCluster, apply %s alone and wait for its rollout first, since an old pod that restarts may not run the new Corefile", keyImage)
+		result.notef("the image and the Corefile both change; on a running vCluster, apply %s alone and wait for its rollout first, "+
+			"since an old pod that restarts may not run the new Corefile", keyImage)
 	}
-	edits := []error{doc.Set(keyImage, yamledit.String(image)), setReplicas(doc, settings, result), doc.Set(keyCorefile, yamledit.String(corefile))}
-	if len(settings.rules) > 0 {
-		edits = append(edits, doc.Delete(keyResolveDNS))
-		result.notef("%s is now the Corefile's map rules", keyResolveDNS)
+	err = cmp.Or(
+		doc.Set(keyImage, yamledit.String(image)),
+		setReplicas(doc, settings, result),
+		doc.Set(keyCorefile, yamledit.String(corefile)),
+	)
+	if err != nil || len(settings.rules) == 0 {
+		return err
 	}
-	return cmp.Or(edits...)
+	result.notef("%s is now the Corefile's map rules", keyResolveDNS)
+	return doc.Delete(keyResolveDNS)
 }
 
 func setReplicas(doc *yamledit.Document, s settings, result *Result) error {
 	switch {
 	case s.replicas == nil:
-		if err := doc.Set(keyReplicas, yamledit.Int(defaultReplicas)); err != nil {
+		if err := doc.Set(keyReplicas, yamledit.Literal(strconv.Itoa(defaultReplicas))); err != nil {
 			return err
 		}
 	case *s.replicas < defaultReplicas:
@@ -148,10 +156,11 @@ func setReplicas(doc *yamledit.Document, s settings, result *Result) error {
 	if s.written[keySpread] == nil {
 		return doc.Set(keySpread, yamledit.Literal(softSpread))
 	}
-	if slices.ContainsFunc(s.spread, func(constraint *yaml.Node) bool {
-		return text(constraint, "whenUnsatisfiable") == "DoNotSchedule" && text(constraint, "nodeTaintsPolicy") != "Honor"
-	}) {
-		result.warnf("%s has DoNotSchedule and counts tainted nodes, so with one worker a second replica stays Pending; write ScheduleAnyway, or add nodeTaintsPolicy: Honor", keySpread)
+	for _, constraint := range s.spread {
+		if text(constraint, "whenUnsatisfiable") == "DoNotSchedule" && text(constraint, "nodeTaintsPolicy") != "Honor" {
+			result.warnf("%s has DoNotSchedule and counts tainted nodes, so with one worker a second replica stays Pending; "+
+				"write ScheduleAnyway, or add nodeTaintsPolicy: Honor", keySpread)
+		}
 	}
 	return nil
 }
@@ -163,7 +172,8 @@ func (o Options) validate() error {
 		}
 		return nil
 	}
-	if _, err := name.ParseReference(o.Image); err != nil || strings.ContainsAny(o.Image, " \t\r\n") || strings.HasSuffix(o.Image, ":") {
+	_, err := name.ParseReference(o.Image)
+	if err != nil || strings.ContainsAny(o.Image, " \t\r\n") || strings.HasSuffix(o.Image, ":") {
 		return fmt.Errorf("--image wants an image such as registry.example.com/vclusterdns/coredns:v1, got %q", o.Image)
 	}
 	for _, address := range o.HostDNS {

@@ -4,21 +4,17 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/vclusterdns/vclusterdns/internal/yamlerr"
+	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
 )
 
 // maxKeys bounds a mapping that is decoded: the library compares each key with every other.
 const maxKeys = 10000
-
-var repeatedKey = regexp.MustCompile(`line (\d+): mapping key (".*") already defined at line (\d+)`)
 
 // Error is a mistake at a known line.
 type Error struct {
@@ -38,24 +34,15 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 		line := 1 + bytes.Count(data[:MaxSize], []byte("\n"))
 		return nil, &Error{Line: line, Problem: "the file passes its limit of 4 MiB here"}
 	}
-	var documents []*yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("not valid YAML: %w", yamlerr.Locate(data, err))
-		}
-		documents = append(documents, document.Content...)
+	documents, err := yamlnode.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("not valid YAML: %w", yamlnode.Locate(data, err))
 	}
-}
-
-func followAlias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
+	var tops []*yaml.Node
+	for _, document := range documents {
+		tops = append(tops, document.Content...)
 	}
-	return node
+	return tops, nil
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
@@ -79,11 +66,12 @@ func describe(node *yaml.Node) string {
 type fields map[string]yaml.Node
 
 // get returns a null node for a key that is absent.
-func (f fields) get(key string) *yaml.Node { return followAlias(new(f[key])) }
+func (f fields) get(key string) *yaml.Node { return yamlnode.Unalias(new(f[key])) }
 
-// decodeFields has the library merge and check a mapping's keys. If some are named, others are refused.
-func decodeFields(mapping *yaml.Node, what string, known ...string) (found fields, err error) {
-	switch mapping = followAlias(mapping); {
+// decodeFields checks a mapping's keys, and has the library merge others in. If some are named, others are refused.
+func decodeFields(mapping *yaml.Node, what string, known ...string) (fields, error) {
+	mapping = yamlnode.Unalias(mapping)
+	switch {
 	case isNull(mapping):
 		return nil, nil
 	case mapping.Kind != yaml.MappingNode:
@@ -91,16 +79,21 @@ func decodeFields(mapping *yaml.Node, what string, known ...string) (found field
 	case len(mapping.Content) > 2*maxKeys:
 		return nil, errorAt(mapping, "%s has more than %d keys", what, maxKeys)
 	}
+	err := yamlnode.CheckKeys(mapping)
+	if repeated, ok := errors.AsType[*yamlnode.RepeatedKeyError](err); ok {
+		return nil, fmt.Errorf("line %d: %.140q is already set at line %d; keep one", repeated.Line, repeated.Key, repeated.First)
+	}
+	if err != nil {
+		return nil, err
+	}
 	for i, node := range mapping.Content {
 		if node.Kind == yaml.AliasNode && node.Alias.Line == mapping.Line && node.Alias.Column == mapping.Column {
-			// It is merged into itself, which adds nothing, and which the library refuses
+			// It is merged into itself, which adds nothing, and which the library refuses.
 			mapping.Content[i] = &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}
 		}
 	}
+	var found fields
 	if err := mapping.Decode(&found); err != nil {
-		if at := repeatedKey.FindStringSubmatch(err.Error()); at != nil {
-			return nil, fmt.Errorf("line %s: %.140s is already set at line %s; keep one", at[1], at[2], at[3])
-		}
 		return nil, errorAt(mapping, "%s: %s", what, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 	for _, key := range slices.Sorted(maps.Keys(found)) {

@@ -9,14 +9,13 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/vclusterdns/vclusterdns/internal/yamlerr"
+	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
 )
 
 // maxAliased is how many values a file's aliases may stand for. Helm stops at about as many.
 const maxAliased = 400_000
 
-// checker finds what the library reports only when it decodes nodes into values. That compares
-// every key of a mapping with every other, which takes minutes for a large one.
+// checker makes sure that nodes can be expanded: keys are unique, and aliases end and do not multiply.
 type checker struct {
 	// sizes has each anchor's number of values, once its end is reached.
 	sizes   map[*yaml.Node]int
@@ -25,23 +24,25 @@ type checker struct {
 
 func newChecker() *checker { return &checker{sizes: map[*yaml.Node]int{}} }
 
-func (c *checker) check(node *yaml.Node) (size int, err error) {
-	if node.Kind == yaml.AliasNode {
+// check returns the number of values that a node stands for. A long text counts as several.
+func (c *checker) check(node *yaml.Node) (int, error) {
+	switch node.Kind {
+	case yaml.AliasNode:
 		size, ended := c.sizes[node.Alias]
 		if !ended {
 			return 0, fmt.Errorf("line %d: the anchor %q contains itself", node.Line, node.Value)
 		}
-		if c.aliased += size; c.aliased > maxAliased {
+		c.aliased += size
+		if c.aliased > maxAliased {
 			return 0, fmt.Errorf("line %d: excessive aliasing: the aliases stand for more than %d values", node.Line, maxAliased)
 		}
 		return size, nil
-	}
-	if node.Kind == yaml.MappingNode {
-		if err := checkKeys(node); err != nil {
+	case yaml.MappingNode:
+		if err := yamlnode.CheckKeys(node); err != nil {
 			return 0, err
 		}
 	}
-	size = 1 + len(node.Value)/1024
+	size := 1 + len(node.Value)/1024
 	for _, child := range node.Content {
 		n, err := c.check(child)
 		if err != nil {
@@ -55,27 +56,7 @@ func (c *checker) check(node *yaml.Node) (size int, err error) {
 	return size, nil
 }
 
-func checkKeys(mapping *yaml.Node) error {
-	lines := make(map[string]int, len(mapping.Content)/2)
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key := unalias(pair[0])
-		if key.Kind != yaml.ScalarNode {
-			return fmt.Errorf("line %d: a key wants to be text, not a list or a mapping", pair[0].Line)
-		}
-		if first, seen := lines[key.Value]; seen {
-			return fmt.Errorf("line %d: mapping key %q already defined at line %d", pair[0].Line, key.Value, first)
-		}
-		lines[key.Value] = pair[0].Line
-	}
-	for _, source := range merged(mapping) {
-		if unalias(source).Kind != yaml.MappingNode {
-			return fmt.Errorf("line %d: << wants a mapping, or a list of them", source.Line)
-		}
-	}
-	return nil
-}
-
-// Text that was copied from a web page may have this, which looks right.
+// Text that was copied from a web page may have a no-break space, which looks right.
 const (
 	afterKeyNoBreak = ":\u00a0"
 	hasNoBreakSpace = "has a no-break space (U+00A0) after a colon; YAML wants a plain space"
@@ -85,10 +66,11 @@ const (
 const valueStart = `^\s*(?:- +)*(?:[^#]*(?:: |[\[,]) *)?`
 
 var (
-	template  = regexp.MustCompile(`^[^#]*\{[{%]`)
-	indicator = regexp.MustCompile(valueStart + `([*&](?:[^\w-]|$|[\w-]+\.)|[@%` + "`])")
-	tabIndent = regexp.MustCompile(`^ *\t`)
-	errorLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
+	template = regexp.MustCompile(`^[^#]*\{[{%]`)
+	// needsQuotes finds a value whose first character means something to YAML, as in *.example.com.
+	needsQuotes = regexp.MustCompile(valueStart + `([*&](?:[^\w-]|$|[\w-]+\.)|[@%` + "`])")
+	tabIndent   = regexp.MustCompile(`^ *\t`)
+	errorLine   = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
 )
 
 // explain rewords an error of parseAll. The library often names the line where the enclosing mapping
@@ -102,20 +84,20 @@ func explain(text string, err error) error {
 		return err != nil && errorLine.ReplaceAllString(err.Error(), "") == problem
 	})
 	line := strings.TrimRight(lines[fault], "\r\n")
-	if i := slices.IndexFunc(lines[:fault+1], func(line string) bool { return strings.Contains(line, afterKeyNoBreak) }); i >= max(fault-1, 0) {
-		return fmt.Errorf("line %d %s", i+1, hasNoBreakSpace)
-	}
-	switch start := indicator.FindStringSubmatch(line); {
+	noBreak := slices.IndexFunc(lines[:fault+1], func(line string) bool { return strings.Contains(line, afterKeyNoBreak) })
+	unquoted := needsQuotes.FindStringSubmatch(line)
+	switch {
+	case noBreak >= max(fault-1, 0): // the parser may notice it only on the next line
+		return fmt.Errorf("line %d %s", noBreak+1, hasNoBreakSpace)
 	case template.MatchString(line) && !strings.Contains(problem, "already defined"):
-		return fmt.Errorf("line %d has a template, which is not YAML until it is rendered; render the file first, or put the value in quotes if it is meant as text", fault+1)
+		return fmt.Errorf("line %d has a template, which is not YAML until it is rendered; "+
+			"render the file first, or put the value in quotes if it is meant as text", fault+1)
 	case strings.HasPrefix(line, "```"):
 		return fmt.Errorf("line %d is a Markdown fence; remove it", fault+1)
-	case start != nil:
-		return fmt.Errorf("line %d: a value that starts with %c needs quotes", fault+1, start[1][0])
+	case unquoted != nil:
+		return fmt.Errorf("line %d: a value that starts with %c needs quotes", fault+1, unquoted[1][0])
 	case tabIndent.MatchString(line):
 		return fmt.Errorf("line %d is indented with a tab; YAML wants spaces", fault+1)
-	case strings.HasPrefix(err.Error(), "line "):
-		return err
 	}
-	return yamlerr.Locate([]byte(text), err)
+	return yamlnode.Locate([]byte(text), err)
 }

@@ -28,46 +28,49 @@ func (d *Document) Beneath(keys ...string) (*Document, error) {
 	if len(keys) == 0 {
 		return d, nil
 	}
-	inner := &Document{file: d.file, part: d.part, base: slices.Concat(d.base, keys[:1]), path: slices.Concat(d.path, keys[:1])}
-	node, err := d.find(inner.base)
+	base := slices.Concat(d.base, keys[:1])
+	inner := &Document{file: d.file, part: d.part, base: base, path: slices.Concat(d.path, keys[:1])}
+	node, err := d.find(base)
 	if err != nil {
 		return nil, err
 	}
 	if node != nil && node.ShortTag() == "!!str" {
-		if inner.part, err = d.embedded(inner.base, node); err != nil {
-			return nil, fmt.Errorf("%s: in the text of %s: %w", d.name, inner.Path(), err)
-		}
 		inner.base = nil
+		inner.part, err = d.embedded(base, node)
+		if err != nil {
+			return nil, fmt.Errorf("%s: in the text of %s: %w", d.name, strings.Join(inner.path, "."), err)
+		}
 	}
 	return inner.Beneath(keys[1:]...)
 }
 
 // embedded reads the string at keys as a document.
 func (d *Document) embedded(keys []string, node *yaml.Node) (*part, error) {
-	p := &part{text: node.Value, offset: d.offset + node.Line - 1}
+	offset := d.offset + node.Line - 1
 	literal := node.Style&yaml.LiteralStyle != 0
 	if literal {
-		p.offset++
+		offset++ // the text begins below the key
 	}
-	var err error
-	if p.tree, err = parse(p.text); err != nil {
-		inPlace := strings.Repeat("\n", p.offset) + p.text // for the line in the error
+	tree, err := parse(node.Value)
+	if err != nil {
+		// Blank lines before the text make the error name the line in the file.
+		inPlace := strings.Repeat("\n", offset) + node.Value
 		_, err = parse(inPlace)
 		return nil, explain(inPlace, err)
 	}
 	stripped := literal && node.Value != "" && !strings.HasSuffix(node.Value, "\n")
-	p.store = func(text string) error {
+	store := func(text string) error {
 		if stripped {
 			text = strings.TrimSuffix(text, "\n")
 		}
 		_, err := d.replace(keys, String(text))
 		return err
 	}
-	return p, nil
+	return &part{text: node.Value, tree: tree, offset: offset, store: store}, nil
 }
 
-// Embedded returns the YAML in a string from Get, as Get would, or nil if there is none. That goes
-// for a text whose aliases stand for far more than its length too, since a file can hold many such.
+// Embedded returns the YAML in a string from Get, as Get would, or nil if there is none. It also
+// returns nil if the text's aliases multiply, since each of a file's many strings could do that.
 func Embedded(node *yaml.Node) *yaml.Node {
 	tree, err := parse(node.Value)
 	if err != nil || tree == nil {
@@ -80,9 +83,6 @@ func Embedded(node *yaml.Node) *yaml.Node {
 	walk(inner, func(child *yaml.Node) { child.Line += node.Line })
 	return inner
 }
-
-// Path says where in its document the mapping is. It is empty for the top.
-func (d *Document) Path() string { return strings.Join(d.path, ".") }
 
 // Empty reports whether the mapping sets nothing.
 func (d *Document) Empty() bool {
@@ -126,58 +126,67 @@ func (d *Document) find(keys []string) (*yaml.Node, error) {
 				return nil, fmt.Errorf("%s: line %d %s", d.name, d.offset+node.Line, hasNoBreakSpace)
 			}
 			if i == 0 {
-				return nil, fmt.Errorf("%s: line %d: wants keys and values at the top level", d.name, d.offset+node.Line)
+				return nil, fmt.Errorf("%s: line %d: %s", d.name, d.offset+node.Line, notAMapping)
 			}
 			return nil, fmt.Errorf("%s:%d: %s wants keys and values beneath it", d.name, d.offset+node.Line, strings.Join(keys[:i], "."))
 		}
-		if node = Lookup(node, key); node == nil || isNull(node) {
+		node = Lookup(node, key)
+		if IsNull(node) {
 			return nil, nil
 		}
 	}
 	return node, nil
 }
 
-// Set gives path a value, and creates the mappings on the way to it.
-func (d *Document) Set(path string, value *yaml.Node) error { return d.edit(path, value) }
-
 // Delete removes path, and each mapping above it that is then empty: Helm would read one that was
-// left as a bare key as "drop the chart's defaults".
+// left as a bare key as "drop the chart's defaults". The Document's own mapping stays, as {}, so
+// that it is found again.
 func (d *Document) Delete(path string) error {
-	// The mapping itself stays, so that it is found again.
-	if rest, _ := d.Get(""); len(d.base) > 0 && rest != nil && rest.Kind == yaml.MappingNode && len(rest.Content) > 0 {
-		if put(rest, strings.Split(path, "."), nil); len(rest.Content) == 0 {
-			d.changed = append(d.changed, d.Path()+"."+path)
+	rest, _ := d.Get("")
+	if len(d.base) > 0 && rest != nil && rest.Kind == yaml.MappingNode && len(rest.Content) > 0 {
+		put(rest, strings.Split(path, "."), nil)
+		if len(rest.Content) == 0 {
+			d.noteChange(path)
 			_, err := d.replace(d.base, newMapping())
 			return err
 		}
 	}
-	return d.edit(path, nil)
+	return d.Set(path, nil)
 }
 
-func (d *Document) edit(path string, value *yaml.Node) error {
+// Set gives path a value, and creates the mappings on the way to it. A nil value removes it.
+func (d *Document) Set(path string, value *yaml.Node) error {
 	changed, err := d.replace(d.keys(path), value)
 	if changed {
-		d.changed = append(d.changed, strings.Join(slices.Concat(d.path, []string{path}), "."))
+		d.noteChange(path)
 	}
 	return err
 }
 
+func (d *Document) noteChange(path string) {
+	d.changed = append(d.changed, strings.Join(slices.Concat(d.path, []string{path}), "."))
+}
+
+// replace tries three ways to edit the text, from the one that touches the fewest lines to the one
+// that touches all, and takes the first whose result means what was asked for.
 func (d *Document) replace(keys []string, value *yaml.Node) (changed bool, err error) {
 	old, err := d.find(keys)
-	if err != nil || old != nil && value != nil && equal(expand(old), value) {
+	if err != nil {
 		return false, err
 	}
 	wanted := expand(d.root())
 	put(wanted, keys, value)
-	if value == nil && equal(wanted, expand(d.root())) {
+	literal := d.spliceLiteral(old, value)
+	switch {
+	case equal(wanted, expand(d.root())):
 		return false, nil
-	}
-	text := d.spliceLiteral(old, value)
-	if (text == "" || !d.accept(text, wanted)) && !d.accept(d.splice(keys, value), wanted) {
-		if !d.accept(d.rewrite(keys, value), wanted) {
-			return false, fmt.Errorf("%s: changing %s would change another key too, through a YAML anchor; write that key's value out in place of its alias", d.name, strings.Join(keys, "."))
-		}
+	case literal != "" && d.accept(literal, wanted):
+	case d.accept(d.splice(keys, value), wanted):
+	case d.accept(d.rewrite(keys, value), wanted):
 		d.reformatted = true
+	default:
+		return false, fmt.Errorf("%s: changing %s would change another key too, through a YAML anchor; "+
+			"write that key's value out in place of its alias", d.name, strings.Join(keys, "."))
 	}
 	if d.store != nil {
 		err = d.store(d.text)
@@ -188,7 +197,14 @@ func (d *Document) replace(keys []string, value *yaml.Node) (changed bool, err e
 // accept makes text the document if it has the wanted meaning.
 func (d *Document) accept(text string, wanted *yaml.Node) bool {
 	tree, err := parse(text)
-	if err != nil || tree == nil && len(wanted.Content) > 0 || tree != nil && !equal(expand(tree.Content[0]), wanted) {
+	if err != nil {
+		return false
+	}
+	got := newMapping()
+	if tree != nil {
+		got = expand(tree.Content[0])
+	}
+	if !equal(got, wanted) {
 		return false
 	}
 	d.text, d.tree = text, tree

@@ -2,15 +2,19 @@ package yamledit
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"regexp"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
+)
+
+const (
+	secondDocument = "a second YAML document begins; merge the two into one"
+	notAMapping    = "wants keys and values at the top level"
 )
 
 // file is what the documents of one file share.
@@ -45,23 +49,7 @@ func ParseAll(name string, data []byte) ([]*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, explain(text, err))
 	}
-	f := &file{name: name, original: data, parts: []*part{{text: text}}}
-	var breaks [][]int
-	if len(trees) > 1 {
-		breaks = lineBreak.FindAllStringIndex(text, -1)
-	}
-	for i, tree := range trees {
-		last := f.parts[len(f.parts)-1]
-		if i > 0 {
-			next := &part{text: text[breaks[tree.Line-2][1]:], offset: tree.Line - 1}
-			last.text = last.text[:len(last.text)-len(next.text)]
-			f.parts, last = append(f.parts, next), next
-		}
-		if !isNull(tree.Content[0]) {
-			last.tree = tree
-			walk(tree, func(node *yaml.Node) { node.Line -= last.offset })
-		}
-	}
+	f := &file{name: name, original: data, parts: splitParts(text, trees)}
 	var docs []*Document
 	for _, p := range f.parts {
 		if p.tree != nil {
@@ -74,6 +62,25 @@ func ParseAll(name string, data []byte) ([]*Document, error) {
 	return docs, nil
 }
 
+// splitParts cuts a file's text above each document but the first.
+func splitParts(text string, trees []*yaml.Node) []*part {
+	parts := []*part{{text: text}}
+	breaks := lineBreak.FindAllStringIndex(text, -1)
+	for i, tree := range trees {
+		if i > 0 {
+			next := &part{text: text[breaks[tree.Line-2][1]:], offset: tree.Line - 1}
+			previous := parts[i-1]
+			previous.text = previous.text[:len(previous.text)-len(next.text)]
+			parts = append(parts, next)
+		}
+		if !IsNull(tree.Content[0]) {
+			parts[i].tree = tree
+			walk(tree, func(node *yaml.Node) { node.Line -= parts[i].offset })
+		}
+	}
+	return parts
+}
+
 // Parse reads a file that has to be one mapping.
 func Parse(name string, data []byte) (*Document, error) {
 	docs, err := ParseAll(name, data)
@@ -81,28 +88,20 @@ func Parse(name string, data []byte) (*Document, error) {
 	case err != nil:
 		return nil, err
 	case len(docs) > 1:
-		return nil, fmt.Errorf("%s: line %d: a second YAML document begins; merge the two into one", name, docs[1].offset+1)
+		return nil, fmt.Errorf("%s: line %d: %s", name, docs[1].offset+1, secondDocument)
 	case docs[0].root().Kind != yaml.MappingNode:
-		return nil, fmt.Errorf("%s: line %d: wants keys and values at the top level", name, docs[0].offset+docs[0].root().Line)
+		return nil, fmt.Errorf("%s: line %d: %s", name, docs[0].offset+docs[0].root().Line, notAMapping)
 	}
 	return docs[0], nil
 }
 
 func parseAll(text string) ([]*yaml.Node, error) {
-	var trees []*yaml.Node
-	checker := newChecker()
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		tree := new(yaml.Node)
-		if err := decoder.Decode(tree); errors.Is(err, io.EOF) {
-			return trees, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if _, err := checker.check(tree); err != nil {
-			return nil, err
-		}
-		trees = append(trees, tree)
+	trees, err := yamlnode.Decode([]byte(text))
+	if err != nil {
+		return nil, err
 	}
+	_, err = newChecker().check(&yaml.Node{Content: trees})
+	return trees, err
 }
 
 // parse reads the text of one part.
@@ -112,8 +111,8 @@ func parse(text string) (*yaml.Node, error) {
 	case err != nil || len(trees) == 0:
 		return nil, err
 	case len(trees) > 1:
-		return nil, fmt.Errorf("line %d: a second YAML document begins; merge the two into one", trees[1].Line)
-	case isNull(trees[0].Content[0]):
+		return nil, fmt.Errorf("line %d: %s", trees[1].Line, secondDocument)
+	case IsNull(trees[0].Content[0]):
 		return nil, nil
 	}
 	return trees[0], nil

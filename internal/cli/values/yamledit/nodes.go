@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
 )
 
 // String returns a node for a string; one of several lines is written as a literal block.
@@ -15,17 +17,7 @@ func String(s string) *yaml.Node {
 	return node
 }
 
-// Int returns a node for a number.
-func Int(n int) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.Itoa(n)}
-}
-
-// Bool returns a node for true or false.
-func Bool(b bool) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!bool", Value: strconv.FormatBool(b)}
-}
-
-// Literal returns the node of a YAML text that is part of the program.
+// Literal returns the node of a YAML text that is part of the program, such as "true".
 func Literal(text string) *yaml.Node {
 	tree, err := parse(text)
 	if err != nil {
@@ -49,50 +41,32 @@ func Comments(node *yaml.Node) []string {
 
 func newMapping() *yaml.Node { return &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"} }
 
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
-
-func isMergeKey(node *yaml.Node) bool { return node.ShortTag() == "!!merge" }
+// IsNull reports whether a node is absent or null.
+func IsNull(node *yaml.Node) bool {
+	return node == nil || node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
+}
 
 func isBlockMapping(node *yaml.Node) bool {
 	return node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle == 0
 }
 
-func unalias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-// index returns the place in Content of a key that is written in the mapping itself, or -1.
-func index(mapping *yaml.Node, key string) int {
+// keyIndex returns the place in Content of a key that is written in the mapping itself, or -1.
+func keyIndex(mapping *yaml.Node, key string) int {
 	for i := 0; i < len(mapping.Content); i += 2 {
-		if unalias(mapping.Content[i]).Value == key {
+		if yamlnode.Unalias(mapping.Content[i]).Value == key {
 			return i
 		}
 	}
 	return -1
 }
 
-// merged returns the mappings that "<<" brings into a mapping, the strongest first.
-func merged(mapping *yaml.Node) []*yaml.Node {
-	keyIndex := index(mapping, "<<")
-	if keyIndex < 0 || !isMergeKey(mapping.Content[keyIndex]) {
-		return nil
-	}
-	source := unalias(mapping.Content[keyIndex+1])
-	if source.Kind == yaml.SequenceNode {
-		return source.Content
-	}
-	return []*yaml.Node{source}
-}
-
 // itemIndex returns the place in a list that a key names, or -1.
 func itemIndex(list *yaml.Node, key string) int {
-	if i, err := strconv.Atoi(key); err == nil && list.Kind == yaml.SequenceNode && i >= 0 && i < len(list.Content) {
-		return i
+	i, err := strconv.Atoi(key)
+	if err != nil || list.Kind != yaml.SequenceNode || i < 0 || i >= len(list.Content) {
+		return -1
 	}
-	return -1
+	return i
 }
 
 // Lookup returns the node beneath these keys, or nil.
@@ -101,20 +75,21 @@ func Lookup(node *yaml.Node, keys ...string) *yaml.Node {
 		return node
 	}
 	if i := itemIndex(node, keys[0]); i >= 0 {
-		return Lookup(unalias(node.Content[i]), keys[1:]...)
+		return Lookup(yamlnode.Unalias(node.Content[i]), keys[1:]...)
 	}
 	if node.Kind != yaml.MappingNode {
 		return nil
 	}
-	if i := index(node, keys[0]); i >= 0 {
-		return Lookup(unalias(node.Content[i+1]), keys[1:]...)
+	if i := keyIndex(node, keys[0]); i >= 0 {
+		return Lookup(yamlnode.Unalias(node.Content[i+1]), keys[1:]...)
 	}
 	return Lookup(inherited(node, keys[0]), keys[1:]...)
 }
 
+// inherited returns the value that "<<" gives a mapping for a key, or nil.
 func inherited(mapping *yaml.Node, key string) *yaml.Node {
-	for _, source := range merged(mapping) {
-		if value := Lookup(unalias(source), key); value != nil {
+	for _, source := range yamlnode.Merged(mapping) {
+		if value := Lookup(yamlnode.Unalias(source), key); value != nil {
 			return value
 		}
 	}
@@ -123,7 +98,7 @@ func inherited(mapping *yaml.Node, key string) *yaml.Node {
 
 // expand returns a deep copy that has no anchors, aliases or merge keys.
 func expand(node *yaml.Node) *yaml.Node {
-	node = unalias(node)
+	node = yamlnode.Unalias(node)
 	clone := *node
 	clone.Anchor, clone.Content = "", nil
 	if node.Kind != yaml.MappingNode {
@@ -133,17 +108,16 @@ func expand(node *yaml.Node) *yaml.Node {
 		return &clone
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		if !isMergeKey(pair[0]) {
+		if !yamlnode.IsMergeKey(pair[0]) {
 			clone.Content = append(clone.Content, expand(pair[0]), expand(pair[1]))
 		}
 	}
-	if sources := merged(node); len(sources) > 0 {
-		values := valuesByKey(&clone)
-		for _, source := range sources {
-			for pair := range slices.Chunk(expand(source).Content, 2) {
-				if values[pair[0].Value] == nil {
-					values[pair[0].Value], clone.Content = pair[1], append(clone.Content, pair...)
-				}
+	values := valuesByKey(&clone)
+	for _, source := range yamlnode.Merged(node) {
+		for pair := range slices.Chunk(expand(source).Content, 2) {
+			if values[pair[0].Value] == nil {
+				values[pair[0].Value] = pair[1]
+				clone.Content = append(clone.Content, pair...)
 			}
 		}
 	}
@@ -180,36 +154,39 @@ func equal(a, b *yaml.Node) bool {
 	return a.Decode(&left) == nil && b.Decode(&right) == nil && left == right
 }
 
-// put sets a path beneath a mapping, or deletes it if value is nil. What the path reaches through
-// an alias or a merge key is copied first, so that its other users keep their value.
-func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
+// put sets the path of keys beneath a mapping or a list, or deletes it if value is nil. What the path
+// reaches through an alias or a merge key is copied first, so that its other users keep their value.
+func put(parent *yaml.Node, keys []string, value *yaml.Node) {
 	key, rest := keys[0], keys[1:]
-	if i := itemIndex(mapping, key); i >= 0 {
-		switch item := mapping.Content[i]; {
+	if i := itemIndex(parent, key); i >= 0 {
+		item := parent.Content[i]
+		switch {
 		case len(rest) == 0:
-			mapping.Content[i] = value
+			parent.Content[i] = value
 			return
-		case isNull(unalias(item)):
-			mapping.Content[i] = newMapping()
+		case IsNull(yamlnode.Unalias(item)):
+			item = newMapping()
 		case item.Kind == yaml.AliasNode:
-			mapping.Content[i] = expand(item)
+			item = expand(item)
 		}
-		mapping.Style &^= yaml.FlowStyle
-		put(mapping.Content[i], rest, value)
+		put(item, rest, value)
+		parent.Content[i] = item
+		parent.Style &^= yaml.FlowStyle
 		return
 	}
-	if inherited(mapping, key) != nil {
-		mapping.Content = expand(mapping).Content
+
+	if inherited(parent, key) != nil {
+		parent.Content = expand(parent).Content
 	}
-	keyIndex := index(mapping, key)
-	if keyIndex < 0 {
-		if value == nil {
-			return
-		}
-		keyIndex = len(mapping.Content)
-		mapping.Content = append(mapping.Content, String(key), newMapping())
+	i := keyIndex(parent, key)
+	if i < 0 && value == nil {
+		return
 	}
-	old := mapping.Content[keyIndex+1]
+	if i < 0 {
+		i = len(parent.Content)
+		parent.Content = append(parent.Content, String(key), newMapping())
+	}
+	old := parent.Content[i+1]
 	if old.Kind == yaml.AliasNode {
 		comment := old.LineComment
 		old = expand(old)
@@ -218,30 +195,25 @@ func put(mapping *yaml.Node, keys []string, value *yaml.Node) {
 	next := old
 	switch {
 	case len(rest) == 0 && value == nil:
-		next = nil
+		next = newMapping()
 	case len(rest) == 0:
-		clone := *value
-		next = &clone
-	case itemIndex(old, rest[0]) >= 0:
+		next = new(*value)
+	case itemIndex(old, rest[0]) >= 0, old.Kind == yaml.MappingNode && (len(old.Content) > 0 || value != nil):
 		put(old, rest, value)
-	case value == nil && (old.Kind != yaml.MappingNode || len(old.Content) == 0):
-		return
+	case value == nil:
+		return // nothing is there to delete
 	default:
-		if old.Kind != yaml.MappingNode {
-			next = newMapping()
-		}
-		if put(next, rest, value); len(next.Content) == 0 {
-			next = nil
-		}
+		next = newMapping()
+		put(next, rest, value)
 	}
-	if next == nil {
-		mapping.Content = slices.Delete(mapping.Content, keyIndex, keyIndex+2)
+	if value == nil && len(next.Content) == 0 {
+		parent.Content = slices.Delete(parent.Content, i, i+2)
 		return
 	}
 	// A Corefile is readable only as a literal block, which a flow mapping cannot hold.
-	mapping.Style &^= yaml.FlowStyle
-	mapping.Content[keyIndex+1] = next
-	keepLineComment(mapping.Content[keyIndex], old, next)
+	parent.Style &^= yaml.FlowStyle
+	parent.Content[i+1] = next
+	keepLineComment(parent.Content[i], old, next)
 }
 
 // keepLineComment puts the comment at the end of a key's line where the encoder looks for it.

@@ -5,22 +5,18 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
 )
 
-// editLines lets edit change the text's lines, which all end in a line break. If the last one had
-// none and is still the last, it gets none.
-func (d *Document) editLines(edit func(lines []string) []string) string {
-	lines := slices.Collect(strings.Lines(d.text))
-	if d.text == "" || strings.HasSuffix(d.text, "\n") {
-		return strings.Join(edit(lines), "")
+// lines returns the text's lines, each with a line break, and whether the last had to be given one.
+func (d *Document) lines() (lines []string, unterminated bool) {
+	lines = slices.Collect(strings.Lines(d.text))
+	unterminated = d.text != "" && !strings.HasSuffix(d.text, "\n")
+	if unterminated {
+		lines[len(lines)-1] += d.newline()
 	}
-	last := lines[len(lines)-1] + d.newline()
-	lines[len(lines)-1] = last
-	text := strings.Join(edit(lines), "")
-	if strings.HasSuffix(text, last) {
-		return strings.TrimSuffix(text, d.newline())
-	}
-	return text
+	return lines, unterminated
 }
 
 // spliceLiteral changes a literal block by replacing only the lines that differ. Like splice, it
@@ -29,31 +25,22 @@ func (d *Document) spliceLiteral(old, value *yaml.Node) string {
 	if old == nil || value == nil || old.Style&yaml.LiteralStyle == 0 || strings.TrimSpace(old.Value) == "" {
 		return ""
 	}
-	split := func(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") }
-	before, after := split(old.Value), split(value.Value)
-	lines := slices.Collect(strings.Lines(d.text))
+	before := strings.Split(strings.TrimSuffix(old.Value, "\n"), "\n")
+	after := strings.Split(strings.TrimSuffix(value.Value, "\n"), "\n")
+	lines, unterminated := d.lines()
 	from, to := old.Line, old.Line+len(before)
 	if to > len(lines) {
 		return ""
 	}
 	first := slices.IndexFunc(before, func(line string) bool { return strings.TrimSpace(line) != "" })
 	indent, _, _ := strings.Cut(lines[from+first], before[first])
-	unterminated := !strings.HasSuffix(lines[to-1], "\n")
-	if unterminated {
-		lines[to-1] += d.newline()
-	}
 	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
 		before, after, from = before[1:], after[1:], from+1
 	}
 	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
 		before, after, to = before[:len(before)-1], after[:len(after)-1], to-1
 	}
-	for i, line := range after {
-		if after[i] = indent + line + d.newline(); line == "" {
-			after[i] = d.newline()
-		}
-	}
-	text := strings.Join(slices.Replace(lines, from, to, after...), "")
+	text := strings.Join(slices.Replace(lines, from, to, d.indented(after, indent)...), "")
 	if unterminated {
 		return strings.TrimSuffix(text, d.newline())
 	}
@@ -62,72 +49,92 @@ func (d *Document) spliceLiteral(old, value *yaml.Node) string {
 
 // splice makes an edit by replacing only the lines of the innermost key that it has to touch.
 func (d *Document) splice(keys []string, value *yaml.Node) string {
-	return d.editLines(func(lines []string) []string { return d.spliceLines(lines, keys, value) })
-}
-
-func (d *Document) spliceLines(lines, keys []string, value *yaml.Node) []string {
+	lines, unterminated := d.lines()
+	lastLine := strings.Join(lines[max(len(lines)-1, 0):], "")
 	tree, _ := parse(d.text) // a copy to change
-	if tree == nil {
+	switch {
+	case tree == nil:
 		root := newMapping()
 		put(root, keys, value)
-		return append(lines, d.render(root, 0)...)
+		lines = append(lines, d.render(root, 0)...)
+	case isBlockMapping(tree.Content[0]):
+		lines = d.spliceEntry(lines, tree.Content[0], keys, value)
+	default:
+		return ""
 	}
-	mapping := tree.Content[0]
-	if !isBlockMapping(mapping) {
-		return nil
+	text := strings.Join(lines, "")
+	// A last line that had no line break, and is still the last, gets none.
+	if unterminated && strings.HasSuffix(text, lastLine) {
+		return strings.TrimSuffix(text, d.newline())
 	}
+	return text
+}
 
-	var emptied []*yaml.Node // the keys above that hold nothing else
-	keyIndex := index(mapping, keys[0])
-	for keyIndex >= 0 && len(keys) > 1 {
-		key, inner, depth := mapping.Content[keyIndex], mapping.Content[keyIndex+1], 1
-		if i := itemIndex(inner, keys[1]); i >= 0 && len(keys) > 2 {
-			inner, depth = inner.Content[i], 2
+// innermost follows keys through block mappings, and returns the last of those with the keys that
+// are left. holders are the keys above it that hold nothing else.
+func innermost(mapping *yaml.Node, keys []string) (_ *yaml.Node, rest []string, holders []*yaml.Node) {
+	for len(keys) > 1 {
+		i := keyIndex(mapping, keys[0])
+		if i < 0 {
+			break
+		}
+		key, inner, depth := mapping.Content[i], mapping.Content[i+1], 1
+		if item := itemIndex(inner, keys[1]); item >= 0 && len(keys) > 2 {
+			inner, depth = inner.Content[item], 2
 		}
 		if !isBlockMapping(inner) {
 			break
 		}
 		mapping, keys = inner, keys[depth:]
-		if emptied = append(emptied, key); len(mapping.Content) > 2 || depth > 1 {
-			emptied = nil
+		holders = append(holders, key)
+		if len(mapping.Content) > 2 || depth > 1 {
+			holders = nil
 		}
-		keyIndex = index(mapping, keys[0])
 	}
+	return mapping, keys, holders
+}
 
+func (d *Document) spliceEntry(lines []string, root *yaml.Node, keys []string, value *yaml.Node) []string {
+	mapping, keys, holders := innermost(root, keys)
 	column := mapping.Content[0].Column - 1
+
+	// entry is a mapping with just the key to change, which stands in lines[from:to].
 	entry := newMapping()
 	var from, to int
-	if keyIndex >= 0 {
-		key := mapping.Content[keyIndex]
-		from, to = key.Line-1, entryEnd(lines, key, mapping.Content[keyIndex+1])
-		if to < 0 {
-			return nil
+	if i := keyIndex(mapping, keys[0]); i >= 0 {
+		key := mapping.Content[i]
+		if key.Line > len(lines) {
+			return nil // the parser counts lines differently, as it does for a lone CR
 		}
-		entry.Content = slices.Clone(mapping.Content[keyIndex : keyIndex+2])
+		entry.Content = slices.Clone(mapping.Content[i : i+2])
+		from, to = key.Line-1, entryEnd(lines, key, mapping.Content[i+1])
 	} else {
-		from = mappingEnd(lines, mapping.Content[len(mapping.Content)-2].Line, column)
-		to = from
 		if old := inherited(mapping, keys[0]); old != nil {
 			entry.Content = []*yaml.Node{String(keys[0]), expand(old)}
 		}
+		from = min(mappingEnd(lines, mapping.Content[len(mapping.Content)-2].Line, column), len(lines))
+		to = from
 	}
 	if len(entry.Content) > 0 {
-		// These lie outside the lines that are replaced.
-		entry.Content[0].HeadComment, entry.Content[0].FootComment = "", ""
+		// The comments above and below the entry lie outside the lines that are replaced.
+		entry.Content[0].HeadComment = ""
 		dropTrailingComments(entry)
 	}
+
 	put(entry, keys, value)
 	rendered := d.render(entry, column)
 	if from < to && len(rendered) > 0 && len(lines[from]) > column {
 		rendered[0] = lines[from][:column] + rendered[0][column:] // keeps the dash of a list's item
 	}
-	lines = slices.Replace(lines, min(from, len(lines)), min(to, len(lines)), rendered...)
-	if len(entry.Content) == 0 {
-		for _, key := range slices.Backward(emptied) {
-			lines[key.Line-1] = ""
-			if key.LineComment != "" {
-				lines[key.Line-1] = strings.Repeat(" ", key.Column-1) + key.LineComment + d.newline()
-			}
+	lines = slices.Replace(lines, from, to, rendered...)
+	if len(entry.Content) > 0 {
+		return lines
+	}
+	// The entry is deleted, so the keys that held only it go too. Their comments stay.
+	for _, key := range holders {
+		lines[key.Line-1] = ""
+		if key.LineComment != "" {
+			lines[key.Line-1] = strings.Repeat(" ", key.Column-1) + key.LineComment + d.newline()
 		}
 	}
 	return lines
@@ -144,11 +151,8 @@ func dropTrailingComments(node *yaml.Node) {
 }
 
 // entryEnd returns the index of the line after a key's value, leaving out the comments and blank
-// lines that follow it. It is -1 if the parser counted lines differently, as it does for a lone CR.
+// lines that follow it.
 func entryEnd(lines []string, key, value *yaml.Node) int {
-	if key.Line > len(lines) {
-		return -1
-	}
 	column, end := key.Column-1, key.Line
 	block := value.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
 	for i := end; i < len(lines); i++ {
@@ -219,7 +223,7 @@ func (d *Document) render(node *yaml.Node, column int) []string {
 		return nil
 	}
 	walk(node, func(child *yaml.Node) {
-		if isMergeKey(child) {
+		if yamlnode.IsMergeKey(child) {
 			child.Tag = "" // or the encoder spells it out
 		}
 	})
@@ -229,14 +233,19 @@ func (d *Document) render(node *yaml.Node, column int) []string {
 	if encoder.Encode(node) != nil || encoder.Close() != nil {
 		return nil // the caller's check of the result fails
 	}
-	var lines []string
-	for line := range strings.Lines(out.String()) {
-		if line = strings.TrimSuffix(line, "\n"); line != "" {
-			line = strings.Repeat(" ", column) + line
+	return d.indented(strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n"), strings.Repeat(" ", column))
+}
+
+// indented gives lines an indent, unless they are empty, and the file's line ending.
+func (d *Document) indented(lines []string, indent string) []string {
+	var indented []string
+	for _, line := range lines {
+		if line != "" {
+			line = indent + line
 		}
-		lines = append(lines, line+d.newline())
+		indented = append(indented, line+d.newline())
 	}
-	return lines
+	return indented
 }
 
 func (d *Document) indentStep() int {

@@ -1,0 +1,46 @@
+// Package yamlnode reads a user's YAML as nodes, which keep their lines and comments. It adds what
+// the library leaves out then: the line of every syntax error, and the check of a mapping's keys.
+package yamlnode
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Decode returns a node for each document. It expands no alias. Give its error to Locate.
+func Decode(data []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		document := new(yaml.Node)
+		err := decoder.Decode(document)
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+}
+
+// Locate rewords an error of Decode as "line N: problem". The library gives no line for an error on
+// the first one, for an unknown anchor, or for a character that YAML does not allow.
+func Locate(data []byte, err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(problem, "line ") {
+		return errors.New(problem)
+	}
+	// The shortest beginning of the file that fails in the same way ends at the fault.
+	length := sort.Search(len(data), func(n int) bool {
+		_, other := Decode(data[:n])
+		return other != nil && other.Error() == err.Error()
+	})
+	return fmt.Errorf("line %d: %s", 1+bytes.Count(data[:max(length-1, 0)], []byte("\n")), problem)
+}
