@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -158,7 +157,6 @@ func newDesk(t *testing.T, values string) desk {
 		path = append(path, filepath.Dir(program))
 	}
 	restoreHostAfter(t)
-	provideVolume(t, "team-a", "dev")
 	provideLoadBalancers(t)
 	return desk{dir: dir, env: []string{
 		"HOME=" + home, "KUBECONFIG=" + kubeconfig, "PATH=" + strings.Join(append(path, os.Getenv("PATH")), ":"),
@@ -204,30 +202,6 @@ func (d desk) followUnderLoad(t *testing.T, page string) {
 		d.follow(t, page)
 		v.waitForDNS(t)
 	}))
-}
-
-// provideLoadBalancers does a cloud's part until the test ends. The addresses are not routed.
-func provideLoadBalancers(t *testing.T) {
-	t.Helper()
-	var cloud sync.WaitGroup
-	t.Cleanup(cloud.Wait)
-	cloud.Go(func() {
-		for ctx, given := t.Context(), 0; ctx.Err() == nil; time.Sleep(time.Second) {
-			services, err := env.Host.Client.CoreV1().Services("").List(ctx, metav1.ListOptions{FieldSelector: "spec.type=LoadBalancer"})
-			if err != nil {
-				continue
-			}
-			for _, service := range services.Items {
-				if len(service.Status.LoadBalancer.Ingress) > 0 {
-					continue
-				}
-				// After an error, the next round tries again.
-				if env.Host.SetLoadBalancerIP(ctx, service.Namespace, service.Name, fmt.Sprint("192.0.2.", 10+given)) == nil {
-					given++
-				}
-			}
-		}
-	})
 }
 
 // restoreHostAfter removes what a journey leaves: its releases, its namespaces, its client and its

@@ -48,6 +48,7 @@ func TestMain(m *testing.M) {
 	}
 	node.Main(m, node.Options{Programs: programs}, func(ctx context.Context, n *node.Node) error {
 		env = n
+		go provideVolumes(context.WithoutCancel(ctx))
 		return pushVCluster(ctx)
 	})
 }

@@ -2,7 +2,6 @@ package vcluster
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,26 +44,6 @@ func labValues() string {
 		return labImages + labEtcd
 	}
 	return labImages
-}
-
-// sqliteVolume does a storage provisioner's part. The folder lies in the node's own /var/lib.
-const sqliteVolume = `
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: %[1]s}
-spec:
-  capacity: {storage: 5Gi}
-  accessModes: [ReadWriteOnce]
-  hostPath: {path: /var/lib/volumes/%[1]s, type: DirectoryOrCreate}
-  claimRef: {namespace: %[2]s, name: data-%[3]s-0}
-`
-
-// provideVolume readies an empty volume for a vCluster that is about to be installed.
-func provideVolume(t *testing.T, namespace, name string) {
-	t.Helper()
-	if kineBinary != "" {
-		apply(t, env.Host, fmt.Sprintf(sqliteVolume, strings.ToLower(rand.Text()), namespace, name))
-	}
 }
 
 const dnsPods = "k8s-app=vcluster-kube-dns"
@@ -110,7 +89,6 @@ func newTenant(t *testing.T, id string) *tenant {
 	}
 	namespace, name, _ := strings.Cut(id, "/")
 	lab.Check(t, env.Host.EnsureNamespace(t.Context(), namespace))
-	provideVolume(t, namespace, name)
 	return &tenant{Namespace: namespace, Name: name}
 }
 
