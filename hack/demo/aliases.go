@@ -23,7 +23,7 @@ func showAliases(ctx context.Context, out io.Writer, a asker, s servers) error {
 1. In the vCluster, a/svc-a has the address %s. Two ExternalName Services point at it:
 
   b/svc-b       at its virtual name  %s
-  b/translated  at its host name     %s
+  b/translated  at its translated name %s
 
 `, targetAddress, targetName, targetHostName)
 	rows := [][]string{{"ASKED", "NAME", "STOCK COREDNS", "VCLUSTERDNS"}}
@@ -65,6 +65,6 @@ func address(reply *dns.Msg) string {
 }
 
 func showHostNames(ctx context.Context, out io.Writer, a asker, s servers) error {
-	fmt.Fprint(out, "\n2. Inside, with show_host_names, the virtual name leads through the host names to the address:\n\n")
+	fmt.Fprint(out, "\n2. Inside, with show_host_names, the virtual name leads through the translated names to the address:\n\n")
 	return a.show(ctx, out, s.hostNames, aliasName, "NOERROR "+aliasHostName+". "+targetHostName+". "+targetAddress)
 }

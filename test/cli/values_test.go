@@ -37,13 +37,18 @@ func corefileFor(t *testing.T, vclusterYAML string, flags ...string) (corefile, 
 	if diff := cmp.Diff(first.stdout, second.stdout); diff != "" {
 		t.Fatalf("a second run changes the file:\n%s", diff)
 	}
+	return corefileIn(t, first.stdout), first.stderr
+}
+
+func corefileIn(t *testing.T, vclusterYAML string) string {
+	t.Helper()
 	var file struct {
 		ControlPlane struct {
 			CoreDNS struct{ OverwriteConfig string }
 		}
 	}
-	lab.Check(t, yaml.Unmarshal([]byte(first.stdout), &file))
-	return file.ControlPlane.CoreDNS.OverwriteConfig, first.stderr
+	lab.Check(t, yaml.Unmarshal([]byte(vclusterYAML), &file))
+	return file.ControlPlane.CoreDNS.OverwriteConfig
 }
 
 func overwriteConfig(corefile string) string {
@@ -63,6 +68,7 @@ func expectAnswers(t *testing.T, server *lab.DNSServer, answers map[string]strin
 }
 
 func TestThePrintedCorefileStartsAndAnswers(t *testing.T) {
+	t.Parallel()
 	hostDNS := []string{"--host-dns", serve(t, hostCoreDNS, hostCorefile()).Addr}
 	for _, test := range []struct {
 		name, yaml string
@@ -119,6 +125,7 @@ func TestThePrintedCorefileStartsAndAnswers(t *testing.T) {
 			}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
 			corefile, remarks := corefileFor(t, test.yaml, test.flags...)
 			if !strings.Contains(remarks, test.remark) {
 				t.Errorf("want the remark %q, got %q", test.remark, remarks)
@@ -126,6 +133,16 @@ func TestThePrintedCorefileStartsAndAnswers(t *testing.T) {
 			expectAnswers(t, serve(t, virtualCoreDNS, corefile), test.answers)
 		})
 	}
+}
+
+func TestWithoutAVClusterThePrintedCorefileLearnsItsOwn(t *testing.T) {
+	t.Parallel()
+	printed := shell{}.vclusterdns(t, "values", "-f", os.DevNull, "--image", image).expect(t, 0, " inside\n").stdout
+	server := serve(t, virtualCoreDNS, corefileIn(t, printed))
+	expectAnswers(t, server, map[string]string{"svc-b.b.svc.cluster.local": svcBReply, svcAHost: "NOERROR 10.96.235.165"})
+
+	// An empty shell variable must not pass for the choice to leave the flag out.
+	shell{}.vclusterdns(t, "values", "-f", os.DevNull, "--image", image, "--vcluster", "").expect(t, 2, "--vcluster wants")
 }
 
 const resolveDNS = `networking:
@@ -140,6 +157,7 @@ const resolveDNS = `networking:
 `
 
 func TestTheNetworkPolicysFallbackDNSAnswersWhenTheNodesResolverDoesNot(t *testing.T) {
+	t.Parallel()
 	corefile, _ := corefileFor(t, "policies: {networkPolicy: {enabled: true, fallbackDns: '"+lab.Upstream(t)+"'}}")
 	silent, err := lab.FreeAddr()
 	lab.Check(t, err)
@@ -151,6 +169,7 @@ func TestTheNetworkPolicysFallbackDNSAnswersWhenTheNodesResolverDoesNot(t *testi
 }
 
 func TestThePrintedCorefileHasALameduck(t *testing.T) {
+	t.Parallel()
 	corefile, _ := corefileFor(t, "")
 	server := serve(t, virtualCoreDNS, corefile)
 	lab.Check(t, server.Signal(syscall.SIGTERM))
@@ -158,6 +177,7 @@ func TestThePrintedCorefileHasALameduck(t *testing.T) {
 }
 
 func TestValuesKnowsThePluginsOfTheImage(t *testing.T) {
+	t.Parallel()
 	var built []string
 	for _, name := range strings.Fields(shell{}.run(t, lab.Built(t, "coredns"), "-plugins").expect(t, 0).stdout) {
 		built = append(built, strings.TrimPrefix(name, "dns."))
@@ -169,6 +189,7 @@ func TestValuesKnowsThePluginsOfTheImage(t *testing.T) {
 }
 
 func TestCheckFailsUntilTheFileIsRewritten(t *testing.T) {
+	t.Parallel()
 	const own = "# ours\nsync: {toHost: {ingresses: {enabled: true}}}\n"
 	file := writeFile(t, "vcluster.yaml", own)
 	printed := shell{}.vclusterdns(t, valuesArgs(file)...).expect(t, 0, "replicas: 2", "image: "+image).stdout
@@ -186,6 +207,7 @@ func TestCheckFailsUntilTheFileIsRewritten(t *testing.T) {
 }
 
 func TestAnErrorLeavesEveryFileAsItWas(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]string{
 		"controlPlane:\n  coredns:\n    embedded: true\n":                              "vcluster.yaml:3: controlPlane.coredns.embedded",
 		"controlPlane:\n  coredns:\n    overwriteManifests: x\n":                       "vcluster.yaml:3: controlPlane.coredns.overwriteManifests",
@@ -200,6 +222,7 @@ func TestAnErrorLeavesEveryFileAsItWas(t *testing.T) {
 }
 
 func TestReplicationMovesToTheChartInTwoSteps(t *testing.T) {
+	t.Parallel()
 	file := writeFile(t, "vcluster.yaml", `networking:
   replicateServices:
     fromHost:
@@ -238,6 +261,7 @@ func helm(t *testing.T, args ...string) result {
 }
 
 func TestChartValuesAloneLeaveCoreDNSAsItIs(t *testing.T) {
+	t.Parallel()
 	const own = `controlPlane: {coredns: {embedded: true}}
 networking:
   replicateServices:
@@ -266,6 +290,7 @@ networking:
 }
 
 func TestPathSaysWhereTheValuesAre(t *testing.T) {
+	t.Parallel()
 	const own = "dev:\n  networking: {advanced: {clusterDomain: shop.internal}}\n"
 	shell{stdin: own}.vclusterdns(t, valuesArgs("-")...).expect(t, 2, "give --path dev")
 	shell{stdin: own}.vclusterdns(t, valuesArgs("-", "--path", "dev")...).expect(t, 0, own+"  controlPlane:\n", "vclusterdns shop.internal")
@@ -273,6 +298,7 @@ func TestPathSaysWhereTheValuesAre(t *testing.T) {
 
 // The guide's steps leave values nothing to change in the Deployment, so its output causes no rollout.
 func TestTheInstallGuideAgreesWithValues(t *testing.T) {
+	t.Parallel()
 	type file struct {
 		ControlPlane struct {
 			CoreDNS struct{ Deployment map[string]json.RawMessage }

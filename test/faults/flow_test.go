@@ -85,7 +85,10 @@ func (f *flow) judge(q question, got string) {
 	defer f.mu.Unlock()
 	if i := slices.Index(f.allowed[q], got); i >= 0 {
 		f.allowed[q] = f.allowed[q][i:]
-	} else if f.complaints++; f.complaints <= maxComplaint {
+		return
+	}
+	f.complaints++
+	if f.complaints <= maxComplaint {
 		f.t.Errorf("%s at %s: got %q, want one of %q", q, f.addr, got, f.allowed[q])
 	}
 }

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -54,17 +55,19 @@ type noisyRun struct {
 	ctx   context.Context
 	v     tenant
 	scale int
+	// askedUpstream has a key for each dns.Question that has reached the upstream.
+	askedUpstream sync.Map
 	// slowestAnswer and slowestChange are the quiet tenant's.
 	slowestAnswer, slowestChange time.Duration
 }
 
 func (c noisyCase) run(tb testing.TB, account *lab.Account, scale int, memoryLimit int64) *noisyRun {
 	tb.Helper()
-	upstream, options := startOddUpstream(tb), []string{c.side, patient}
+	r := &noisyRun{ctx: tb.Context(), v: tenant{vcluster.ID{Namespace: unique("noisy"), Name: "vc"}}, scale: scale}
+	upstream, options := startOddUpstream(tb, &r.askedUpstream), []string{c.side, patient}
 	if c.side == inside {
 		options = append(options, "host_dns "+upstream, "map namespace far host-namespace lossy")
 	}
-	r := &noisyRun{ctx: tb.Context(), v: tenant{vcluster.ID{Namespace: unique("noisy"), Name: "vc"}}, scale: scale}
 	r.DNSServer = lab.CoreDNS(tb, lab.CoreDNSOptions{Corefile: corefile(options...), Kubeconfig: account.Kubeconfig, Upstream: upstream, MemoryLimit: memoryLimit})
 	lab.Check(tb, r.WaitReady(r.ctx))
 
@@ -99,7 +102,8 @@ func (c noisyCase) run(tb testing.TB, account *lab.Account, scale int, memoryLim
 func repeat(done *atomic.Bool, slowest *time.Duration, do func() (time.Duration, error)) error {
 	for !done.Load() {
 		took, err := do()
-		if *slowest = max(*slowest, took); err != nil {
+		*slowest = max(*slowest, took)
+		if err != nil {
 			return err
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -146,7 +150,8 @@ func (r *noisyRun) expect(q question, want string) error {
 
 func (r *noisyRun) await(q question, want string) (err error) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if err = r.expect(q, want); err == nil {
+		err = r.expect(q, want)
+		if err == nil {
 			break
 		}
 	}
@@ -271,7 +276,16 @@ func askDeadAliases(r *noisyRun) error {
 		}
 		return err
 	})
-	time.Sleep(100 * time.Millisecond) // so that it leads, and is not shed
+	// The flood starts once that question has reached the upstream, so that it is not shed.
+	err := lab.Wait(r.ctx, func() error {
+		if _, asked := r.askedUpstream.Load(dns.Question{Name: "n0.dead.example.", Qtype: dns.TypeA, Qclass: dns.ClassINET}); !asked {
+			return errors.New("the upstream has not been asked for the first dead alias")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	// Longer than forward takes to give up, so that targets known to be dead are asked about too.
 	if err := r.flood(500*r.scale, 8*time.Second, dead, func() error {
 		return r.expect(a(r.v.name("healthy")), "NOERROR healthy.example. 192.0.2.80")
@@ -297,15 +311,16 @@ func askLossyHost(r *noisyRun) error {
 
 // startOddUpstream serves 192.0.2.80 for every name, but never for those in dead.example, late for
 // slow.example, and only at the second try in the namespace lossy.
-func startOddUpstream(tb testing.TB) string {
+func startOddUpstream(tb testing.TB, seen *sync.Map) string {
 	tb.Helper()
 	conn, err := new(net.ListenConfig).ListenPacket(tb.Context(), "udp", fmt.Sprint("127.0.0.1:", lab.Port(tb)))
 	lab.Check(tb, err)
-	var seen sync.Map
 	started := make(chan struct{})
-	server := &dns.Server{PacketConn: conn, NotifyStartedFunc: func() { close(started) }, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, r *dns.Msg) {
+	server := &dns.Server{PacketConn: conn, NotifyStartedFunc: func() { close(started) }}
+	server.Handler = dns.HandlerFunc(func(w dns.ResponseWriter, r *dns.Msg) {
 		q, reply := r.Question[0], new(dns.Msg).SetReply(r)
-		switch _, again := seen.LoadOrStore(q, true); {
+		_, again := seen.LoadOrStore(q, true)
+		switch {
 		case strings.HasSuffix(q.Name, ".dead.example."), strings.Contains(q.Name, ".lossy.") && !again:
 			return
 		case q.Name == "slow.example.":
@@ -315,7 +330,7 @@ func startOddUpstream(tb testing.TB) string {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 80)}}
 		}
 		_ = w.WriteMsg(reply) // the client may have gone
-	})}
+	})
 	go func() { _ = server.ActivateAndServe() }()
 	<-started
 	tb.Cleanup(func() { _ = server.Shutdown() })

@@ -88,7 +88,10 @@ func TestAQuietClusterIsNoOutage(t *testing.T) {
 		}
 		return nil
 	})
-	servers{s}.waitForMetric("api_up", 1)
+	if up := s.metric(ourMetrics + "api_up"); up != 1 {
+		t.Errorf("api_up is %g", up)
+	}
+	servers{s}.wantLogged(unreachable, 0)
 }
 
 func TestAPIServerAbsentAtStart(t *testing.T) {

@@ -77,6 +77,9 @@ func TestEveryValueIsDocumented(t *testing.T) {
 	var chart struct{ Properties map[string]schema }
 	lab.Check(t, json.Unmarshal([]byte(readFile(t, root, "chart", "values.schema.json")), &chart))
 	page := readFile(t, root, "docs", "reference/chart.md")
+	if len(chart.Properties["resolver"].Properties) == 0 {
+		t.Fatal("found no value of the resolver in the schema")
+	}
 	for part, keys := range chart.Properties {
 		for key := range keys.Properties {
 			if !strings.Contains(page, "`"+part+"."+key) && !strings.Contains(page, "`"+key+"`") {

@@ -30,6 +30,11 @@ func TestLongDeleteProtection(t *testing.T) {
 	ctx, services := t.Context(), env.Host.Client.CoreV1().Services
 	const dnsTwin = "kube-dns-x-kube-system-x-dev"
 	lab.Eventually(t, func() error {
+		// An earlier test's policy would refuse the admin too, but not let this user through.
+		asOddUser := []string{"--as", oddUser, "--as-group", "system:masters", "--dry-run=server"}
+		if _, err := kubectl(t, env.Host, append([]string{"-n", "team-a", "delete", "service", dnsTwin}, asOddUser...)...); err != nil {
+			return err
+		}
 		if err := services("team-a").Delete(ctx, dnsTwin, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsForbidden(err) {
 			return errors.Join(errors.New("the policy is not in force"), err)
 		}
