@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,17 +18,28 @@ type Dependencies[K comparable] struct {
 	keys     map[kubename.Ref]sets.Set[K]
 }
 
-// Track calls lookUp, and makes key depend on the Services that it returns and on no others.
-// Dependents waits for lookUp, so a change is either seen by lookUp or finds the key afterwards.
+// Track makes key depend on the Services that lookUp returns, and on no others. One key must not be
+// tracked twice at once.
+//
+// A Service may change after lookUp has read it and before the key depends on it, and that change
+// would not find the key. So lookUp is repeated until it has read only what the key already depended on.
 func (d *Dependencies[K]) Track(key K, lookUp func() []kubename.Ref) {
+	for changed := true; changed; {
+		changed = d.replace(key, lookUp())
+	}
+}
+
+func (d *Dependencies[K]) replace(key K, services []kubename.Ref) (changed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if slices.Equal(d.services[key], services) {
+		return false
+	}
 	if d.services == nil {
 		d.services = map[K][]kubename.Ref{}
 		d.keys = map[kubename.Ref]sets.Set[K]{}
 	}
 	d.forget(key)
-	services := lookUp()
 	d.services[key] = services
 	for _, service := range services {
 		if d.keys[service] == nil {
@@ -35,6 +47,7 @@ func (d *Dependencies[K]) Track(key K, lookUp func() []kubename.Ref) {
 		}
 		d.keys[service].Insert(key)
 	}
+	return true
 }
 
 // Dependents returns the keys that depend on a Service, in no order.

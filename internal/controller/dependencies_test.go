@@ -36,3 +36,17 @@ func TestAServiceFindsTheKeysThatLastLookedItUp(t *testing.T) {
 		t.Errorf("with no keys, it still holds %v and %v", d.keys, d.services)
 	}
 }
+
+func TestAChangeDuringALookUpIsNotMissed(t *testing.T) {
+	alias, blue, green := kubename.Ref{Name: "alias"}, kubename.Ref{Name: "blue"}, kubename.Ref{Name: "green"}
+	var d Dependencies[int]
+	target, found := blue, blue
+	d.Track(1, func() []kubename.Ref {
+		found = target
+		target = green // the alias changes as soon as it has been read
+		return []kubename.Ref{alias, found}
+	})
+	if found != green || len(d.Dependents(green)) != 1 || len(d.Dependents(blue)) != 0 {
+		t.Errorf("the last look found %s, and the key depends on %v", found, d.services[1])
+	}
+}
