@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,13 +19,14 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
 )
 
-// maxValues is more than the largest Ingress that etcd takes has, with 256 KiB of commas as an annotation.
+// maxValues bounds the JSON values of a route, counted by their commas. The largest Ingress that etcd
+// takes has fewer, even with 256 KiB of commas in an annotation.
 const maxValues = 400_000
 
 // reviewer answers admission reviews, from memory alone.
 type reviewer struct {
 	planner *plan.Planner
-	// current reports whether the planner's index is up to date.
+	// current reports whether what the planner knows of the host is up to date.
 	current func() bool
 	// reviewed is told the kind of each route. It must not block.
 	reviewed func(plan.Kind)
@@ -51,44 +51,56 @@ func (r reviewer) Handle(_ context.Context, request admission.Request) admission
 }
 
 func (r reviewer) review(request *admissionv1.AdmissionRequest) ([]jsonpatch.Operation, error) {
-	kinds := plan.Kinds()
-	i := slices.IndexFunc(kinds, func(k plan.Kind) bool { return k.Resource() == schema.GroupVersionResource(request.Resource) })
-	if i < 0 {
-		return nil, fmt.Errorf("request.resource wants v1 of ingresses, httproutes or tlsroutes, got %.200q", request.Resource.String())
+	kind, err := kindOf(request)
+	if err != nil {
+		return nil, err
 	}
-	if request.Operation != admissionv1.Create && request.Operation != admissionv1.Update || request.SubResource != "" {
+	isWrite := request.Operation == admissionv1.Create || request.Operation == admissionv1.Update
+	if !isWrite || request.SubResource != "" {
 		return nil, nil
 	}
-	object, err := decode(kinds[i], request.Object.Raw)
+	object, err := decode(kind, request.Object.Raw)
 	if err != nil {
-		return nil, fmt.Errorf("request.object is no %s: %w", kinds[i], err)
+		return nil, fmt.Errorf("request.object is no %s: %w", kind, err)
 	}
 	route := plan.Read(object)
-	if route == nil {
+	if route == nil || r.planner.LeftOut(kind, route.Namespace) != "" {
 		return nil, nil
 	}
-	r.reviewed(route.Kind)
+	r.reviewed(kind)
+
 	write := plan.Write{Route: route, User: request.UserInfo.Username}
-	stale := false
-	if request.Operation == admissionv1.Update {
-		stored, err := decode(kinds[i], request.OldObject.Raw)
-		if err != nil {
-			return nil, fmt.Errorf("request.oldObject is no %s: %w", kinds[i], err)
-		}
-		write.Stored, stale = plan.Read(stored), stored.GetResourceVersion() != object.GetResourceVersion()
+	if request.Operation == admissionv1.Create {
+		return r.rewrite(write), nil
 	}
-	var operations []jsonpatch.Operation
-	if r.current() {
-		p := r.planner.Admit(write)
-		operations = patch(route, p.Wanted(), p.Record)
-	} else {
-		backends, record := r.planner.Hold(write)
-		operations = patch(route, backends, record)
+	stored, err := decode(kind, request.OldObject.Raw)
+	if err != nil {
+		return nil, fmt.Errorf("request.oldObject is no %s: %w", kind, err)
 	}
-	if stale && len(operations) > 0 {
+	write.Stored = plan.Read(stored)
+	operations := r.rewrite(write)
+	if len(operations) > 0 && stored.GetResourceVersion() != object.GetResourceVersion() {
 		operations = append(operations, avoidConflict(request, operations)...)
 	}
 	return operations, nil
+}
+
+func (r reviewer) rewrite(write plan.Write) []jsonpatch.Operation {
+	if !r.current() {
+		backends, record := r.planner.Hold(write)
+		return patch(write.Route, backends, record)
+	}
+	p := r.planner.Admit(write)
+	return patch(write.Route, p.Wanted(), p.Record)
+}
+
+func kindOf(request *admissionv1.AdmissionRequest) (plan.Kind, error) {
+	for _, kind := range plan.Kinds() {
+		if kind.Resource() == schema.GroupVersionResource(request.Resource) {
+			return kind, nil
+		}
+	}
+	return "", fmt.Errorf("request.resource wants v1 of ingresses, httproutes or tlsroutes, got %.200q", request.Resource.String())
 }
 
 func decode(kind plan.Kind, raw []byte) (plan.Object, error) {
@@ -108,9 +120,13 @@ func patch(route *plan.Route, wanted []plan.Target, record string) []jsonpatch.O
 		if want.Service != backend.Service {
 			operations = append(operations, jsonpatch.NewOperation("add", backend.Pointer+"/name", want.Service))
 		}
-		if want.PortName != backend.PortName || want.Port != backend.Port {
+		switch {
+		case want.PortName == backend.PortName && want.Port == backend.Port:
+		case route.Kind == plan.Ingress:
 			port := networkingv1.ServiceBackendPort{Name: want.PortName, Number: want.Port}
 			operations = append(operations, jsonpatch.NewOperation("add", backend.Pointer+"/port", port))
+		default:
+			operations = append(operations, jsonpatch.NewOperation("add", backend.Pointer+"/port", want.Port))
 		}
 	}
 	pointer := "/metadata/annotations/" + strings.ReplaceAll(plan.Annotation, "/", "~1")

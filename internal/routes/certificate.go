@@ -48,12 +48,8 @@ func (c *certificate) addTo(m manager.Manager) error {
 		return err
 	}
 	watch := &kube.Watch[*corev1.Secret]{
-		Name: "the Secret " + c.name.String(), Client: client.Core.RESTClient(), Resource: "secrets", Namespace: c.name.Namespace, Store: c,
-		Health: &kube.Health{
-			Server:    hostServer,
-			Failed:    func(problem string, err error) { slog.Error(problem, "watching", "secrets", "error", err) },
-			Recovered: func() { slog.Info("watching again", "watching", "secrets") },
-		},
+		Name: "the Secret " + c.name.String(), Client: client.Core.RESTClient(), Resource: "secrets", Namespace: c.name.Namespace,
+		Store: c, Health: loggedHealth("secrets"),
 	}
 	return errors.Join(
 		m.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -82,7 +78,8 @@ func (c *certificate) Put(secret *corev1.Secret) {
 }
 
 func (c *certificate) Delete(*corev1.Secret) {
-	slog.Error("the Secret was deleted, so the certificate cannot be renewed; upgrade the release to bring it back", "secret", c.name)
+	slog.Error("the Secret was deleted, so the certificate cannot be renewed; upgrade the release to bring it back",
+		"secret", c.name)
 }
 
 func (c *certificate) BeginList() kube.List[*corev1.Secret] { return c }

@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"errors"
 	"reflect"
 
 	patcher "github.com/evanphx/json-patch/v5"
@@ -10,13 +11,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// avoidConflict moves a write of an old version onto the stored one, if with the rewrite it changes
-// nothing. Only because of us does the syncer write after every change on the host, in a race with
-// the route's controller, and it would tell the tenant of each one that it lost.
+// avoidConflict lets a write that is based on an old version succeed, if after the rewrite it changes
+// nothing. The syncer sees our backends as a difference, so it writes the route after every change on
+// the host, in a race with the ingress controller's writes of the status. Without this, the tenant
+// would get a warning Event for each race that the syncer lost.
 func avoidConflict(request *admissionv1.AdmissionRequest, rewrite []jsonpatch.Operation) []jsonpatch.Operation {
+	rewritten, err := apply(rewrite, request.Object.Raw)
+	if err != nil {
+		return nil
+	}
 	var next, stored unstructured.Unstructured
-	raw, err := apply(rewrite, request.Object.Raw)
-	if err != nil || next.UnmarshalJSON(raw) != nil || stored.UnmarshalJSON(request.OldObject.Raw) != nil {
+	if err := errors.Join(next.UnmarshalJSON(rewritten), stored.UnmarshalJSON(request.OldObject.Raw)); err != nil {
 		return nil
 	}
 	operations := []jsonpatch.Operation{

@@ -8,17 +8,15 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vclusterdns/vclusterdns/internal/controller"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
 )
 
 const (
-	workers = 8
+	workersPerTenant = 4
 	// quietRetries take about 25 seconds. They are usual while a pod is not yet behind its Service.
 	quietRetries = 10
 )
@@ -28,189 +26,234 @@ var (
 	errBehind      = errors.New("the host's Services are not being watched")
 )
 
-type routeKey struct {
-	kind plan.Kind
-	kubename.Ref
-}
-
 // state is a label of route_webhook_routes.
 type state string
 
 const (
+	uncounted state = ""
 	asWritten state = "as_written"
 	rewritten state = "rewritten"
 	pending   state = "pending"
+	tooLarge  state = "too_large"
 )
 
-type cachedRoute struct {
-	route   *plan.Route
-	depends []kubename.Ref
-	state   state
+// routeAPI reaches the host's routes of one kind. Its methods return nil for one that is gone.
+type routeAPI interface {
+	read(context.Context, kubename.Ref) (*plan.Route, error)
+	// readmit sends an empty patch, and returns the route as it is stored afterwards.
+	readmit(context.Context, kubename.Ref) (*plan.Route, error)
 }
 
-// controller sends a stored route through admission again when its backends are not as planned.
+// routeController sends a stored route through admission again when its backends are not as planned.
 // It never rewrites one itself: if admission were out of reach, the syncer would undo that for ever.
 // Its patch is empty, so replicas need no leader.
-type controller struct {
+//
+// The watches, which all tenants share, only queue routes. Each tenant's own workers plan them.
+type routeController struct {
 	planner *plan.Planner
-	current func() bool
-	// readmit returns the route as it is stored afterwards.
-	readmit func(context.Context, routeKey) (*plan.Route, error)
-	queue   workqueue.TypedRateLimitingInterface[routeKey]
+	// current reports whether the planner's index is up to date.
+	current      func() bool
+	api          func(plan.Kind) routeAPI
+	queue        *controller.Queue[*entry]
+	dependencies controller.Dependencies[*entry]
 
-	mu     sync.Mutex
-	routes map[routeKey]*cachedRoute
-	// dependents holds, for a host Service's name, the routes whose plans looked it up.
-	dependents map[kubename.Ref]sets.Set[routeKey]
+	mu sync.Mutex
+	// tenants are by host namespace.
+	tenants map[string]*tenant
 }
 
-func newController() *controller {
-	for _, s := range []state{asWritten, rewritten, pending} {
+func newRouteController() *routeController {
+	for _, s := range []state{asWritten, rewritten, pending, tooLarge} {
 		routeStates.WithLabelValues(string(s))
 	}
-	return &controller{
-		routes: map[routeKey]*cachedRoute{}, dependents: map[kubename.Ref]sets.Set[routeKey]{},
-		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedMaxOfRateLimiter(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[routeKey](25*time.Millisecond, 10*time.Second),
-			&workqueue.TypedBucketRateLimiter[routeKey]{Limiter: rate.NewLimiter(50, 500)},
-		)),
-	}
+	queue := controller.NewQueue(controller.QueueOptions[*entry]{
+		Workers: workersPerTenant, Tenant: func(e *entry) string { return e.Namespace },
+		FirstRetry: 25 * time.Millisecond, MaxRetry: 10 * time.Second,
+	})
+	return &routeController{queue: queue, tenants: map[string]*tenant{}}
 }
 
-// put stores a route. nil removes it.
-func (c *controller) put(key routeKey, route *plan.Route) {
+// put takes a route from the watch. nil removes it.
+func (c *routeController) put(key routeKey, route *plan.Route) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cached := c.routes[key]
-	switch {
-	case route == nil && cached != nil:
-		c.track(key, nil, "")
-		delete(c.routes, key)
-	case route == nil:
-	case cached == nil:
-		c.routes[key] = &cachedRoute{route: route}
-		c.queue.Add(key)
-	case !reflect.DeepEqual(cached.route, route):
-		cached.route = route
-		c.queue.Add(key)
+	if route == nil {
+		c.remove(key)
+		return
+	}
+	t := c.tenants[key.Namespace]
+	if t == nil {
+		t = newTenant()
+		c.tenants[key.Namespace] = t
+	}
+	e := t.routes[key]
+	if e == nil {
+		e = &entry{routeKey: key, tenant: t}
+		t.routes[key] = e
+	}
+	if !reflect.DeepEqual(e.route, route) {
+		e.keep(route)
+		c.queue.Add(e)
 	}
 }
 
 // retain removes the routes of a kind that are not named.
-func (c *controller) retain(kind plan.Kind, names sets.Set[kubename.Ref]) {
+func (c *routeController) retain(kind plan.Kind, names sets.Set[kubename.Ref]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for key := range c.routes {
-		if key.kind == kind && !names.Has(key.Ref) {
-			c.track(key, nil, "")
-			delete(c.routes, key)
-		}
-	}
-}
-
-func (c *controller) serviceChanged(service kubename.Ref) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for key := range c.dependents[service] {
-		c.queue.Add(key)
-	}
-}
-
-// track replaces what a cached route depends on, and its state. The caller holds mu.
-func (c *controller) track(key routeKey, depends []kubename.Ref, next state) {
-	cached := c.routes[key]
-	for _, service := range cached.depends {
-		if c.dependents[service].Delete(key).Len() == 0 {
-			delete(c.dependents, service)
-		}
-	}
-	for _, service := range depends {
-		if c.dependents[service] == nil {
-			c.dependents[service] = sets.Set[routeKey]{}
-		}
-		c.dependents[service].Insert(key)
-	}
-	if cached.state != "" {
-		routeStates.WithLabelValues(string(cached.state)).Dec()
-	}
-	if next != "" {
-		routeStates.WithLabelValues(string(next)).Inc()
-	}
-	cached.depends, cached.state = depends, next
-}
-
-func (c *controller) run(ctx context.Context) {
-	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for c.next(ctx) {
+	for _, t := range c.tenants {
+		for key := range t.routes {
+			if key.kind == kind && !names.Has(key.Ref) {
+				c.remove(key)
 			}
-		})
+		}
 	}
-	<-ctx.Done()
-	c.queue.ShutDown()
-	running.Wait()
 }
 
-func (c *controller) next(ctx context.Context) bool {
-	key, stopped := c.queue.Get()
-	if stopped || ctx.Err() != nil {
-		return false
+// remove leaves it to a worker to forget the route's state and dependencies. The caller holds mu.
+func (c *routeController) remove(key routeKey) {
+	t := c.tenants[key.Namespace]
+	if t == nil || t.routes[key] == nil {
+		return
 	}
-	defer c.queue.Done(key)
-	err := c.reconcile(ctx, key)
-	if err == nil {
-		c.queue.Forget(key)
-		return true
+	e := t.routes[key]
+	e.drop()
+	e.deleted = true
+	c.queue.Add(e)
+	delete(t.routes, key)
+	if len(t.routes) == 0 {
+		delete(c.tenants, key.Namespace)
 	}
-	retries := c.queue.NumRequeues(key)
-	if retries == quietRetries {
-		slog.Error("cannot update a route, and will keep trying", "kind", key.kind, "route", key.Ref, "error", err)
-	}
-	if retries >= quietRetries {
-		failures.Inc()
-	}
-	c.queue.AddRateLimited(key)
-	return true
 }
 
-func (c *controller) reconcile(ctx context.Context, key routeKey) error {
+func (c *routeController) serviceChanged(service kubename.Ref) {
+	for _, name := range []kubename.Ref{service, everyService(service.Namespace)} {
+		for _, e := range c.dependencies.Dependents(name) {
+			c.queue.Add(e)
+		}
+	}
+}
+
+// namespaceChanged is for a namespace that the selector has begun or ceased to match.
+func (c *routeController) namespaceChanged(namespace string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.tenants[namespace]; t != nil {
+		for _, e := range t.routes {
+			c.queue.Add(e)
+		}
+	}
+}
+
+func (c *routeController) run(ctx context.Context) {
+	c.queue.Run(ctx, func(ctx context.Context, e *entry) error {
+		err := c.reconcile(ctx, e)
+		if err == nil {
+			return nil
+		}
+		retries := c.queue.NumRequeues(e)
+		if retries == quietRetries {
+			slog.Error("cannot update a route, and will keep trying", "kind", e.kind, "route", e.Ref, "error", err)
+		}
+		if retries >= quietRetries {
+			failures.Inc()
+		}
+		return err
+	})
+}
+
+func (c *routeController) reconcile(ctx context.Context, e *entry) error {
 	reconciles.Inc()
-	if c.settled(key) {
+	next, err := c.check(ctx, e)
+	if err != nil {
+		return err
+	}
+	e.setState(next)
+	if next != pending {
 		return nil
 	}
 	if !c.current() {
 		return errBehind
 	}
 	writes.Inc()
-	stored, err := c.readmit(ctx, key)
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil
-	case err != nil:
+	stored, err := c.api(e.kind).readmit(ctx, e.Ref)
+	if err != nil || stored == nil {
 		return err
-	case stored != nil && !c.planner.Plan(stored).Settled:
+	}
+	if !c.planner.Plan(stored).Settled {
 		return errNotAdmitted
 	}
-	slog.Info("updated a route", "kind", key.kind, "route", key.Ref)
+	slog.Info("updated a route", "kind", e.kind, "route", e.Ref)
 	return nil
 }
 
-// settled plans under the lock, so a Service that changes meanwhile finds the route among its dependents.
-func (c *controller) settled(key routeKey) bool {
+// check plans a route, tracks what the plan depends on, and returns the route's state.
+func (c *routeController) check(ctx context.Context, e *entry) (state, error) {
+	c.mu.Lock()
+	route, deleted, asWrittenTooLarge := e.route, e.deleted, e.asWrittenTooLarge
+	c.mu.Unlock()
+	switch {
+	case deleted || c.planner.LeftOut(e.kind, e.Namespace) != "":
+		c.forget(e)
+		return uncounted, nil
+	case asWrittenTooLarge:
+		c.forget(e)
+		return tooLarge, nil
+	case route == nil:
+		var err error
+		route, err = c.read(ctx, e)
+		if err != nil || route == nil {
+			return uncounted, err
+		}
+	}
+
+	var p plan.Plan
+	c.dependencies.Track(e, func() []kubename.Ref {
+		p = c.planner.Plan(route)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return e.dependOn(p.Depends)
+	})
+	switch {
+	case !p.Settled:
+		return pending, nil
+	case p.TooLarge:
+		return tooLarge, nil
+	case p.Record != "":
+		return rewritten, nil
+	}
+	return asWritten, nil
+}
+
+// read fetches a route that is not kept in memory.
+func (c *routeController) read(ctx context.Context, e *entry) (*plan.Route, error) {
+	if err := e.tenant.reads.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return c.api(e.kind).read(ctx, e.Ref)
+}
+
+func (c *routeController) forget(e *entry) {
+	c.dependencies.Forget(e)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cached := c.routes[key]
-	if cached == nil {
-		return true
+	e.dependOn(nil)
+}
+
+// setState counts the route in route_webhook_routes.
+func (e *entry) setState(next state) {
+	if next == e.state {
+		return
 	}
-	p := c.planner.Plan(cached.route)
-	next := asWritten
-	if !p.Settled {
-		next = pending
-	} else if p.Record != "" {
-		next = rewritten
+	if e.state != uncounted {
+		routeStates.WithLabelValues(string(e.state)).Dec()
 	}
-	c.track(key, p.Depends, next)
-	return p.Settled
+	if next != uncounted {
+		routeStates.WithLabelValues(string(next)).Inc()
+	}
+	if next == tooLarge {
+		slog.Warn("a route has too many backends, so it stays as vCluster wrote it; split it",
+			"kind", e.kind, "route", e.Ref, "limit", plan.MaxBackends)
+	}
+	e.state = next
 }

@@ -30,10 +30,12 @@ var (
 		Name: "route_webhook_writes_total", Help: "Patches sent to routes.",
 	})
 	failures = factory.NewCounter(prometheus.CounterOpts{
-		Name: "route_webhook_errors_total", Help: "Attempts that failed for a route that has been pending for about 25 seconds.",
+		Name: "route_webhook_errors_total",
+		Help: "Attempts that failed for a route that has been pending for about 25 seconds.",
 	})
 	certificateExpiry = factory.NewGauge(prometheus.GaugeOpts{
-		Name: "route_webhook_certificate_expiry_timestamp_seconds", Help: "When the certificate being served expires. 0 if there is none.",
+		Name: "route_webhook_certificate_expiry_timestamp_seconds",
+		Help: "When the certificate being served expires. 0 if there is none.",
 	})
 )
 

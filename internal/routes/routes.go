@@ -8,19 +8,18 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
+	"net"
 	"os"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
+	"github.com/vclusterdns/vclusterdns/internal/controller"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
@@ -42,6 +41,7 @@ type Options struct {
 	// The domains are in lower case, with a final dot.
 	ClusterDomain  string
 	VirtualDomains []string
+	Policy         plan.Policy
 	// Host and Port are where reviews are served, and Listen where probes and metrics are.
 	Host   string
 	Port   int
@@ -54,86 +54,64 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	client, err := kube.NewClient(config)
+	h, err := newHost(config, options)
 	if err != nil {
 		return err
 	}
-	c := newController()
-	services, err := watch.New(config, watch.Scope{}, watch.Options{Log: logger{}, SkipNamespaces: true, Changed: c.serviceChanged})
-	if err != nil {
-		return err
-	}
-	resources, err := newResources(client, c)
-	if err != nil {
-		return err
-	}
-	c.planner, c.current = plan.New(services.Index(), options.ClusterDomain, options.VirtualDomains), services.Current
-	c.readmit = func(ctx context.Context, key routeKey) (*plan.Route, error) {
-		return resources[key.kind].readmit(ctx, key.Ref)
-	}
-	reportAPIUp(func() bool {
-		up := services.Current()
-		for _, r := range resources {
-			up = up && !r.failing.Load()
-		}
-		return up
-	})
+	reportAPIUp(h.up)
 
-	cert := &certificate{name: options.Service}
-	if cert.dir, err = os.MkdirTemp("", program); err != nil {
+	dir, err := os.MkdirTemp("", program)
+	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(cert.dir)
-	server := webhook.NewServer(webhook.Options{
-		Host: options.Host, Port: options.Port, TLSOpts: []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = cert.get }},
-	})
-	server.Register(reviewPath, limitLarge(&webhook.Admission{Handler: reviewer{
-		planner: c.planner, current: services.Current, reviewed: func(kind plan.Kind) { resources[kind].noteReview() },
-	}}))
+	defer os.RemoveAll(dir)
+	cert := &certificate{name: options.Service, dir: dir}
+
+	listener, err := net.Listen("tcp", options.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer listener.Close()
 	// A pod that has synced stays ready through an outage of the API server, which a restart would not end.
-	ready := func(*http.Request) error {
-		if !services.Index().Synced() {
-			return errors.New("the host's Services have not been listed yet")
-		}
+	ready := func() error {
 		_, err := cert.get(nil)
-		return err
+		return errors.Join(h.listed(), err)
 	}
+	probes := func(ctx context.Context) error { return controller.ServeProbes(ctx, listener, ready, metrics.Registry) }
 
-	scheme := runtime.NewScheme()
-	if err := corev1.AddToScheme(scheme); err != nil {
-		return err
-	}
-	m, err := manager.New(cert.narrow(config), manager.Options{
-		Scheme: scheme,
-		Metrics: metricsserver.Options{BindAddress: options.Listen, ExtraHandlers: map[string]http.Handler{
-			"/healthz": healthz.CheckHandler{Checker: healthz.Ping}, "/readyz": healthz.CheckHandler{Checker: ready},
-		}},
-	})
+	// cert-controller needs a manager, so that runs the other parts too.
+	m, err := newManager(cert.narrow(config))
 	if err != nil {
 		return err
 	}
-	follow := manager.RunnableFunc(func(ctx context.Context) error {
-		var running sync.WaitGroup
-		defer running.Wait()
-		running.Go(func() { services.Run(ctx) })
-		for _, r := range resources {
-			running.Go(func() { r.run(ctx) })
-		}
-		select {
-		case <-services.Synced():
-			c.run(ctx)
-		case <-ctx.Done():
-		}
-		return nil
-	})
-	if err := errors.Join(m.Add(server), m.Add(follow), cert.addTo(m)); err != nil {
+	err = errors.Join(
+		cert.addTo(m),
+		m.Add(newServer(options, cert, reviewer{planner: h.planner, current: h.services.Current, reviewed: h.noteReview})),
+		m.Add(manager.RunnableFunc(h.run)),
+		m.Add(manager.RunnableFunc(probes)),
+	)
+	if err != nil {
 		return err
 	}
 	return m.Start(ctx)
 }
 
-// logger is a watch.Logger.
-type logger struct{}
+func newManager(config *rest.Config) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := corev1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	const off = "0"
+	return manager.New(config, manager.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: off}})
+}
 
-func (logger) Infof(format string, args ...any)  { slog.Info(fmt.Sprintf(format, args...)) }
-func (logger) Errorf(format string, args ...any) { slog.Error(fmt.Sprintf(format, args...)) }
+func newServer(options Options, cert *certificate, r reviewer) webhook.Server {
+	configure := func(config *tls.Config) {
+		config.GetCertificate = cert.get
+		// Over HTTP/2, a large review that waits its turn would hold up the others on its connection.
+		config.NextProtos = []string{"http/1.1"}
+	}
+	server := webhook.NewServer(webhook.Options{Host: options.Host, Port: options.Port, TLSOpts: []func(*tls.Config){configure}})
+	server.Register(reviewPath, takeTurns(&webhook.Admission{Handler: r}))
+	return server
+}

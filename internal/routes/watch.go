@@ -3,12 +3,15 @@ package routes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,30 +29,38 @@ import (
 const (
 	// absentInterval is how often a kind that the host lacks is asked for again.
 	absentInterval = 10 * time.Second
-	patchTimeout   = 30 * time.Second
+	requestTimeout = 30 * time.Second
 )
 
-// resource watches and patches one kind of route.
+// resource watches one kind of route for the controller, and is the controller's routeAPI for it.
 type resource struct {
 	kind       plan.Kind
 	client     rest.Interface
-	controller *controller
+	controller *routeController
 	// reviewed ends the wait for an absent kind: a review shows that the host has it now.
 	reviewed chan struct{}
 	failing  atomic.Bool
 }
 
-func newResources(client *kube.Client, c *controller) (map[plan.Kind]*resource, error) {
+// newResources returns one for each kind of the policy.
+func newResources(client *kube.Client, policy plan.Policy, c *routeController) (map[plan.Kind]*resource, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(networkingv1.AddToScheme(scheme), gatewayv1.Install(scheme)); err != nil {
 		return nil, err
 	}
-	config := rest.CopyConfig(client.Config)
-	config.ContentType, config.QPS, config.Burst = runtime.ContentTypeJSON, 200, 500
+	codecs := serializer.NewCodecFactory(scheme)
 	resources := map[plan.Kind]*resource{}
 	for _, kind := range plan.Kinds() {
+		if !policy.HasKind(kind) {
+			continue
+		}
+		config := rest.CopyConfig(client.Config)
+		config.QPS, config.Burst = 200, 500
+		if kind != plan.Ingress {
+			config.ContentType = runtime.ContentTypeJSON // a custom resource has no protobuf form
+		}
 		gvk := kind.Resource().GroupVersion().WithKind(string(kind))
-		restClient, err := apiutil.RESTClientForGVK(gvk, true, false, config, serializer.NewCodecFactory(scheme), client.HTTP)
+		restClient, err := apiutil.RESTClientForGVK(gvk, true, false, config, codecs, client.HTTP)
 		if err != nil {
 			return nil, err
 		}
@@ -93,7 +104,8 @@ func (r *resource) watchWhileServed(ctx context.Context) {
 		},
 	}
 	watch := kube.Watch[plan.Object]{
-		Name: name, Client: r.client, Resource: name, LabelSelector: vcluster.LabelManagedBy, New: r.kind.New, Store: r, Health: health,
+		Name: name, Client: r.client, Resource: name, LabelSelector: vcluster.LabelManagedBy,
+		New: r.kind.New, Store: r, Health: health,
 	}
 	watch.Run(ctx)
 }
@@ -105,10 +117,32 @@ func (r *resource) noteReview() {
 	}
 }
 
+// read sends a list for one name, since route-webhook is granted no get.
+func (r *resource) read(ctx context.Context, ref kubename.Ref) (*plan.Route, error) {
+	list, err := r.client.Get().Namespace(ref.Namespace).Resource(r.kind.Resource().Resource).
+		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", ref.Name).String()).
+		Timeout(requestTimeout).Do(ctx).Get()
+	if err != nil {
+		return nil, err
+	}
+	items, err := meta.ExtractList(list)
+	if err != nil || len(items) == 0 {
+		return nil, err
+	}
+	object, ok := items[0].(plan.Object)
+	if !ok {
+		return nil, fmt.Errorf("a list of %ss holds a %T", r.kind, items[0])
+	}
+	return plan.Read(object), nil
+}
+
 func (r *resource) readmit(ctx context.Context, ref kubename.Ref) (*plan.Route, error) {
 	stored := r.kind.New()
 	err := r.client.Patch(types.MergePatchType).Namespace(ref.Namespace).Resource(r.kind.Resource().Resource).Name(ref.Name).
-		Body([]byte("{}")).Timeout(patchTimeout).Do(ctx).Into(stored)
+		Body([]byte("{}")).Timeout(requestTimeout).Do(ctx).Into(stored)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
 	return plan.Read(stored), err
 }
 

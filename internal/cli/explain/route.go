@@ -75,7 +75,7 @@ func (t *Tracer) Router(ctx context.Context) *Router {
 	if r.WebhookErr = err; len(webhooks) > 0 {
 		r.Webhook, domains = &webhooks[0], webhooks[0].VirtualDomains()
 	}
-	r.planner = plan.New(t.Host.Index, t.Host.Settings.Domain(), domains)
+	r.planner = plan.New(t.Host.Index, plan.Config{HostDomain: t.Host.Settings.Domain(), VirtualDomains: domains})
 	if t.Inside != nil {
 		for service := range t.Inside.Index.Services() {
 			if service.HostLabel == "" && t.Host.Index.Twin(vcluster.Origin{VCluster: t.VCluster, Virtual: service.Ref}) == nil {

@@ -11,6 +11,10 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
+// MaxBackends is the most backends that a route may have and still be rewritten. It bounds the work
+// of one review.
+const MaxBackends = 1000
+
 // Verdict says what becomes of a backend. With any but Rewritten, it is as vCluster wrote it.
 type Verdict string
 
@@ -27,6 +31,11 @@ const (
 	LacksPort Verdict = "the Service at the end of the chain has no such TCP port"
 	Pinned    Verdict = "the route tells vCluster to keep the host's mirror filters, so a rewritten one would be doubled"
 	NoRoom    Verdict = "the route's annotations leave no room for ours"
+	TooLarge  Verdict = "the route has more than 1000 backends, which is route-webhook's limit"
+
+	CrossesNamespace Verdict = "the chain leaves the route's namespace, and routes.crossNamespace is false"
+	KindLeftOut      Verdict = "routes.kinds leaves out this kind of route"
+	NamespaceLeftOut Verdict = "routes.namespaceSelector leaves out the route's host namespace"
 )
 
 // Decision is the plan for one backend.
@@ -36,7 +45,7 @@ type Decision struct {
 	// Written is what vCluster wrote, Current what the route has, and Wanted what it should have.
 	Written, Current, Wanted Target
 	Verdict                  Verdict
-	// Service is the one that vCluster wrote, unless the verdict is NoService.
+	// Service is the one that vCluster wrote, unless the verdict is NoService or TooLarge.
 	Service *index.Service
 	// Chain is set if Service is an alias.
 	Chain resolve.Chain
@@ -55,6 +64,8 @@ type Plan struct {
 	Record string
 	// Settled says that the route is so already.
 	Settled bool
+	// TooLarge says that the route has more than MaxBackends, so that none of them was looked up.
+	TooLarge bool
 	// Depends names the host Services, present or not, whose change can change the plan.
 	Depends []kubename.Ref
 }
@@ -68,24 +79,97 @@ func (p *Plan) Wanted() []Target {
 	return targets
 }
 
+// Config is what a Planner needs besides the host's Services.
+type Config struct {
+	// HostDomain and the vClusters' other domains are in lower case, with a final dot.
+	HostDomain     string
+	VirtualDomains []string
+	Policy         Policy
+	// Selected reports whether Policy.NamespaceSelector matches a host namespace. It is not called
+	// if there is no selector.
+	Selected func(namespace string) bool
+}
+
 // Planner plans from an index of the host. It is safe for concurrent use.
 type Planner struct {
+	config   Config
 	index    *index.Index
 	resolver *resolve.Resolver
 }
 
-// New takes the host's domain and the vClusters' other domains, in lower case and with a final dot.
-func New(host *index.Index, hostDomain string, virtualDomains []string) *Planner {
-	return &Planner{index: host, resolver: resolve.New(resolve.Config{Zones: []string{hostDomain}, VirtualDomains: virtualDomains}, host)}
+// New returns a Planner that reads the index as it is at each call.
+func New(host *index.Index, config Config) *Planner {
+	resolver := resolve.New(resolve.Config{Zones: []string{config.HostDomain}, VirtualDomains: config.VirtualDomains}, host)
+	return &Planner{config: config, index: host, resolver: resolver}
+}
+
+// LeftOut returns why the policy keeps route-webhook away from the routes of a kind in a host
+// namespace, or "" if it does not.
+func (p *Planner) LeftOut(kind Kind, namespace string) Verdict {
+	switch policy := p.config.Policy; {
+	case !policy.HasKind(kind):
+		return KindLeftOut
+	case policy.NamespaceSelector != nil && !p.config.Selected(namespace):
+		return NamespaceLeftOut
+	}
+	return ""
 }
 
 // Plan plans a stored route.
 func (p *Planner) Plan(route *Route) Plan { return p.plan(route, route.Record) }
 
 func (p *Planner) plan(route *Route, record string) Plan {
+	if why := p.LeftOut(route.Kind, route.Namespace); why != "" {
+		return p.leaveAlone(route, why)
+	}
 	written := p.written(route, record)
+	var plan Plan
+	if route.TooLarge() {
+		plan = refuse(route, written)
+	} else {
+		plan = p.decide(route, written)
+	}
+	plan.Record = encodeRecord(plan.Decisions)
+	if plan.Record != "" && len(plan.Record) > route.room {
+		plan.Record = ""
+		plan.undo(NoRoom)
+	}
+	plan.Settled = plan.Record == route.Record && slices.Equal(plan.Wanted(), route.targets())
+	return plan
+}
+
+// leaveAlone plans no change to a route, even to one that was rewritten before it was left out.
+func (p *Planner) leaveAlone(route *Route, why Verdict) Plan {
+	plan := p.decide(route, route.targets())
+	plan.undo(why)
+	plan.Record, plan.Settled = route.Record, true
+	return plan
+}
+
+// undo takes back every rewrite, for a reason.
+func (p *Plan) undo(why Verdict) {
+	for i, d := range p.Decisions {
+		if d.Verdict == Rewritten {
+			p.Decisions[i].Verdict, p.Decisions[i].Wanted = why, d.Written
+		}
+	}
+}
+
+// refuse plans a route that is too large.
+func refuse(route *Route, written []Target) Plan {
+	plan := Plan{TooLarge: true, Decisions: make([]Decision, len(written))}
+	for i, backend := range route.Backends {
+		plan.Decisions[i] = Decision{
+			Pointer: backend.Pointer, Written: written[i], Current: backend.Target, Wanted: written[i], Verdict: TooLarge,
+		}
+	}
+	return plan
+}
+
+// decide fills in a plan's Decisions and Depends.
+func (p *Planner) decide(route *Route, written []Target) Plan {
 	plan := Plan{Decisions: make([]Decision, len(written))}
-	// One look at each name, so that a change meanwhile cannot split the backends that share it.
+	// Each name is followed once, so that a change meanwhile cannot split the backends that share it.
 	followed := map[string]Decision{}
 	for i, backend := range route.Backends {
 		d, ok := followed[written[i].Service]
@@ -93,23 +177,15 @@ func (p *Planner) plan(route *Route, record string) Plan {
 			host := kubename.Ref{Namespace: route.Namespace, Name: written[i].Service}
 			d = p.follow(route, host)
 			followed[host.Name] = d
-			plan.Depends = append(append(plan.Depends, host), d.Chain.Consulted...)
+			plan.Depends = append(plan.Depends, host)
+			plan.Depends = append(plan.Depends, d.Chain.Consulted...)
 		}
 		d.Pointer, d.Written, d.Current, d.Wanted = backend.Pointer, written[i], backend.Target, written[i]
 		if d.Verdict == Rewritten {
-			d.rewrite(backend.pinned)
+			d.Verdict, d.Wanted = rewrite(d, backend.pinned)
 		}
 		plan.Decisions[i] = d
 	}
-	if plan.Record = encodeRecord(plan.Decisions); plan.Record != "" && len(plan.Record) > route.room {
-		plan.Record = ""
-		for i := range plan.Decisions {
-			if d := &plan.Decisions[i]; d.Verdict == Rewritten {
-				d.Verdict, d.Wanted = NoRoom, d.Written
-			}
-		}
-	}
-	plan.Settled = plan.Record == route.Record && !slices.ContainsFunc(plan.Decisions, func(d Decision) bool { return d.Current != d.Wanted })
 	return plan
 }
 
@@ -127,50 +203,42 @@ func (p *Planner) follow(route *Route, host kubename.Ref) Decision {
 	case !service.IsAlias():
 		return Decision{Verdict: NoAlias, Service: service}
 	}
-	d := Decision{Service: service, Chain: p.resolver.Follow(host)}
-	switch d.Chain.End {
-	case resolve.EndService:
-		d.Verdict = Rewritten
-		if end := d.Chain.Service; end.Origin == nil || end.Origin.VCluster != vc {
-			d.Verdict = Leaves
-		} else if end.Namespace != route.Namespace {
-			d.Verdict = Elsewhere
-		}
-	case resolve.EndPod:
-		d.Verdict = EndsAtPod
-	case resolve.EndLoop:
-		d.Verdict = Loops
-	case resolve.EndOutside:
-		d.Verdict = Leaves
-	default:
-		d.Verdict = Dangles
-	}
-	return d
+	chain := p.resolver.Follow(host)
+	return Decision{Verdict: p.judge(route, chain), Service: service, Chain: chain}
 }
 
-// rewrite points the backend at the end of its chain, if that has the port.
-func (d *Decision) rewrite(pinned bool) {
-	end := d.Chain.Service
-	wanted := d.Written
-	wanted.Service = end.Name
-	if port, ok := findPort(d.Service, wanted); ok && wanted.PortName != "" {
-		wanted.PortName, wanted.Port = "", port.Number
+// judge says whether a route may be sent to the end of a chain.
+func (p *Planner) judge(route *Route, chain resolve.Chain) Verdict {
+	inOtherNamespace := func(service *index.Service) bool {
+		return service.Origin == nil || service.Origin.Virtual.Namespace != route.Origin.Virtual.Namespace
 	}
-	if _, ok := findPort(end, wanted); !ok {
-		d.Verdict = LacksPort
-	} else if pinned {
-		d.Verdict = Pinned
-	} else {
-		d.Wanted = wanted
+	switch end := chain.Service; {
+	case chain.End == resolve.EndPod:
+		return EndsAtPod
+	case chain.End == resolve.EndLoop:
+		return Loops
+	case chain.End == resolve.EndOutside:
+		return Leaves
+	case chain.End != resolve.EndService:
+		return Dangles
+	case end.Origin == nil || end.Origin.VCluster != route.Origin.VCluster:
+		return Leaves
+	case end.Namespace != route.Namespace:
+		return Elsewhere
+	case p.config.Policy.SameNamespace && (inOtherNamespace(end) || slices.ContainsFunc(chain.Aliases, inOtherNamespace)):
+		return CrossesNamespace
 	}
+	return Rewritten
 }
 
-func findPort(service *index.Service, target Target) (index.Port, bool) {
-	for _, port := range service.Ports {
-		named := target.PortName != "" && port.Name == target.PortName
-		if port.Protocol == "tcp" && (named || target.PortName == "" && port.Number == target.Port) {
-			return port, true
-		}
+// rewrite points a backend at the end of its chain, unless its port or its place in the route forbids that.
+func rewrite(d Decision, pinned bool) (Verdict, Target) {
+	wanted, ok := targetAtEnd(d.Chain, d.Service, d.Written)
+	switch {
+	case !ok:
+		return LacksPort, d.Written
+	case pinned:
+		return Pinned, d.Written
 	}
-	return index.Port{}, false
+	return Rewritten, wanted
 }

@@ -11,6 +11,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
@@ -28,7 +30,10 @@ func copyOf(dotted string) metav1.ObjectMeta {
 	}
 }
 
-func newPlanner() *Planner {
+func newPlanner() *Planner { return plannerWith(Policy{}) }
+
+// plannerWith selects no namespace, if the policy has a selector.
+func plannerWith(policy Policy) *Planner {
 	host := &index.Index{}
 	tcp := func(name string, number int32) corev1.ServicePort {
 		return corev1.ServicePort{Name: name, Port: number, Protocol: corev1.ProtocolTCP}
@@ -38,8 +43,16 @@ func newPlanner() *Planner {
 		watch.Scope{}.Put(host, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{ClusterIP: ip, Ports: ports}})
 	}
 	alias := func(meta metav1.ObjectMeta, target string, ports ...corev1.ServicePort) {
-		watch.Scope{}.Put(host, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target, Ports: ports}})
+		spec := corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target, Ports: ports}
+		watch.Scope{}.Put(host, &corev1.Service{ObjectMeta: meta, Spec: spec})
 	}
+	forward := func(name string, number int32, target string) corev1.ServicePort {
+		return corev1.ServicePort{Name: name, Port: number, Protocol: corev1.ProtocolTCP, TargetPort: intstr.Parse(target)}
+	}
+	alias(copyOf("ports.b.dev"), "web.a", forward("moved", 8000, "9000"), forward("kept", 80, "9000"),
+		forward("named", 8001, "admin"), forward("lacking", 8002, "8003"), forward("udp", 8004, "dns"))
+	alias(copyOf("twice.b.dev"), "ports", forward("first", 7000, "8000"))
+	alias(copyOf("back.a.dev"), "own.b")
 	service(copyOf("web.a.dev"), "10.0.0.1")
 	service(copyOf("own.b.dev"), "10.0.0.2")
 	service(copyOf("db.b.dev"), "None")
@@ -61,6 +74,7 @@ func newPlanner() *Planner {
 	}, "web.a")
 	service(copyOf("web.a.c-x-dev"), "10.0.0.8")
 	for name, target := range map[string]string{
+		"return": "back.a", "to-ports": "ports",
 		"chain": "alias", "headless": "db", "pod": "db-0.db", "dangling": "gone.a.svc", "ping": "pong", "pong": "ping",
 		"outside": "www.example.org", "address": "10.0.0.5", "host": "billing.team.svc.cluster.local",
 		"neighbour": "web-x-a-x-prod.team.svc.cluster.local", "round": "detour.team.svc.cluster.local",
@@ -68,7 +82,7 @@ func newPlanner() *Planner {
 		alias(copyOf(name+".b.dev"), target)
 	}
 	host.MarkSynced()
-	return New(host, "cluster.local.", nil)
+	return New(host, Config{HostDomain: "cluster.local.", Policy: policy, Selected: func(string) bool { return false }})
 }
 
 // ingress is dev's b/shop, with a path for each NAME:PORT.
@@ -109,6 +123,14 @@ func TestWhereABackendLeads(t *testing.T) {
 		{"alias-x-b-x-dev:admin", Rewritten, "web-x-a-x-dev:80"},
 		{"chain-x-b-x-dev:admin", Rewritten, "web-x-a-x-dev:admin"},
 		{"headless-x-b-x-dev:80", Rewritten, "db-x-b-x-dev:80"},
+		{"ports-x-b-x-dev:8000", Rewritten, "web-x-a-x-dev:9000"},
+		{"ports-x-b-x-dev:moved", Rewritten, "web-x-a-x-dev:9000"},
+		{"ports-x-b-x-dev:80", Rewritten, "web-x-a-x-dev:80"},
+		{"ports-x-b-x-dev:8001", Rewritten, "web-x-a-x-dev:9000"},
+		{"to-ports-x-b-x-dev:8000", Rewritten, "web-x-a-x-dev:9000"},
+		{"twice-x-b-x-dev:7000", Rewritten, "web-x-a-x-dev:9000"},
+		{"ports-x-b-x-dev:8002", LacksPort, ""},
+		{"ports-x-b-x-dev:8004", LacksPort, ""},
 		{"alias-x-b-x-dev:http", LacksPort, ""},
 		{"alias-x-b-x-dev:81", LacksPort, ""},
 		{"alias-x-b-x-dev:53", LacksPort, ""},
@@ -170,7 +192,8 @@ func TestOnlyAVClustersCopyIsARoute(t *testing.T) {
 		"an untranslated name":    func(i *networkingv1.Ingress) { i.Name = "shop" },
 	} {
 		object := ingress("alias-x-b-x-dev:80")
-		if edit(object); Read(object) != nil {
+		edit(object)
+		if Read(object) != nil {
 			t.Errorf("%s: read as a route", name)
 		}
 	}
@@ -195,13 +218,14 @@ spec:
         - requestMirror: {backendRef: {name: alias-x-b-x-dev, port: 80}}
         - externalAuth: {backendRef: {name: alias-x-b-x-dev, port: 80}}
 `
+	const backendRefs = "backendRefs/0 backendRefs/0/filters/0/requestMirror/backendRef backendRefs/1"
 	for _, test := range []struct {
 		kind            Kind
 		preserveMirrors string
 		want            string
 	}{
-		{HTTPRoute, "", "backendRefs/0 backendRefs/0/filters/0/requestMirror/backendRef backendRefs/1 filters/0/requestMirror/backendRef filters/1/externalAuth/backendRef"},
-		{HTTPRoute, "true", "backendRefs/0 backendRefs/0/filters/0/requestMirror/backendRef backendRefs/1 filters/1/externalAuth/backendRef"},
+		{HTTPRoute, "", backendRefs + " filters/0/requestMirror/backendRef filters/1/externalAuth/backendRef"},
+		{HTTPRoute, "true", backendRefs + " filters/1/externalAuth/backendRef"},
 		{TLSRoute, "", "backendRefs/0 backendRefs/1"},
 	} {
 		object, meta := test.kind.New(), copyOf("shop.b.dev")
@@ -283,7 +307,7 @@ func TestWhoseBackendsAWriteHolds(t *testing.T) {
 func TestAnIndexThatIsBehindDecidesNothing(t *testing.T) {
 	written := Read(ingress("alias-x-b-x-dev:front"))
 	stored := applied(written, newPlanner().Plan(written))
-	behind := New(&index.Index{}, "cluster.local.", nil)
+	behind := New(&index.Index{}, Config{HostDomain: "cluster.local."})
 	for _, test := range []struct {
 		write        Write
 		want, record string
@@ -305,15 +329,20 @@ func FuzzARecordLeadsOnlyToTheTenantsOwnNames(f *testing.F) {
 		"b/alias", "b/taken", "b/neighbour", "b/round", "b/gone", "b/1st", "a/web", "team/billing", "default/kubernetes", "b-x-c/shared", "billing", "b/", "",
 	} {
 		for _, port := range []string{"", "front", "not a port"} {
-			f.Add(alias, port, 0)
+			f.Add(alias, port, int32(0), 0)
 		}
 	}
-	f.Add("b/alias", "", -1)
-	f.Add("b/alias", "", 1)
+	for _, number := range []int32{-1, 0, 8000, 65536} {
+		f.Add("b/own", "", number, 0)
+		f.Add("b/own", "front", number, 0)
+	}
+	f.Add("b/alias", "", int32(0), -1)
+	f.Add("b/alias", "", int32(0), 1)
 	planner := newPlanner()
-	f.Fuzz(func(t *testing.T, alias, port string, backend int) {
+	f.Fuzz(func(t *testing.T, alias, port string, number int32, backend int) {
 		route := Read(ingress("own-x-b-x-dev:80"))
-		route.Record = fmt.Sprintf(`{"aliases":[{"name":%q,"port":%q,"backends":[%d]}],"digest":%q}`, alias, port, backend, digest(route.Backends))
+		route.Record = fmt.Sprintf(`{"aliases":[{"name":%q,"port":%q,"number":%d,"backends":[%d]}],"digest":%q}`,
+			alias, port, number, backend, digest(route.Backends))
 		p := planner.Plan(route)
 		wanted := p.Wanted()[0]
 		holder := planner.index.Service(kubename.Ref{Namespace: "team", Name: wanted.Service})
@@ -322,10 +351,87 @@ func FuzzARecordLeadsOnlyToTheTenantsOwnNames(f *testing.F) {
 			t.Errorf("it leads to %s, which is not dev's", wanted)
 		case holder == nil && len(wanted.Service) < kubename.MaxLabel && !strings.HasSuffix(wanted.Service, "-x-b-x-dev"):
 			t.Errorf("it leads to %s, which the tenant could not have named", wanted)
-		case wanted.Service[0] <= '9' || strings.Contains(wanted.PortName, " "):
+		case wanted.Service[0] <= '9' || strings.Contains(wanted.PortName, " "),
+			wanted.Port < 0, wanted.Port > 65535, (wanted.Port == 0) == (wanted.PortName == ""):
 			t.Errorf("the API server would refuse %s", wanted)
 		case !planner.Plan(applied(route, p)).Settled:
 			t.Errorf("%s does not settle", wanted)
 		}
 	})
+}
+
+func TestWhatAPolicyLeavesAsWritten(t *testing.T) {
+	some := labels.SelectorFromSet(labels.Set{"routes": "on"})
+	for _, test := range []struct {
+		policy  Policy
+		written string
+		want    Verdict
+	}{
+		{Policy{}, "return-x-b-x-dev:80", Rewritten},
+		{Policy{SameNamespace: true}, "headless-x-b-x-dev:80", Rewritten},
+		{Policy{SameNamespace: true}, "alias-x-b-x-dev:80", CrossesNamespace},
+		{Policy{SameNamespace: true}, "return-x-b-x-dev:80", CrossesNamespace},
+		{Policy{SameNamespace: true}, "back-x-a-x-dev:80", CrossesNamespace},
+		{Policy{Kinds: []Kind{Ingress}}, "alias-x-b-x-dev:80", Rewritten},
+		{Policy{Kinds: []Kind{HTTPRoute}}, "alias-x-b-x-dev:80", KindLeftOut},
+		{Policy{Kinds: []Kind{HTTPRoute}}, "own-x-b-x-dev:80", NoAlias},
+		{Policy{NamespaceSelector: some}, "alias-x-b-x-dev:80", NamespaceLeftOut},
+	} {
+		p := plannerWith(test.policy).Plan(Read(ingress(test.written)))
+		if got := p.Decisions[0].Verdict; got != test.want || p.Settled != (test.want != Rewritten) {
+			t.Errorf("%+v, %s: got %q, settled %t; want %q", test.policy, test.written, got, p.Settled, test.want)
+		}
+	}
+}
+
+func TestARewrittenRouteUnderANewPolicy(t *testing.T) {
+	written := Read(ingress("alias-x-b-x-dev:80"))
+	stored := applied(written, newPlanner().Plan(written))
+	if p := plannerWith(Policy{Kinds: []Kind{TLSRoute}}).Plan(stored); !p.Settled || p.Record != stored.Record {
+		t.Errorf("a route that is left out would become %s, with the record %q", p.Wanted(), p.Record)
+	}
+	if p := plannerWith(Policy{SameNamespace: true}).Plan(stored); fmt.Sprint(p.Wanted()) != "[alias-x-b-x-dev:80]" || p.Record != "" {
+		t.Errorf("a route that may no longer cross would become %s, with the record %q", p.Wanted(), p.Record)
+	}
+}
+
+func TestARecordDoesNotCrossANamespaceThatAChainMayNot(t *testing.T) {
+	route := Read(ingress("own-x-b-x-dev:80"))
+	route.Kind = HTTPRoute
+	route.Record = fmt.Sprintf(`{"aliases":[{"name":"a/web","backends":[0]}],"digest":%q}`, digest(route.Backends))
+	for sameNamespace, want := range map[bool]string{false: "web-x-a-x-dev", true: "own-x-b-x-dev"} {
+		if got := plannerWith(Policy{SameNamespace: sameNamespace}).Plan(route).Decisions[0].Wanted.Service; got != want {
+			t.Errorf("with SameNamespace %t, it leads to %s, want %s", sameNamespace, got, want)
+		}
+	}
+}
+
+func TestARoutePastTheLimitIsAsVClusterWroteIt(t *testing.T) {
+	planner := newPlanner()
+	withBackends := func(count int) *Route { return Read(ingress(slices.Repeat([]string{"alias-x-b-x-dev:80"}, count)...)) }
+	if p := planner.Plan(withBackends(MaxBackends)); p.TooLarge || p.Decisions[MaxBackends-1].Verdict != Rewritten {
+		t.Errorf("at the limit, the last backend is left: %s", p.Decisions[MaxBackends-1].Verdict)
+	}
+	route := withBackends(MaxBackends + 1)
+	if p := planner.Plan(route); !p.TooLarge || !p.Settled || p.Decisions[0].Verdict != TooLarge || len(p.Depends) > 0 {
+		t.Errorf("past the limit, got %q, settled %t, with %d dependencies", p.Decisions[0].Verdict, p.Settled, len(p.Depends))
+	}
+
+	// An earlier release had no limit.
+	earlier := planner.decide(route, route.targets())
+	earlier.Record = encodeRecord(earlier.Decisions)
+	if p := planner.Plan(applied(route, earlier)); p.Settled || p.Record != "" || !slices.Equal(p.Wanted(), route.targets()) {
+		t.Errorf("one that was rewritten is not put back: settled %t, first backend %s", p.Settled, p.Wanted()[0])
+	}
+	if !strings.Contains(string(TooLarge), strconv.Itoa(MaxBackends)) {
+		t.Errorf("%q does not name the limit", TooLarge)
+	}
+}
+
+func TestThePolicyIsReadFromAllOfTheArguments(t *testing.T) {
+	args := "--service ns/hook --kinds=Ingress,TLSRoute --lameduck=5s --namespace-selector team=a --cross-namespace=false"
+	policy, err := ReadPolicy(strings.Fields(args))
+	if got := fmt.Sprint(policy); err != nil || got != "{[Ingress TLSRoute] team=a true}" {
+		t.Errorf("got %s and %v", got, err)
+	}
 }

@@ -26,12 +26,30 @@ type record struct {
 }
 
 type recordedAlias struct {
-	// Name is NS/NAME in the vCluster.
-	Name string `json:"name"`
-	// Port is a port's name that was replaced by its number.
-	Port string `json:"port,omitempty"`
+	aliasPort
 	// Backends index Route.Backends.
 	Backends []int `json:"backends"`
+}
+
+// aliasPort is a backend as the tenant wrote it. Its port is given only if we replaced that.
+type aliasPort struct {
+	// Name is NS/NAME in the vCluster.
+	Name string `json:"name"`
+	// Port is a port's name that was replaced by a number.
+	Port string `json:"port,omitempty"`
+	// Number is a port's number that was replaced by the alias's targetPort.
+	Number int32 `json:"number,omitempty"`
+}
+
+// validPort reports whether the API server would take the recorded port in a route of this kind.
+func (a aliasPort) validPort(kind Kind) bool {
+	switch {
+	case a.Port != "":
+		return a.Number == 0 && kind == Ingress && len(validation.IsValidPortName(a.Port)) == 0
+	case a.Number != 0:
+		return len(validation.IsValidPortNum(int(a.Number))) == 0
+	}
+	return true
 }
 
 func digest(backends []Backend) string {
@@ -44,23 +62,23 @@ func digest(backends []Backend) string {
 
 // encodeRecord returns "" if no backend is rewritten.
 func encodeRecord(decisions []Decision) string {
-	type key struct{ name, port string }
 	var r record
-	positions := map[key]int{}
+	positions := map[aliasPort]int{}
 	backends := make([]Backend, len(decisions))
 	for i, d := range decisions {
 		backends[i] = Backend{Pointer: d.Pointer, Target: d.Wanted}
 		if d.Verdict != Rewritten {
 			continue
 		}
-		k := key{name: d.Service.Origin.Virtual.String()}
-		if d.Written.PortName != d.Wanted.PortName {
-			k.port = d.Written.PortName
+		alias := aliasPort{Name: d.Service.Origin.Virtual.String()}
+		if d.Written.PortName != d.Wanted.PortName || d.Written.Port != d.Wanted.Port {
+			alias.Port, alias.Number = d.Written.PortName, d.Written.Port
 		}
-		position, ok := positions[k]
+		position, ok := positions[alias]
 		if !ok {
-			position, positions[k] = len(r.Aliases), len(r.Aliases)
-			r.Aliases = append(r.Aliases, recordedAlias{Name: k.name, Port: k.port})
+			position = len(r.Aliases)
+			positions[alias] = position
+			r.Aliases = append(r.Aliases, recordedAlias{aliasPort: alias})
 		}
 		r.Aliases[position].Backends = append(r.Aliases[position].Backends, i)
 	}
@@ -77,12 +95,13 @@ func encodeRecord(decisions []Decision) string {
 func (p *Planner) written(route *Route, text string) []Target {
 	targets := route.targets()
 	var r record
-	if text == "" || json.Unmarshal([]byte(text), &r) != nil || r.Digest != digest(route.Backends) {
+	err := json.Unmarshal([]byte(text), &r)
+	if err != nil || r.Digest != digest(route.Backends) {
 		return targets
 	}
 	for _, alias := range r.Aliases {
 		name, ok := p.twinName(route, alias.Name)
-		if !ok || alias.Port != "" && (route.Kind != Ingress || len(validation.IsValidPortName(alias.Port)) > 0) {
+		if !ok || !alias.validPort(route.Kind) {
 			continue
 		}
 		for _, i := range alias.Backends {
@@ -90,8 +109,8 @@ func (p *Planner) written(route *Route, text string) []Target {
 				continue
 			}
 			targets[i].Service = name
-			if alias.Port != "" {
-				targets[i].PortName, targets[i].Port = alias.Port, 0
+			if alias.Port != "" || alias.Number != 0 {
+				targets[i].PortName, targets[i].Port = alias.Port, alias.Number
 			}
 		}
 	}
@@ -101,10 +120,13 @@ func (p *Planner) written(route *Route, text string) []Target {
 // twinName translates a recorded alias, if the tenant could have named it in the route itself and
 // no one else's Service has the result as its name.
 func (p *Planner) twinName(route *Route, recorded string) (string, bool) {
-	origin := vcluster.Origin{VCluster: route.Origin.VCluster}
-	origin.Virtual.Namespace, origin.Virtual.Name, _ = strings.Cut(recorded, "/")
-	if !kubename.IsLabel(origin.Virtual.Namespace) || !kubename.IsLabel(origin.Virtual.Name) || origin.Virtual == vcluster.APIService() ||
-		route.Kind == Ingress && origin.Virtual.Namespace != route.Origin.Virtual.Namespace {
+	namespace, name, _ := strings.Cut(recorded, "/")
+	origin := vcluster.Origin{VCluster: route.Origin.VCluster, Virtual: kubename.Ref{Namespace: namespace, Name: name}}
+	if !kubename.IsLabel(namespace) || !kubename.IsLabel(name) || origin.Virtual == vcluster.APIService() {
+		return "", false
+	}
+	mayCross := route.Kind != Ingress && !p.config.Policy.SameNamespace
+	if namespace != route.Origin.Virtual.Namespace && !mayCross {
 		return "", false
 	}
 	host := origin.VCluster.HostService(origin.Virtual)

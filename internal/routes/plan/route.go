@@ -94,6 +94,9 @@ type Route struct {
 	room int
 }
 
+// TooLarge reports whether the route has more than MaxBackends.
+func (r *Route) TooLarge() bool { return len(r.Backends) > MaxBackends }
+
 // Read returns nil for an object that is no vCluster's route.
 func Read(object Object) *Route {
 	origin, ok := vcluster.RouteOrigin(kubename.Of(object), object.GetLabels(), object.GetAnnotations())
@@ -147,7 +150,8 @@ func (r *Route) targets() []Target {
 func (r *Route) readIngress(spec *networkingv1.IngressSpec) {
 	add := func(pointer string, backend *networkingv1.IngressBackend) {
 		if backend != nil && backend.Service != nil {
-			target := Target{Service: backend.Service.Name, PortName: backend.Service.Port.Name, Port: backend.Service.Port.Number}
+			port := backend.Service.Port
+			target := Target{Service: backend.Service.Name, PortName: port.Name, Port: port.Number}
 			r.Backends = append(r.Backends, Backend{Pointer: pointer + "/service", Target: target})
 		}
 	}

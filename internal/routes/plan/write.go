@@ -27,10 +27,12 @@ func (p *Planner) Admit(w Write) Plan { return p.plan(w.Route, w.record()) }
 // stored if vCluster's backends are still the same, and so does not undo another replica's work.
 func (p *Planner) Hold(w Write) (backends []Target, record string) {
 	written := p.written(w.Route, w.record())
-	if w.Stored != nil && slices.EqualFunc(w.Route.Backends, w.Stored.Backends, func(a, b Backend) bool { return a.Pointer == b.Pointer }) {
-		if slices.Equal(p.written(w.Stored, w.Stored.Record), written) && len(w.Stored.Record) <= w.Route.room {
-			return w.Stored.targets(), w.Stored.Record
-		}
+	if w.Stored == nil || len(w.Stored.Record) > w.Route.room {
+		return written, ""
+	}
+	samePlaces := slices.EqualFunc(w.Route.Backends, w.Stored.Backends, func(a, b Backend) bool { return a.Pointer == b.Pointer })
+	if samePlaces && slices.Equal(p.written(w.Stored, w.Stored.Record), written) {
+		return w.Stored.targets(), w.Stored.Record
 	}
 	return written, ""
 }

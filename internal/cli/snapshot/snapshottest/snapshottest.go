@@ -196,7 +196,7 @@ func RewrittenRoute(t testing.TB, kind, name, backend string, in Clusters) strin
 	if err := yaml.Unmarshal([]byte(SyncedRoute(kind, name, "", backend)), object); err != nil {
 		t.Fatal(err)
 	}
-	planned := plan.New(in.Take(t).Host.Index, "cluster.local.", nil).Plan(plan.Read(object))
+	planned := plan.New(in.Take(t).Host.Index, plan.Config{HostDomain: "cluster.local."}).Plan(plan.Read(object))
 	return SyncedRoute(kind, name, fmt.Sprintf("%s: %q", plan.Annotation, planned.Record), strings.TrimSuffix(planned.Wanted()[0].Service, "-x-shop-x-dev"))
 }
 
