@@ -109,6 +109,17 @@ routes:
   clusterDomain: cluster.local
   # The vClusters' own cluster domains, other than cluster.local.
   virtualDomains: []
+  # A label selector of the host namespaces whose routes are rewritten. Empty selects all.
+  namespaceSelector: {}
+  # The kinds of route that are rewritten. Leave out one that vCluster syncs both ways.
+  kinds: [Ingress, HTTPRoute, TLSRoute]
+  # false follows an alias only within the route's own virtual namespace.
+  crossNamespace: true
+  # The port on which the API server reaches the pods, and that of their probes and metrics.
+  port: 9443
+  metricsPort: 8080
+  # For an API server that can reach nodes, but not pods.
+  hostNetwork: false
   replicas: 2
   resources:
     requests:

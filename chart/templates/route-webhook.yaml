@@ -4,6 +4,39 @@
 {{- /* One name for the cluster: a second webhook would take the first one's backends for vCluster's. */}}
 {{- $name := "vclusterdns-route-webhook" }}
 {{- $namespace := .Release.Namespace }}
+{{- /* `helm upgrade --reuse-values` from an earlier release brings none of the newer defaults. */}}
+{{- $port := dig "port" 9443 $values | int }}
+{{- $metricsPort := dig "metricsPort" 8080 $values | int }}
+{{- if eq $port $metricsPort }}
+{{- fail (printf "routes.port and routes.metricsPort are both %d: give them different ports" $port) }}
+{{- end }}
+{{- $allKinds := list "Ingress" "HTTPRoute" "TLSRoute" }}
+{{- $kinds := dig "kinds" $allKinds $values }}
+{{- $groups := list }}
+{{- if has "Ingress" $kinds }}
+{{- $groups = append $groups (dict "apiGroups" (list "networking.k8s.io") "resources" (list "ingresses")) }}
+{{- end }}
+{{- $gatewayResources := list }}
+{{- range without $kinds "Ingress" }}
+{{- $gatewayResources = append $gatewayResources (printf "%ss" (lower .)) }}
+{{- end }}
+{{- with $gatewayResources }}
+{{- $groups = append $groups (dict "apiGroups" (list "gateway.networking.k8s.io") "resources" .) }}
+{{- end }}
+{{- /* The API server gets the selector as an object, and the controller as text, like kubectl's. */}}
+{{- $terms := list }}
+{{- range $key, $value := ($values.namespaceSelector).matchLabels }}
+{{- $terms = append $terms (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- range ($values.namespaceSelector).matchExpressions }}
+{{- if ne (has .operator (list "In" "NotIn")) (not (empty .values)) }}
+{{- fail (printf "routes.namespaceSelector, key %q: In and NotIn need values, and Exists and DoesNotExist take none" .key) }}
+{{- else if .values }}
+{{- $terms = append $terms (printf "%s %s (%s)" .key (lower .operator) (join "," .values)) }}
+{{- else }}
+{{- $terms = append $terms (printf "%s%s" (ternary "" "!" (eq .operator "Exists")) .key) }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,12 +46,16 @@ metadata:
     {{- include "vclusterdns.labels" $part | nindent 4 }}
 
 {{- $account := dict "name" $name "namespace" $namespace }}
-{{- $follow := list "list" "watch" "patch" }}
 {{- $own := list "list" "watch" "update" }}
-{{- $cluster := concat (include "vclusterdns.rules.watchServices" . | fromYamlArray) (list
-  (dict "apiGroups" (list "networking.k8s.io") "resources" (list "ingresses") "verbs" $follow)
-  (dict "apiGroups" (list "gateway.networking.k8s.io") "resources" (list "httproutes" "tlsroutes") "verbs" $follow)
-  (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "mutatingwebhookconfigurations") "resourceNames" (list $name) "verbs" $own)) }}
+{{- $cluster := include "vclusterdns.rules.watchServices" . | fromYamlArray }}
+{{- range $groups }}
+{{- $cluster = append $cluster (merge (dict "verbs" (list "list" "watch" "patch")) .) }}
+{{- end }}
+{{- $configuration := dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "mutatingwebhookconfigurations") }}
+{{- $cluster = append $cluster (merge (dict "resourceNames" (list $name) "verbs" $own) $configuration) }}
+{{- if $terms }}
+{{- $cluster = append $cluster (dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "list" "watch")) }}
+{{- end }}
 {{- $local := list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list $name) "verbs" $own) }}
 {{- include "vclusterdns.grant" (dict "part" $part "name" $name "account" $account "rules" $cluster "namespace" "") }}
 {{- include "vclusterdns.grant" (dict "part" $part "name" $name "account" $account "rules" $local "namespace" $namespace) }}
@@ -40,12 +77,17 @@ metadata:
   labels:
     {{- include "vclusterdns.labels" $part | nindent 4 }}
 spec:
-  {{- /* `helm upgrade --reuse-values` from a release without this part brings none of its defaults. */}}
   replicas: {{ dig "replicas" 2 $values | int }}
   strategy:
     rollingUpdate:
+      {{- if $values.hostNetwork }}
+      {{- /* A new pod may need the ports that an old one holds. */}}
+      maxUnavailable: 1
+      maxSurge: 0
+      {{- else }}
       maxUnavailable: 0
       maxSurge: 1
+      {{- end }}
   selector:
     {{- include "vclusterdns.selector" $part | nindent 4 }}
   template:
@@ -59,6 +101,9 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       {{- include "vclusterdns.podSpec" $part | nindent 6 }}
       containers:
         - name: route-webhook
@@ -69,16 +114,31 @@ spec:
             {{- range $values.virtualDomains }}
             - --virtual-domain={{ . }}
             {{- end }}
+            {{- if ne (len $kinds) (len $allKinds) }}
+            - --kinds={{ join "," $kinds }}
+            {{- end }}
+            {{- with $terms }}
+            - {{ printf "--namespace-selector=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- if not (dig "crossNamespace" true $values) }}
+            - --cross-namespace=false
+            {{- end }}
+            {{- if ne $port 9443 }}
+            - --webhook-listen=:{{ $port }}
+            {{- end }}
+            {{- if ne $metricsPort 8080 }}
+            - --listen=:{{ $metricsPort }}
+            {{- end }}
             - --lameduck=5s
           ports:
-            - {name: webhook, containerPort: 9443, protocol: TCP}
-            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: webhook, containerPort: {{ $port }}, protocol: TCP}
+            - {name: metrics, containerPort: {{ $metricsPort }}, protocol: TCP}
           livenessProbe:
-            httpGet: {path: /healthz, port: 8080}
+            httpGet: {path: /healthz, port: {{ $metricsPort }}}
             timeoutSeconds: 5
             failureThreshold: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: 8080}
+            httpGet: {path: /readyz, port: {{ $metricsPort }}}
             periodSeconds: 2
             timeoutSeconds: 2
           resources:
@@ -141,17 +201,18 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: vcluster.loft.sh/managed-by, operator: Exists}
+    {{- if $terms }}
+    namespaceSelector:
+      {{- toYaml $values.namespaceSelector | nindent 6 }}
+    {{- end }}
     rules:
-      - apiGroups: [networking.k8s.io]
+      {{- range $groups }}
+      - apiGroups: {{ toJson .apiGroups }}
         apiVersions: [v1]
-        resources: [ingresses]
+        resources: {{ toJson .resources }}
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [gateway.networking.k8s.io]
-        apiVersions: [v1]
-        resources: [httproutes, tlsroutes]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
+      {{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -167,8 +228,8 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     {{- /* An API server has no labels to select it by. */}}
-    {{- include "vclusterdns.ingressRule" (dict "ports" (list (dict "protocol" "TCP" "port" 9443))) | nindent 4 }}
-    {{- $metrics := list (dict "protocol" "TCP" "port" 8080) }}
+    {{- include "vclusterdns.ingressRule" (dict "ports" (list (dict "protocol" "TCP" "port" $port))) | nindent 4 }}
+    {{- $metrics := list (dict "protocol" "TCP" "port" $metricsPort) }}
     {{- include "vclusterdns.ingressRule" (dict "peers" .Values.networkPolicy.metricsFrom "ports" $metrics) | nindent 4 }}
   egress:
     {{- include "vclusterdns.egressRules" $part | nindent 4 }}
