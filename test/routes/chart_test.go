@@ -2,8 +2,7 @@ package routes
 
 import (
 	"errors"
-	"os"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 )
 
 func TestTheChartRendersTheSameEachTime(t *testing.T) {
+	t.Parallel()
 	const more = "--set=networkPolicy.enabled=true,routes.virtualDomains={a.example}"
 	first, firstErr := helm(t.Context(), env.Host, "template", more)
 	second, err := helm(t.Context(), env.Host, "template", more)
@@ -22,12 +22,48 @@ func TestTheChartRendersTheSameEachTime(t *testing.T) {
 	if first != second || !strings.Contains(first, "--virtual-domain=a.example") {
 		t.Errorf("first:\n%s\nsecond:\n%s", first, second)
 	}
-	if output, err := helm(t.Context(), env.Host, "template", "--set=routes.image="); err == nil || !strings.Contains(output, "routes.image is required") {
+	output, err := helm(t.Context(), env.Host, "template", "--set=routes.image=")
+	if err == nil || !strings.Contains(output, "routes.image is required") {
 		t.Errorf("with no image, got %s", output)
 	}
 }
 
-func TestAnUpgradeKeepsTheCertificate(t *testing.T) {
+func TestWhatEachValueRenders(t *testing.T) {
+	t.Parallel()
+	const selector = `namespaceSelector: {matchLabels: {team: a}, matchExpressions: [
+		{key: b, operator: In, values: [c, d]}, {key: e, operator: NotIn, values: [f]},
+		{key: g, operator: Exists}, {key: h, operator: DoesNotExist}]}`
+	for _, test := range []struct {
+		values     string
+		has, lacks []string
+	}{
+		// An upgrade with --reuse-values from the release before these values has none of them.
+		{
+			"namespaceSelector: null, kinds: null, crossNamespace: null, port: null, metricsPort: null, hostNetwork: null",
+			[]string{"ingresses", "httproutes", "tlsroutes", "containerPort: 9443", "containerPort: 8080", "maxSurge: 1"},
+			[]string{"namespaceSelector", "- namespaces", "--kinds", "--cross-namespace", "listen=", "hostNetwork"},
+		},
+		{selector, []string{`"--namespace-selector=team=a,b in (c,d),e notin (f),g,!h"`, "  namespaceSelector:", "- namespaces"}, nil},
+		{"kinds: [TLSRoute], crossNamespace: false", []string{"--kinds=TLSRoute", "--cross-namespace=false"}, []string{"ingresses", "httpr"}},
+		{
+			"port: 10250, metricsPort: 10260, hostNetwork: true",
+			[]string{"--webhook-listen=:10250", "--listen=:10260", "hostNetwork: true", "maxSurge: 0"}, []string{"9443", "8080"},
+		},
+		{"port: 8080", []string{"routes.port and routes.metricsPort are both 8080"}, []string{"kind: Deployment"}},
+		{"kinds: [GRPCRoute]", []string{"kinds", "TLSRoute"}, []string{"kind: Deployment"}},
+		{"namespaceSelector: {matchExpressions: [{key: a, operator: In}]}", []string{`key "a": In and NotIn need values`}, nil},
+	} {
+		values := strings.ReplaceAll("{networkPolicy: {enabled: true}, routes: {"+test.values+"}}", "\t", " ")
+		output, _ := helm(t.Context(), env.Host, "template", "-f", lab.TempFile(t, values))
+		for _, text := range slices.Concat(test.has, test.lacks) {
+			if has := strings.Contains(output, text); has != slices.Contains(test.has, text) {
+				t.Errorf("with %s, the output has %q: %t\n%s", test.values, text, has, output)
+			}
+		}
+	}
+}
+
+func TestLongAnUpgradeKeepsTheCertificate(t *testing.T) {
 	w := start(t)
 	lab.Check(t, w.Stop())
 	// Helm would not take back the Service and the timeout that Serve has changed.
@@ -48,6 +84,7 @@ func TestWhatItsAccountMayNotDo(t *testing.T) {
 		{Verb: "list", Resource: "secrets", Namespace: routelab.Namespace},
 		{Verb: "create", Resource: "secrets", Namespace: routelab.Namespace},
 		{Verb: "watch", Resource: "secrets", Namespace: "team-a", Name: routelab.Name},
+		{Verb: "get", Group: "networking.k8s.io", Resource: "ingresses", Namespace: "team-a"},
 		{Verb: "patch", Resource: "services", Namespace: "team-a"},
 		{Verb: "create", Group: "networking.k8s.io", Resource: "ingresses", Namespace: "team-a"},
 		{Verb: "delete", Group: "networking.k8s.io", Resource: "ingresses", Namespace: "team-a"},
@@ -56,30 +93,32 @@ func TestWhatItsAccountMayNotDo(t *testing.T) {
 		review, err := env.Host.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: account.User, ResourceAttributes: &request},
 		}, metav1.CreateOptions{})
-		if lab.Check(t, err); review.Status.Allowed {
+		lab.Check(t, err)
+		if review.Status.Allowed {
 			t.Errorf("it may %s %s", request.Verb, request.Resource)
 		}
 	}
 }
 
 func TestTheGuidesExamplesWork(t *testing.T) {
-	guide, err := os.ReadFile("../../docs/guides/ingress-to-an-alias.md")
-	lab.Check(t, err)
-	start(t)
+	share(t)
+	const page = "guides/ingress-to-an-alias.md"
 	front := tenantIn(t, dev, "front", routelab.Ingresses)
 	lab.Check(t, dev.EnsureNamespace(t.Context(), "shop"))
 	(&tenant{t: t, v: dev, namespace: "shop"}).services("web")
-	for _, example := range regexp.MustCompile("(?ms)^```yaml\n(.*?)^```$").FindAllStringSubmatch(string(guide), -1) {
-		if strings.HasPrefix(example[1], "# chart-values.yaml") {
-			_, err = helm(t.Context(), env.Host, "template", "--set=resolver.image=registry.example.com/coredns:v1", "-f", lab.TempFile(t, example[1]))
-		} else {
-			err = dev.Apply(t.Context(), example[1])
-		}
-		lab.Check(t, err)
+	lab.Check(t, dev.Apply(t.Context(), lab.Example(t, page, "# front.yaml")))
+	var values []string
+	for _, start := range []string{"images:", "routes:", "resolver:"} {
+		values = append(values, "-f", lab.TempFile(t, lab.Example(t, page, start)))
 	}
+	_, err := helm(t.Context(), env.Host, "template", values...)
+	lab.Check(t, err)
+
 	front.wantRecord("shop", true)
 	backend, err := env.Host.Kubectl(t.Context(), "-n", "team-a", "get", "ingress", "shop-x-front-x-dev", "-o", "jsonpath={..service.name}")
-	if lab.Check(t, err); !strings.Contains(string(guide), "This prints `"+backend+"`") {
-		t.Errorf("the guide does not say that it prints %s", backend)
+	lab.Check(t, err)
+	showsIt := func(block lab.Block) bool { return strings.Contains(block.Text, "'\n"+backend+"\n") }
+	if !slices.ContainsFunc(lab.Blocks(t, page), showsIt) {
+		t.Errorf("the guide does not show that it prints %s", backend)
 	}
 }

@@ -93,7 +93,8 @@ func TestASettledSystemMakesNoWrite(t *testing.T) {
 		t.Errorf("the route's versions went from %s to %s", versions, got)
 	}
 	// At its start the syncer sends vCluster's backends, and admission makes that no change.
-	if ours, syncers := n.requests("shop", account.User)-ours, n.requests("shop", dev.Syncer.User)-syncers; ours != 0 || syncers < 1 || syncers > 3 {
+	ours, syncers = n.requests("shop", account.User)-ours, n.requests("shop", dev.Syncer.User)-syncers
+	if ours != 0 || syncers < 1 || syncers > 3 {
 		t.Errorf("we sent %d requests and the syncer %d, want 0 and 1 to 3", ours, syncers)
 	}
 }
@@ -101,7 +102,7 @@ func TestASettledSystemMakesNoWrite(t *testing.T) {
 // The syncer sends vCluster's backends after every change on the host, and so races the route's
 // controller, which writes the status. It reports a conflict in its log and to the tenant.
 func TestAStaleWriteThatChangesNothingIsNoConflict(t *testing.T) {
-	start(t)
+	share(t)
 	n := shop(t)
 	n.stopSyncer()
 	stale := n.want("shop", "blue:80")
@@ -110,7 +111,8 @@ func TestAStaleWriteThatChangesNothingIsNoConflict(t *testing.T) {
 	n.alias("alias", "green")
 	n.want("shop", "green:80")
 	status := []byte(`{"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}`)
-	stored, err := n.host().Patch(t.Context(), stale.GetName(), types.MergePatchType, status, metav1.PatchOptions{FieldManager: "controller"}, "status")
+	options := metav1.PatchOptions{FieldManager: "controller"}
+	stored, err := n.host().Patch(t.Context(), stale.GetName(), types.MergePatchType, status, options, "status")
 	lab.Check(t, err)
 
 	got, err := n.host().Update(t.Context(), stale, metav1.UpdateOptions{})
@@ -124,7 +126,7 @@ func TestAStaleWriteThatChangesNothingIsNoConflict(t *testing.T) {
 	}
 }
 
-func TestRoutesSyncWhileItIsDown(t *testing.T) {
+func TestLongRoutesSyncWhileItIsDown(t *testing.T) {
 	first := start(t)
 	n := shop(t)
 
@@ -165,14 +167,15 @@ func secretData(t *testing.T) map[string][]byte {
 // trusted is the TLS configuration of a client that trusts what the API server does.
 func trusted(tb testing.TB, host *lab.Cluster) *tls.Config {
 	tb.Helper()
-	config, err := host.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(tb.Context(), routelab.Name, metav1.GetOptions{})
+	configurations := host.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	config, err := configurations.Get(tb.Context(), routelab.Name, metav1.GetOptions{})
 	lab.Check(tb, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(config.Webhooks[0].ClientConfig.CABundle)
 	return &tls.Config{RootCAs: roots, ServerName: serviceName}
 }
 
-func TestTheCertificateRotates(t *testing.T) {
+func TestLongTheCertificateRotates(t *testing.T) {
 	replicas := []*routelab.Webhook{start(t), startReplica(t)}
 	n := shop(t)
 
@@ -231,12 +234,13 @@ func TestTheCertificateRotates(t *testing.T) {
 }
 
 func TestABadReviewIsRefused(t *testing.T) {
-	w := start(t)
+	w := share(t)
 	send := reviewer(t, env.Host, w)
 	review := func(request string) string {
 		return `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", ` + request + `}}`
 	}
 	const ingresses = `"operation": "CREATE", "resource": {"group": "networking.k8s.io", "version": "v1", "resource": "ingresses"}`
+	rules := "{}" + strings.Repeat(",{}", 2_000_000)
 	for _, test := range []struct{ name, body, want string }{
 		{"empty", "", "request body is empty"},
 		{"cut short", `{"request": {`, "unexpected end"},
@@ -245,7 +249,7 @@ func TestABadReviewIsRefused(t *testing.T) {
 		{"no object", review(ingresses), "request.object is no Ingress"},
 		{"a field of the wrong type", review(ingresses + `, "object": {"spec": {"rules": 7}}`), "spec.rules"},
 		{"nested without end", strings.Repeat(`{"a":`, 100_000), "depth"},
-		{"too many values", review(ingresses + `, "object": {"spec": {"rules": [{}` + strings.Repeat(",{}", 2_000_000) + `]}}`), "more than 400000 values"},
+		{"too many values", review(ingresses + `, "object": {"spec": {"rules": [` + rules + `]}}`), "more than 400000 values"},
 		{"too large", review(ingresses + `, "object": {"a": "` + strings.Repeat("x", 7<<20) + `"}`), "limit is 7340032 bytes"},
 	} {
 		if got := send([]byte(test.body)); got.Allowed || !strings.Contains(got.Result.Message, test.want) {
@@ -259,12 +263,14 @@ func TestABadReviewIsRefused(t *testing.T) {
 func ingressReview(tb testing.TB, object, old runtime.Object) []byte {
 	tb.Helper()
 	request := &admissionv1.AdmissionRequest{
-		UID: "1", Operation: admissionv1.Create, Resource: metav1.GroupVersionResource(routelab.Ingresses), Object: runtime.RawExtension{Object: object},
+		UID: "1", Operation: admissionv1.Create, Resource: metav1.GroupVersionResource(routelab.Ingresses),
+		Object: runtime.RawExtension{Object: object},
 	}
 	if old != nil {
 		request.Operation, request.OldObject.Object = admissionv1.Update, old
 	}
-	body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request})
+	kind := metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}
+	body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: kind, Request: request})
 	lab.Check(tb, err)
 	return body
 }
@@ -284,7 +290,7 @@ func reviewer(tb testing.TB, host *lab.Cluster, w *routelab.Webhook) func(body [
 	}
 }
 
-func TestAReviewDoesNotWaitForTheAPIServer(t *testing.T) {
+func TestLongAReviewDoesNotWaitForTheAPIServer(t *testing.T) {
 	w := start(t)
 	n := shop(t)
 	stored := n.want("shop", "blue:80")
@@ -303,7 +309,7 @@ func TestAReviewDoesNotWaitForTheAPIServer(t *testing.T) {
 	}
 }
 
-func TestRoutesSyncAfterAnUninstall(t *testing.T) {
+func TestLongRoutesSyncAfterAnUninstall(t *testing.T) {
 	w := start(t)
 	n := shop(t)
 	_, err := env.Host.Helm(t.Context(), "uninstall", "vclusterdns", "--namespace", routelab.Namespace)

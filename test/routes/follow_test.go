@@ -47,9 +47,10 @@ func TestAnIngressReachesTheEndOfItsChain(t *testing.T) {
 }
 
 func TestEveryChangeOfAChainIsFollowed(t *testing.T) {
+	share(t)
 	for name, syncing := range map[string]bool{"beside the syncer": true, "while the syncer of routes is down": false} {
 		t.Run(name, func(t *testing.T) {
-			start(t)
+			t.Parallel()
 			n := newTenant(t)
 			n.ingress("shop", "first:front")
 			n.want("shop", "first:front")
@@ -69,6 +70,8 @@ func TestEveryChangeOfAChainIsFollowed(t *testing.T) {
 				{func() { n.alias("second", "first") }, "first:front"},
 				{func() { n.alias("first", "green") }, "green:80"},
 				{func() { n.apply("v1", "Service", "green", "{ports: [{name: http, port: 8080}]}") }, "first:front"},
+				{func() { n.aliasWithTargetPort("first", "green", 8080) }, "green:8080"},
+				{func() { n.aliasWithTargetPort("first", "green", 9090) }, "first:front"},
 				{func() { n.alias("first", "blue") }, "blue:80"},
 				{func() { n.deleteService("blue") }, "first:front"},
 				{func() { n.services("blue") }, "blue:80"},
@@ -82,8 +85,23 @@ func TestEveryChangeOfAChainIsFollowed(t *testing.T) {
 	}
 }
 
+func TestAPortThatWasReplacedComesBack(t *testing.T) {
+	share(t)
+	n := newTenant(t)
+	n.services("blue")
+	n.apply("v1", "Service", "green", "{ports: [{port: 8080}]}")
+	n.aliasWithTargetPort("alias", "green", 8080)
+	n.ingress("shop", "alias:80")
+	n.want("shop", "green:8080")
+
+	// Without the syncer, only our annotation says that the tenant wrote port 80.
+	n.stopSyncer()
+	n.aliasWithTargetPort("alias", "blue", 8080)
+	n.want("shop", "blue:80")
+}
+
 func TestEditsOfARewrittenRoute(t *testing.T) {
-	start(t)
+	share(t)
 	n := newTenant(t)
 	n.services("blue", "green")
 	n.alias("alias", "blue")
@@ -95,7 +113,8 @@ func TestEditsOfARewrittenRoute(t *testing.T) {
 	n.want("shop", "blue:80", "blue:80")
 
 	n.stopSyncer()
-	_, err := n.host().Patch(t.Context(), n.hostName("shop"), types.MergePatchType, []byte(`{"metadata": {"labels": {"by": "a-controller"}}}`), metav1.PatchOptions{})
+	label := []byte(`{"metadata": {"labels": {"by": "a-controller"}}}`)
+	_, err := n.host().Patch(t.Context(), n.hostName("shop"), types.MergePatchType, label, metav1.PatchOptions{})
 	lab.Check(t, err)
 	n.alias("alias", "green")
 	n.want("shop", "blue:80", "green:80")
@@ -132,12 +151,15 @@ func TestGatewayRoutesArePickedUpWhenTheirKindsCome(t *testing.T) {
 		ref    = "{name: alias, port: 80}"
 		mirror = "filters: [{type: RequestMirror, requestMirror: {backendRef: " + ref + "}}]"
 	)
-	http.apply("gateway.networking.k8s.io/v1", "HTTPRoute", "shop",
-		"{rules: [{backendRefs: [{name: alias, namespace: gateway, port: 80, "+mirror+"}, {name: alias, port: 80, kind: Bucket, group: example.org}], "+mirror+"}]}")
+	refs := "{name: alias, namespace: gateway, port: 80, " + mirror + "}, {name: alias, port: 80, kind: Bucket, group: example.org}"
+	http.apply("gateway.networking.k8s.io/v1", "HTTPRoute", "shop", "{rules: [{backendRefs: ["+refs+"], "+mirror+"}]}")
 	tls.apply("gateway.networking.k8s.io/v1", "TLSRoute", "shop", "{hostnames: [shop.test], rules: [{backendRefs: ["+ref+"]}]}")
 
-	for _, step := range []struct{ target, want string }{{"blue", "blue:80"}, {"green", "green:80"}, {"www.example.org", "alias:80"}} {
-		http.alias("alias", step.target)
+	http.apply("v1", "Service", "other-port", "{ports: [{port: 8080}]}")
+	for _, step := range []struct{ target, want string }{
+		{"blue", "blue:80"}, {"green", "green:80"}, {"other-port", "other-port:8080"}, {"www.example.org", "alias:80"},
+	} {
+		http.aliasWithTargetPort("alias", step.target, 8080)
 		http.want("shop", step.want, step.want, "alias:80", step.want)
 		tls.want("shop", step.want)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -47,12 +48,13 @@ func helm(ctx context.Context, host *lab.Cluster, command string, more ...string
 	if err != nil {
 		return "", err
 	}
-	return host.Helm(ctx, append([]string{command, "vclusterdns", filepath.Join(root, "chart"), "--namespace", routelab.Namespace, "--set", values}, more...)...)
+	args := []string{command, "vclusterdns", filepath.Join(root, "chart"), "--namespace", routelab.Namespace, "--set", values}
+	return host.Helm(ctx, append(args, more...)...)
 }
 
 // install starts no pod: tests run the program as the account that it returns.
-func install(ctx context.Context, host *lab.Cluster) (*lab.Account, error) {
-	if _, err := helm(ctx, host, "install", "--create-namespace"); err != nil {
+func install(ctx context.Context, host *lab.Cluster, more ...string) (*lab.Account, error) {
+	if _, err := helm(ctx, host, "install", append(more, "--create-namespace")...); err != nil {
 		return nil, err
 	}
 	return host.Account(ctx, routelab.Namespace, routelab.Name)
@@ -74,10 +76,48 @@ func startReplica(t *testing.T, args ...string) *routelab.Webhook {
 	return w
 }
 
+// start is for a test that needs the host's one webhook to itself.
 func start(t *testing.T, args ...string) *routelab.Webhook {
 	t.Helper()
 	w := startReplica(t, args...)
 	lab.Check(t, w.Serve(t.Context(), env.Host))
+	return w
+}
+
+// common is the webhook of the parallel tests, which run once all others have ended.
+var common struct {
+	sync.Mutex
+	webhook *routelab.Webhook
+	users   int
+}
+
+// share makes a test parallel, and returns a webhook with the default flags.
+func share(t *testing.T) *routelab.Webhook {
+	t.Helper()
+	t.Parallel()
+	common.Lock()
+	defer common.Unlock()
+	if common.users == 0 {
+		var err error
+		common.webhook, err = routelab.StartWebhook(t.Context(), lab.Built(t, "route-webhook"), account.Kubeconfig)
+		lab.Check(t, err)
+	}
+	w := common.webhook
+	common.users++
+	t.Cleanup(func() {
+		common.Lock()
+		defer common.Unlock()
+		if t.Failed() {
+			t.Log(w.Log())
+		}
+		common.users--
+		if common.users == 0 {
+			lab.Check(t, w.Stop())
+		}
+	})
+	if common.users == 1 {
+		lab.Check(t, w.Serve(t.Context(), env.Host))
+	}
 	return w
 }
 
@@ -124,16 +164,16 @@ func tenantIn(t *testing.T, v *lab.VCluster, namespace string, resource schema.G
 	n.startSyncer()
 	t.Cleanup(func() {
 		n.stopSyncer()
-		for _, routes := range []dynamic.ResourceInterface{n.virtual(), n.host()} {
-			lab.Check(t, routes.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		}
+		copies := metav1.ListOptions{LabelSelector: routelab.CopiesOf(v, namespace)}
+		lab.Check(t, n.virtual().DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		lab.Check(t, n.host().DeleteCollection(context.Background(), metav1.DeleteOptions{}, copies))
 	})
 	return n
 }
 
 func (n *tenant) startSyncer() {
 	var err error
-	n.stopSyncer, err = routelab.Sync(n.t.Context(), n.v, n.resource)
+	n.stopSyncer, err = routelab.SyncNamespace(n.t.Context(), n.v, n.namespace, n.resource)
 	lab.Check(n.t, err)
 }
 
@@ -169,6 +209,19 @@ func (n *tenant) alias(name, target string) {
 	n.apply("v1", "Service", name, "{type: ExternalName, externalName: "+target+", ports: [{name: front, port: 80}]}")
 }
 
+func (n *tenant) aliasWithTargetPort(name, target string, targetPort int) {
+	n.t.Helper()
+	const spec = "{type: ExternalName, externalName: %s, ports: [{name: front, port: 80, targetPort: %d}]}"
+	n.apply("v1", "Service", name, fmt.Sprintf(spec, target, targetPort))
+}
+
+// hostService makes a Service of the host's own, with the port http, 80.
+func hostService(t *testing.T, namespace, name string) {
+	t.Helper()
+	const service = "{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {ports: [{name: http, port: 80}]}}"
+	lab.Check(t, env.Host.Apply(t.Context(), fmt.Sprintf(service, namespace, name)))
+}
+
 func (n *tenant) deleteService(name string) {
 	n.t.Helper()
 	lab.Check(n.t, n.v.Client.CoreV1().Services(n.namespace).Delete(n.t.Context(), name, metav1.DeleteOptions{}))
@@ -181,7 +234,8 @@ func (n *tenant) ingress(name string, backends ...string) {
 	for _, backend := range backends[1:] {
 		rules = append(rules, "{http: {paths: [{path: /, pathType: Prefix, backend: "+ingressBackend(backend)+"}]}}")
 	}
-	n.apply("networking.k8s.io/v1", "Ingress", name, "{defaultBackend: "+ingressBackend(backends[0])+", rules: ["+strings.Join(rules, ",")+"]}")
+	spec := "{defaultBackend: " + ingressBackend(backends[0]) + ", rules: [" + strings.Join(rules, ",") + "]}"
+	n.apply("networking.k8s.io/v1", "Ingress", name, spec)
 }
 
 func ingressBackend(backend string) string {
@@ -195,7 +249,8 @@ func ingressBackend(backend string) string {
 
 func (n *tenant) annotate(name, key, value string) {
 	n.t.Helper()
-	_, err := n.virtual().Patch(n.t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, value), metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, value)
+	_, err := n.virtual().Patch(n.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
 	lab.Check(n.t, err)
 }
 

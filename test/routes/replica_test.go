@@ -12,15 +12,16 @@ import (
 )
 
 func TestAnAliasReachesAReplicaWhileItIsRoutable(t *testing.T) {
-	start(t)
+	share(t)
 	n := newTenant(t)
-	lab.Check(t, env.Host.Apply(t.Context(), "{apiVersion: v1, kind: Service, metadata: {name: billing}, spec: {ports: [{name: http, port: 80}]}}"))
+	hostService(t, "default", "billing")
 	mapping := "networking: {replicateServices: {fromHost: [{from: default/billing, to: " + n.namespace + "/billing, routable: %t}]}}"
 	config := lab.TempFile(t, fmt.Sprintf(mapping, true))
 	listen, err := lab.FreeAddr()
 	lab.Check(t, err)
 	lab.Run(t, lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: []string{
-		"--config", config, "--vcluster", "team-a/dev", "--listen", listen, "--host-kubeconfig", env.Host.Kubeconfig, "--virtual-kubeconfig", dev.Kubeconfig,
+		"--config", config, "--vcluster", "team-a/dev", "--listen", listen,
+		"--host-kubeconfig", env.Host.Kubeconfig, "--virtual-kubeconfig", dev.Kubeconfig,
 	}})
 	n.alias("alias", "billing")
 	n.ingress("shop", "billing:80", "alias:80")
@@ -28,7 +29,8 @@ func TestAnAliasReachesAReplicaWhileItIsRoutable(t *testing.T) {
 
 	lab.Check(t, os.WriteFile(config, fmt.Appendf(nil, mapping, false), 0o600))
 	n.want("shop", "billing:80", "alias:80")
-	if _, err := env.Host.Client.CoreV1().Services("team-a").Get(t.Context(), n.hostName("billing"), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	_, err = env.Host.Client.CoreV1().Services("team-a").Get(t.Context(), n.hostName("billing"), metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
 		t.Errorf("the twin is still there: %v", err)
 	}
 }

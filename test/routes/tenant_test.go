@@ -15,9 +15,9 @@ import (
 )
 
 func TestAChainStaysInItsVCluster(t *testing.T) {
-	start(t)
+	share(t)
 	a, b := tenantIn(t, dev, "same", routelab.Ingresses), tenantIn(t, prod, "same", routelab.Ingresses)
-	lab.Check(t, env.Host.Apply(t.Context(), "{apiVersion: v1, kind: Service, metadata: {namespace: team-a, name: billing}, spec: {ports: [{port: 80}]}}"))
+	hostService(t, "team-a", "billing")
 	for _, n := range []*tenant{a, b} {
 		n.services("web")
 		n.alias("alias", "web.same")
@@ -28,8 +28,8 @@ func TestAChainStaysInItsVCluster(t *testing.T) {
 
 	b.services("only-prod")
 	for _, target := range []string{
-		"web-x-same-x-prod.team-a.svc.cluster.local", "alias-x-same-x-prod.team-a.svc", "web-x-same-x-prod", "only-prod.same.svc.cluster.local",
-		"billing.team-a.svc.cluster.local", "billing.team-a", "billing", "prod.team-a.svc.cluster.local",
+		"web-x-same-x-prod.team-a.svc.cluster.local", "alias-x-same-x-prod.team-a.svc", "web-x-same-x-prod",
+		"only-prod.same.svc.cluster.local", "billing.team-a.svc.cluster.local", "billing.team-a", "billing", "prod.team-a.svc.cluster.local",
 	} {
 		a.alias("alias", target)
 		a.want("shop", "alias:80")
@@ -76,8 +76,7 @@ func TestATenantsRecordLeadsNowhereElse(t *testing.T) {
 
 	t.Run("one that was stored while the webhook was down names no one else's Service", func(t *testing.T) {
 		// The name that the tenant's "taken" would have is a host Service's.
-		lab.Check(t, env.Host.Apply(t.Context(), fmt.Sprintf(
-			"{apiVersion: v1, kind: Service, metadata: {namespace: team-a, name: %s}, spec: {ports: [{port: 80}]}}", n.hostName("taken"))))
+		hostService(t, "team-a", n.hostName("taken"))
 		w.Kill()
 		aliases := []string{n.namespace + "/taken", "team-a/billing", "default/kubernetes", "web-x-same-x-prod", "same/web"}
 		for i, alias := range aliases {

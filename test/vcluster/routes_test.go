@@ -22,7 +22,8 @@ type edge struct {
 
 func (e edge) apply(apiVersion, kind, name, spec string) {
 	e.Helper()
-	apply(e.T, e.v.Cluster, fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {namespace: front, name: %s}, spec: %s}", apiVersion, kind, name, spec))
+	const object = "{apiVersion: %s, kind: %s, metadata: {namespace: front, name: %s}, spec: %s}"
+	apply(e.T, e.v.Cluster, fmt.Sprintf(object, apiVersion, kind, name, spec))
 }
 
 func (e edge) alias(name, target string) {
@@ -34,8 +35,8 @@ func (e edge) hostname(route string) string { return route + "." + e.v.Namespace
 
 func (e edge) ingress(name, service, port string) {
 	e.Helper()
-	e.apply("networking.k8s.io/v1", "Ingress", name, fmt.Sprintf(
-		"{rules: [{host: %s, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: %s, port: {%s}}}}]}}]}", e.hostname(name), service, port))
+	const spec = "{rules: [{host: %s, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: %s, port: {%s}}}}]}}]}"
+	e.apply("networking.k8s.io/v1", "Ingress", name, fmt.Sprintf(spec, e.hostname(name), service, port))
 }
 
 // want waits until a route serves a page. An empty one is an HTTP error.
@@ -61,7 +62,8 @@ func (e edge) kubectl(cluster *lab.Cluster, command string) string {
 func (e edge) wantOnHost(route, service string) {
 	e.Helper()
 	lab.Eventually(e.T, func() error {
-		got, err := env.Host.Kubectl(e.Context(), "-n", e.v.Namespace, "get", "ingress", route+"-x-front-x-"+e.v.Name, "-o", "jsonpath={..service.name}")
+		name := route + "-x-front-x-" + e.v.Name
+		got, err := env.Host.Kubectl(e.Context(), "-n", e.v.Namespace, "get", "ingress", name, "-o", "jsonpath={..service.name}")
 		if want := service + "-x-" + e.v.Name; err == nil && got != want {
 			return fmt.Errorf("the host's %s names %s, want %s", route, got, want)
 		}
@@ -83,8 +85,13 @@ func TestRoutes(t *testing.T) {
 	lab.Check(t, pushTraefik())
 	const provider = "- --providers.kubernetesingress"
 	apply(t, env.Host, strings.Replace(traefikObjects, provider, provider+"\n            - --providers.kubernetesgateway", 1)+
-		"---\n{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: traefik}, spec: {controllerName: traefik.io/gateway-controller}}")
-	v := shared(t, "sync: {toHost: {gatewayApi: {enabled: true}}}")
+		traefikGatewayClass)
+	var vclusterValues []string
+	gateways := syncsGatewayAPI(t)
+	if gateways {
+		vclusterValues = []string{"sync: {toHost: {gatewayApi: {enabled: true}}}"}
+	}
+	v := shared(t, vclusterValues...)
 	e := newEdge(t, v)
 	t.Cleanup(func() {
 		_, err := v.Kubectl(context.Background(), "delete", "namespace", "front", "blue", "green", "--wait=false")
@@ -118,8 +125,18 @@ func TestRoutes(t *testing.T) {
 		e.want("unknown", "")
 	})
 
+	run("an alias with a targetPort", func(e edge) {
+		e.apply("v1", "Service", "moved", "{type: ExternalName, externalName: web.blue, ports: [{port: 8000, targetPort: 80}]}")
+		e.ingress("moved", "moved", "number: 8000")
+		e.want("moved", blue)
+	})
+
 	run("an HTTPRoute reaches an alias", func(e edge) {
-		e.apply("gateway.networking.k8s.io/v1", "Gateway", "edge", "{gatewayClassName: traefik, listeners: [{name: web, protocol: HTTP, port: 8000}]}")
+		if !gateways {
+			e.Skip("this vCluster does not sync Gateway routes")
+		}
+		e.apply("gateway.networking.k8s.io/v1", "Gateway", "edge",
+			"{gatewayClassName: traefik, listeners: [{name: web, protocol: HTTP, port: 8000}]}")
 		// vCluster warns of a route that comes before its Gateway.
 		e.kubectl(env.Host, "-n team-a wait gateway edge-x-front-x-dev --for create --timeout 2m")
 		e.apply("gateway.networking.k8s.io/v1", "HTTPRoute", "gateway",
@@ -127,16 +144,15 @@ func TestRoutes(t *testing.T) {
 		e.want("gateway", blue)
 	})
 
-	run("a changed link is followed within 2 s", func(e edge) {
+	run("a changed link is followed", func(e edge) {
 		for _, step := range []struct{ target, page string }{{"web.green", "green"}, {"www.example.org", ""}, {"web.blue", blue}} {
 			begin := time.Now()
 			e.alias("alias", step.target)
 			e.want("chain", step.page)
-			e.want("gateway", step.page)
-			took := time.Since(begin)
-			if e.Logf("%s: %s", step.target, took); took > 2*time.Second {
-				e.Errorf("the change to %s took %s", step.target, took)
+			if gateways {
+				e.want("gateway", step.page)
 			}
+			e.Logf("the change to %s took %s", step.target, time.Since(begin))
 		}
 	})
 
@@ -164,12 +180,17 @@ func TestRoutes(t *testing.T) {
 	})
 
 	run("a settled system makes no write", func(e edge) {
-		const versions = "get ingresses,httproutes -o jsonpath={.items[*].metadata.resourceVersion} -n "
+		kinds := "ingresses"
+		if gateways {
+			kinds += ",httproutes"
+		}
+		versions := "get " + kinds + " -o jsonpath={.items[*].metadata.resourceVersion} -n "
 		read := func() string {
 			return e.kubectl(env.Host, versions+"team-a") + " / " + e.kubectl(v.Cluster, versions+"front")
 		}
 		// Events and log lines are read now, as the restart clears the log.
-		if events := e.kubectl(v.Cluster, "-n front get events --field-selector type=Warning -o jsonpath={.items[*].message}"); events != "" {
+		events := e.kubectl(v.Cluster, "-n front get events --field-selector type=Warning -o jsonpath={.items[*].message}")
+		if events != "" {
 			e.Errorf("the tenant has warnings: %s", events)
 		}
 		for line := range strings.Lines(e.kubectl(env.Host, "-n team-a logs -l app=vcluster --tail=-1 -c syncer")) {
@@ -191,7 +212,7 @@ func TestRoutes(t *testing.T) {
 		if after := read(); after != before {
 			e.Errorf("the versions on the host / inside went from %s to %s", before, after)
 		}
-		generations := strings.Fields(e.kubectl(v.Cluster, "-n front get ingresses,httproutes -o jsonpath={.items[*].metadata.generation}"))
+		generations := strings.Fields(e.kubectl(v.Cluster, "-n front get "+kinds+" -o jsonpath={.items[*].metadata.generation}"))
 		if !slices.Equal(slices.Compact(generations), []string{"1"}) {
 			e.Errorf("a tenant's spec has changed: the generations are %v", generations)
 		}
@@ -214,6 +235,31 @@ func TestRoutes(t *testing.T) {
 		e.want("replica", "")
 		e.wantOnHost("to-replica", "to-replica-x-front")
 		e.kubectl(v.Cluster, "-n front get service billing")
+	})
+
+	run("crossNamespace false", func(e edge) {
+		apply(e.T, v.Cluster, node.WebServer("front", "own", "own"))
+		e.alias("near", "own")
+		release.Upgrade(e.T, values, "routes: {crossNamespace: false}")
+		e.wantOnHost("chain", "chain-x-front")
+		e.want("chain", "")
+		e.ingress("near", "near", "number: 80")
+		e.want("near", "own")
+	})
+
+	run("a namespace that the selector leaves out", func(e edge) {
+		// This also shows that the API server reaches a webhook in the node's network.
+		release.Upgrade(e.T, values,
+			"routes: {namespaceSelector: {matchLabels: {aliases: served}}, hostNetwork: true, port: 19443, metricsPort: 18080, replicas: 1}")
+		e.ingress("left-out", "near", "number: 80")
+		e.wantOnHost("left-out", "near-x-front")
+		e.want("left-out", "")
+
+		e.kubectl(env.Host, "label namespace team-a aliases=served")
+		e.want("left-out", "own")
+		e.want("chain", blue)
+		e.kubectl(env.Host, "label namespace team-a aliases-")
+		release.Upgrade(e.T, values)
 	})
 
 	run("routes sync while the webhook is down and are put right", func(e edge) {

@@ -49,3 +49,10 @@ spec:
             - --global.sendanonymoususage=false
           readinessProbe: {tcpSocket: {port: 8000}, periodSeconds: 1}
 `
+
+const traefikGatewayClass = `---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {name: traefik}
+spec: {controllerName: traefik.io/gateway-controller}
+`

@@ -3,6 +3,7 @@
 package routelab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,12 +39,14 @@ func InstallGatewayAPI(ctx context.Context, cluster *lab.Cluster, resources ...s
 	if err != nil {
 		return err
 	}
-	module, err := lab.RunCommand(ctx, lab.Command{Path: "go", Args: []string{"list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api"}, Dir: root})
+	args := []string{"list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api"}
+	module, err := lab.RunCommand(ctx, lab.Command{Path: "go", Args: args, Dir: root})
 	if err != nil {
 		return err
 	}
 	for _, resource := range resources {
-		definition, err := os.ReadFile(filepath.Join(strings.TrimSpace(module), "config/crd/standard", HTTPRoutes.Group+"_"+resource+".yaml"))
+		file := HTTPRoutes.Group + "_" + resource + ".yaml"
+		definition, err := os.ReadFile(filepath.Join(strings.TrimSpace(module), "config/crd/standard", file))
 		if err != nil {
 			return err
 		}
@@ -65,9 +68,7 @@ func Backends(route *unstructured.Unstructured) string {
 	eachBackend(route.Object["spec"], func(backend map[string]any) {
 		port := backend["port"]
 		if fields, ok := port.(map[string]any); ok {
-			if port = fields["name"]; port == nil {
-				port = fields["number"]
-			}
+			port = cmp.Or(fields["name"], fields["number"])
 		}
 		backends = append(backends, fmt.Sprintf("%v:%v", backend["name"], port))
 	})
@@ -99,6 +100,9 @@ const (
 	Name      = "vclusterdns-route-webhook"
 )
 
+// memoryLimit is several times the chart's limit, which leaves room for the race detector.
+const memoryLimit = 1 << 30
+
 // Webhook is a running route-webhook.
 type Webhook struct {
 	*lab.Process
@@ -118,9 +122,9 @@ func StartWebhook(ctx context.Context, binary, kubeconfig string, more ...string
 		return nil, err
 	}
 	// One that is killed cannot remove its temporary files, so they go among the lab's.
-	w.Process, err = lab.StartProcess(lab.Command{Path: binary, Env: []string{"TMPDIR=" + filepath.Dir(kubeconfig)}, Args: append([]string{
-		"--service", Namespace + "/" + Name, "--kubeconfig", kubeconfig, "--listen", w.Listen, "--webhook-listen", w.Addr(),
-	}, more...)})
+	env := []string{"TMPDIR=" + filepath.Dir(kubeconfig)}
+	args := []string{"--service", Namespace + "/" + Name, "--kubeconfig", kubeconfig, "--listen", w.Listen, "--webhook-listen", w.Addr()}
+	w.Process, err = lab.StartProcess(lab.Command{Path: binary, Env: env, Args: append(args, more...), MemoryLimit: memoryLimit})
 	if err != nil {
 		return nil, err
 	}
@@ -141,11 +145,12 @@ func (w *Webhook) Addr() string { return "127.0.0.1:" + strconv.Itoa(w.Port) }
 // Serve does kube-proxy's part: the host's reviews now go to this process. The API server still
 // checks its certificate for the Service's name. It returns once a review has arrived.
 func (w *Webhook) Serve(ctx context.Context, host *lab.Cluster) error {
-	if err := host.Client.CoreV1().Services(Namespace).Delete(ctx, Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	err := host.Client.CoreV1().Services(Namespace).Delete(ctx, Name, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	err := host.Apply(ctx, fmt.Sprintf(
-		"{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {type: ExternalName, externalName: 127.0.0.1}}", Namespace, Name))
+	const alias = "{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {type: ExternalName, externalName: %s}}"
+	err = host.Apply(ctx, fmt.Sprintf(alias, Namespace, Name, "127.0.0.1"))
 	if err != nil {
 		return err
 	}
@@ -153,7 +158,8 @@ func (w *Webhook) Serve(ctx context.Context, host *lab.Cluster) error {
 	patch := fmt.Appendf(nil, `[
 		{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": %d},
 		{"op": "add", "path": "/webhooks/0/timeoutSeconds", "value": 30}]`, w.Port)
-	_, err = host.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Patch(ctx, Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	configurations := host.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	_, err = configurations.Patch(ctx, Name, types.JSONPatchType, patch, metav1.PatchOptions{})
 	if err != nil {
 		return err
 	}
@@ -173,9 +179,11 @@ func (w *Webhook) WaitForReview(ctx context.Context, host *lab.Cluster) error {
 	}
 	return w.WaitFor(ctx, func() error {
 		before, scrapeErr := reviews()
-		_, createErr := host.Client.NetworkingV1().Ingresses(Namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+		_, createErr := host.Client.NetworkingV1().Ingresses(Namespace).Create(ctx, probe, dryRun)
 		after, err := reviews()
-		if err = errors.Join(scrapeErr, createErr, err); err == nil && after == before {
+		err = errors.Join(scrapeErr, createErr, err)
+		if err == nil && after == before {
 			return errors.New("the host does not send route-webhook its reviews")
 		}
 		return err

@@ -43,6 +43,13 @@ type sides struct{ virtual, host map[string]string }
 
 // Sync copies a vCluster's routes of one kind to the host, until stop is called.
 func Sync(ctx context.Context, v *lab.VCluster, resource schema.GroupVersionResource) (stop func(), err error) {
+	return SyncNamespace(ctx, v, metav1.NamespaceAll, resource)
+}
+
+// SyncNamespace is [Sync] for one virtual namespace, so that tests can share a vCluster.
+func SyncNamespace(
+	ctx context.Context, v *lab.VCluster, namespace string, resource schema.GroupVersionResource,
+) (stop func(), err error) {
 	const verbs = "create delete update get list watch"
 	err = v.Syncer.Grant(ctx, lab.Grant{Rules: []rbacv1.PolicyRule{
 		lab.Rule(Ingresses.Group, "ingresses", verbs), lab.Rule(HTTPRoutes.Group, "httproutes tlsroutes", verbs),
@@ -61,14 +68,17 @@ func Sync(ctx context.Context, v *lab.VCluster, resource schema.GroupVersionReso
 				queue.Add(name(o))
 			}
 		}
-		informer := dynamicinformer.NewFilteredDynamicInformer(client, resource, namespace, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = selector }).Informer()
-		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: enqueue, DeleteFunc: enqueue, UpdateFunc: func(_, next any) { enqueue(next) }})
+		narrow := func(o *metav1.ListOptions) { o.LabelSelector = selector }
+		informer := dynamicinformer.NewFilteredDynamicInformer(client, resource, namespace, 0, nil, narrow).Informer()
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: enqueue, DeleteFunc: enqueue, UpdateFunc: func(_, next any) { enqueue(next) },
+		})
 		running.Go(func() { informer.RunWithContext(ctx) })
 		return err
 	}
 	err = errors.Join(
-		watch(virtual, "", "", cache.MetaObjectToName),
-		watch(host, v.ID.Namespace, labelManagedBy+"="+v.ID.Name, func(o metav1.Object) cache.ObjectName {
+		watch(virtual, namespace, "", cache.MetaObjectToName),
+		watch(host, v.ID.Namespace, CopiesOf(v, namespace), func(o metav1.Object) cache.ObjectName {
 			return cache.NewObjectName(o.GetAnnotations()[annotationNamespace], o.GetAnnotations()[annotationName])
 		}),
 	)
@@ -87,6 +97,15 @@ func Sync(ctx context.Context, v *lab.VCluster, resource schema.GroupVersionReso
 		queue.ShutDown()
 		running.Wait()
 	}, err
+}
+
+// CopiesOf is the label selector of the host's copies of a virtual namespace's objects, or of all.
+func CopiesOf(v *lab.VCluster, namespace string) string {
+	selector := labelManagedBy + "=" + v.ID.Name
+	if namespace != metav1.NamespaceAll {
+		selector += "," + reserved + "namespace=" + namespace
+	}
+	return selector
 }
 
 // HostName is the name of the host's copy of a virtual Service or route.
@@ -147,7 +166,8 @@ func (s *syncer) translate(virtual *unstructured.Unstructured) *unstructured.Uns
 	host.SetGroupVersionKind(virtual.GroupVersionKind())
 	host.SetName(HostName(s.vcluster, namespace, virtual.GetName()))
 	host.SetLabels(map[string]string{labelManagedBy: id.Name, reserved + "namespace": namespace})
-	host.SetAnnotations(merge(nil, virtual.GetAnnotations(), map[string]string{annotationName: virtual.GetName(), annotationNamespace: namespace}))
+	own := map[string]string{annotationName: virtual.GetName(), annotationNamespace: namespace}
+	host.SetAnnotations(merge(nil, virtual.GetAnnotations(), own))
 	eachBackend(host.Object["spec"], func(backend map[string]any) {
 		name, _ := backend["name"].(string)
 		in, explicit := backend["namespace"].(string)
