@@ -1,8 +1,6 @@
 package endpointsync
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
@@ -43,8 +41,8 @@ func (r *reconciler) planReplica(w *writer, retry plan.Retry) plan.Plan {
 // planOnHost plans a name in the vCluster's host namespace.
 func (r *reconciler) planOnHost(w *writer, _ plan.Retry) plan.Plan {
 	all := r.mappings.Load()
-	if slices.Contains(all.VCluster.ToHost, w.name) {
-		return plan.Plan{} // The name is vCluster's to publish, whoever made what is there now.
+	if p, yields := r.yieldOnHost(w); yields {
+		return p
 	}
 	published, isPublished := all.published[w.name]
 	routable, isTwin := all.twins[w.name]

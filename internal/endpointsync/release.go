@@ -67,13 +67,18 @@ func (o Options) releaseHost(ctx context.Context) error {
 		case !o.ToHost:
 			return plan.Plan{}
 		}
-		namespace, name, _ := strings.Cut(have.Service.Annotations[config.AnnotationSource], "/")
-		twin, whyNone := host.Chains.Follow(kubename.Of(have.Service), kubename.Ref{Namespace: namespace, Name: name})
-		if whyNone != "" {
-			return plan.ReleasePublished(have, nil)
-		}
-		return plan.ReleasePublished(have, host.Home().Service(twin))
+		return planReleasePublished(host, have)
 	})
+}
+
+// planReleasePublished finds the twin whose selector vCluster would give the Service.
+func planReleasePublished(host *cache.Host, have plan.Objects) plan.Plan {
+	namespace, name, _ := strings.Cut(have.Service.Annotations[config.AnnotationSource], "/")
+	twin, whyNone := host.Chains.Follow(kubename.Of(have.Service), kubename.Ref{Namespace: namespace, Name: name})
+	if whyNone != "" {
+		return plan.ReleasePublished(have, nil)
+	}
+	return plan.ReleasePublished(have, host.Home().Service(twin))
 }
 
 func releaseAll(ctx context.Context, cluster cache.Cluster, scope *cache.Scope, planner func(plan.Objects) plan.Plan) error {

@@ -43,6 +43,19 @@ func (r *reconciler) yieldToVCluster(m config.Mapping, have plan.Objects) (plan.
 	return plan.Plan{}, false
 }
 
+// yieldOnHost does the same for a name in vCluster's own toHost list. vCluster would never update a
+// Service that we published under that name, so it gets the Service back, with its address.
+func (r *reconciler) yieldOnHost(w *writer) (plan.Plan, bool) {
+	all := r.mappings.Load()
+	if !slices.Contains(all.VCluster.ToHost, w.name) {
+		return plan.Plan{}, false
+	}
+	if !w.state.Synced || w.have.Service == nil || slices.Contains(all.LeftAlone, w.name) {
+		return plan.Plan{}, true
+	}
+	return planReleasePublished(r.hostCache, w.have), true
+}
+
 func withoutSlices(*corev1.Service) bool { return false }
 
 // sharesWithVCluster reports whether vCluster's own replicator creates and deletes the key's Service too.

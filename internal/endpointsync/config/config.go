@@ -61,6 +61,9 @@ type Config struct {
 	SkippedToHost int
 	// VCluster is what vCluster's own replicator serves at the same time. Only a sidecar knows that.
 	VCluster VClusterLists
+	// LeftAlone has the targets that a sidecar was asked to publish, and that vCluster's toHost has too.
+	// They are neither served nor removed.
+	LeftAlone []kubename.Ref
 }
 
 // VClusterLists are the lists of vCluster's own replicator.

@@ -190,6 +190,30 @@ func TestLongASourceThatNeedsSlicesIsVClustersUntilTheRuleIsPasted(t *testing.T)
 	f.expectQuiet(t)
 }
 
+func TestLongAPublishedServiceThatMovesToVClustersListIsHandedBack(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.apply(t, f.v.Cluster, service("web", "selector: {app: web}"), backend("web", "10.244.9.5"))
+	const entry = "[{from: $NS/web, to: $NS-web}]"
+	f.configure(t, vclusterYAML())
+	pod := f.pod(t, "0", "a")
+	s := f.start(t, pod, "--mappings", "toHost: "+entry)
+	f.expectOnHost(t, "$NS-web", "vclusterdns 10.244.9.5")
+	lab.Check(t, s.Stop())
+
+	t.Log("while it is in both lists, it is left alone")
+	f.configure(t, vclusterYAML()+"    toHost: "+entry)
+	s = f.start(t, pod, "--mappings", "toHost: "+entry)
+	f.expectPodEvent(t, pod, "MappingLeftAlone", "$NS-web")
+	lab.Check(t, s.WaitLog(t.Context(), "both clusters are listed"))
+	f.expectQuiet(t)
+	f.expectOnHost(t, "$NS-web", "vclusterdns 10.244.9.5")
+	lab.Check(t, s.Stop())
+
+	f.start(t, pod)
+	f.expectOnHost(t, "$NS-web", "vcluster 10.244.9.5")
+}
+
 func TestLongASecretThatCannotBeReadChangesNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

@@ -63,8 +63,6 @@ func ParseVClusterConfig(data []byte, vc vcluster.ID) (VClusterConfig, error) {
 type Mappings struct {
 	// Config has both lists. Neither is nil, so that what no mapping asks for is removed.
 	config.Config
-	// LeftAlone has the targets of --mappings that vCluster's own toHost has too. They are not served.
-	LeftAlone []kubename.Ref
 }
 
 // Merge puts --mappings on top of vCluster's own fromHost list. Its error is the mistake in the
