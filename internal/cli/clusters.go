@@ -47,7 +47,7 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.virtualServer, "virtual-server", "", "`URL` of the vCluster's API, in place of its kubeconfig's")
 	flags.StringVar(&f.corefile, "corefile", "", "read the vCluster's Corefile from `FILE`, not from the cluster")
 	flags.StringVar(&f.hostCorefile, "host-corefile", "", "read the host's Corefile from `FILE`, not from the cluster")
-	flags.BoolVar(&f.dropIn, "drop-in", false, "the vCluster's DNS runs the drop-in image; for one that is renamed, if its log cannot be read")
+	flags.BoolVar(&f.dropIn, "drop-in", false, "the vCluster's DNS is the drop-in image, renamed, and its log cannot be read")
 	flags.StringVar(&f.timeout, "request-timeout", "30s", "the `DURATION` to wait for one API request; 0 is for ever")
 	complete(cmd, "context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		return contextNames(f.kubeconfig), cobra.ShellCompDirectiveNoFileComp
@@ -67,11 +67,14 @@ func contextNames(path string) []string {
 }
 
 // read checks the flags, and reads the Corefiles that they name.
-func (f *clusterFlags) read() (source snapshot.Source, err error) {
-	if source.DropIn = f.dropIn; f.vcluster != "" {
-		if source.VCluster, err = vcluster.ParseID(f.vcluster); err != nil {
+func (f *clusterFlags) read() (snapshot.Source, error) {
+	source := snapshot.Source{DropIn: f.dropIn}
+	if f.vcluster != "" {
+		id, err := vcluster.ParseID(f.vcluster)
+		if err != nil {
 			return source, fmt.Errorf("--vcluster %w", err)
 		}
+		source.VCluster = id
 	}
 	if _, err := clientcmd.ParseTimeout(f.timeout); err != nil {
 		return source, fmt.Errorf("--request-timeout wants a duration such as 30s, got %q", f.timeout)
@@ -79,10 +82,10 @@ func (f *clusterFlags) read() (source snapshot.Source, err error) {
 	if f.virtualServer != "" && !f.namesVirtual() {
 		return source, errors.New("--virtual-server wants credentials too: give --virtual-kubeconfig or --virtual-context")
 	}
-	if source.Corefile, err = readCorefile(f.corefile); err == nil {
-		source.HostCorefile, err = readCorefile(f.hostCorefile)
-	}
-	return source, err
+	var insideErr, hostErr error
+	source.Corefile, insideErr = readCorefile(f.corefile)
+	source.HostCorefile, hostErr = readCorefile(f.hostCorefile)
+	return source, cmp.Or(insideErr, hostErr)
 }
 
 func (f *clusterFlags) namesVirtual() bool {
@@ -95,29 +98,53 @@ type kubeContext struct {
 	path, name string
 }
 
-// hostContext also returns what the current context says of a vCluster, if it is one's.
-func (f *clusterFlags) hostContext() (kubeContext, vcluster.Connection, error) {
+// contexts is what the flags and the kubeconfigs say, before any cluster is asked.
+type contexts struct {
+	// virtual has no name if nothing says which context is the vCluster's.
+	host, virtual kubeContext
+	// connected is what the name of a context from `vcluster connect` says of the vCluster.
+	connected vcluster.Connection
+}
+
+// contexts takes the name that --vcluster gives, if any.
+func (f *clusterFlags) contexts(wanted string) (contexts, error) {
 	config, err := kube.ReadKubeconfig(f.kubeconfig)
 	if err != nil {
-		return kubeContext{}, vcluster.Connection{}, fmt.Errorf("--kubeconfig: %w", err)
+		return contexts{}, fmt.Errorf("--kubeconfig: %w", err)
 	}
-	host := kubeContext{config, f.kubeconfig, cmp.Or(f.context, config.CurrentContext)}
-	current, _ := vcluster.ParseConnectContext(config.CurrentContext)
-	switch {
+	c := contexts{
+		host:    kubeContext{config, f.kubeconfig, cmp.Or(f.context, config.CurrentContext)},
+		virtual: kubeContext{config, f.kubeconfig, f.virtualContext},
+	}
+	switch current, _ := vcluster.ParseConnectContext(config.CurrentContext); {
 	case f.context != "":
 		// An explicit --context is the host even if it is a vCluster itself: they nest. The
 		// platform's context needs one wherever it was not made from its host's.
-		if current.Driver != vcluster.Platform || f.context == config.CurrentContext {
-			current = vcluster.Connection{}
+		if current.Driver == vcluster.Platform && f.context != config.CurrentContext {
+			c.connected = current
 		}
 	case current.HostContext != "" && config.Contexts[current.HostContext] != nil:
-		host.name = current.HostContext
+		c.host.name, c.connected = current.HostContext, current
 	case current.Driver == vcluster.Platform:
-		return host, current, fmt.Errorf("the context %s does not lead to its host; give the context of the cluster that the vCluster runs on with --context", host.name)
-	case current.Driver == vcluster.Helm:
-		current = vcluster.Connection{}
+		return c, fmt.Errorf("the context %s does not lead to its host; give the context of the cluster that the vCluster runs on with --context",
+			c.host.name)
+	case current.Driver == vcluster.Docker && !f.namesVirtual() && wanted == "": // otherwise it is the host of another
+		c.connected = current
 	}
-	return host, current, nil
+	if f.virtualKubeconfig != "" {
+		virtual, err := kube.ReadKubeconfig(f.virtualKubeconfig)
+		if err != nil {
+			return c, fmt.Errorf("--virtual-kubeconfig: %w", err)
+		}
+		c.virtual = kubeContext{virtual, f.virtualKubeconfig, cmp.Or(f.virtualContext, virtual.CurrentContext)}
+	}
+	isWanted := wanted == "" || c.connected.Driver == vcluster.Platform && c.connected.VCluster.Name == wanted
+	if given, ok := vcluster.ParseConnectContext(c.virtual.name); ok {
+		c.connected = given
+	} else if c.connected.Driver != "" && !f.namesVirtual() && isWanted {
+		c.virtual.name = config.CurrentContext
+	}
+	return c, nil
 }
 
 // hostSource connects to the host alone.
@@ -126,10 +153,11 @@ func (f *clusterFlags) hostSource() (snapshot.Source, error) {
 	if err != nil {
 		return source, err
 	}
-	host, _, err := f.hostContext()
-	if err == nil {
-		source.Host, err = f.hostClient(host)
+	c, err := f.contexts("")
+	if err != nil {
+		return source, err
 	}
+	source.Host, err = f.hostClient(c.host)
 	return source, err
 }
 
@@ -139,37 +167,26 @@ func (f *clusterFlags) source(ctx context.Context) (snapshot.Source, error) {
 	if err != nil {
 		return source, err
 	}
-	host, named, err := f.hostContext()
+	c, err := f.contexts(source.VCluster.Name)
 	if err != nil {
 		return source, err
 	}
-	virtual := kubeContext{host.Kubeconfig, host.path, f.virtualContext}
-	if f.virtualKubeconfig != "" {
-		if virtual.Kubeconfig, err = kube.ReadKubeconfig(f.virtualKubeconfig); err != nil {
-			return source, fmt.Errorf("--virtual-kubeconfig: %w", err)
-		}
-		virtual.path, virtual.name = f.virtualKubeconfig, cmp.Or(virtual.name, virtual.CurrentContext)
-	}
-	if given, ok := vcluster.ParseConnectContext(virtual.name); ok {
-		named = given
-	} else if named.Driver == vcluster.Docker && (f.namesVirtual() || f.vcluster != "") {
-		named = vcluster.Connection{} // it is the host of another
-	} else if named.Driver != "" && !f.namesVirtual() && (f.vcluster == "" || source.VCluster.Name == named.VCluster.Name && named.Driver == vcluster.Platform) {
-		virtual.name = host.CurrentContext
-	}
-	if virtual.name != "" || f.virtualKubeconfig != "" {
-		if source.Virtual, err = f.virtualClient(virtual); err != nil {
+	if c.virtual.name != "" || f.namesVirtual() {
+		source.Virtual, err = f.virtualClient(c.virtual)
+		if err != nil {
 			return source, err
 		}
 	}
-	if named.Driver == vcluster.Docker {
-		return f.standalone(source, named.VCluster.Name)
+	if c.connected.Driver == vcluster.Docker {
+		return f.standalone(source, c.connected.VCluster.Name)
 	}
-	if source.Host, err = f.hostClient(host); err != nil {
+	source.Host, err = f.hostClient(c.host)
+	if err != nil {
 		return source, err
 	}
-	if source.VCluster = cmp.Or(source.VCluster, named.VCluster); source.VCluster.Namespace == "" {
-		source.VCluster, err = snapshot.FindVCluster(ctx, source.Host, source.Virtual, named.VCluster.Name)
+	source.VCluster = cmp.Or(source.VCluster, c.connected.VCluster)
+	if source.VCluster.Namespace == "" {
+		source.VCluster, err = snapshot.FindVCluster(ctx, source.Host, source.Virtual, source.VCluster.Name)
 	}
 	if errors.Is(err, snapshot.ErrNoVCluster) && source.Virtual == nil && snapshot.IsStandalone(ctx, source.Host) {
 		source.Host, source.Virtual = nil, source.Host
@@ -178,8 +195,9 @@ func (f *clusterFlags) source(ctx context.Context) (snapshot.Source, error) {
 	if err != nil || source.Virtual != nil {
 		return source, err
 	}
-	if virtual.name = connectContext(host, source.VCluster); virtual.name != "" {
-		source.Virtual, err = f.virtualClient(virtual)
+	c.virtual.name = connectContext(c.host, source.VCluster)
+	if c.virtual.name != "" {
+		source.Virtual, err = f.virtualClient(c.virtual)
 	} else if f.corefile != "" || f.dropIn {
 		err = fmt.Errorf("--corefile and --drop-in are of no use without a way into the vCluster: %s", howToReach(source.VCluster))
 	}
@@ -187,9 +205,10 @@ func (f *clusterFlags) source(ctx context.Context) (snapshot.Source, error) {
 }
 
 func (f *clusterFlags) standalone(source snapshot.Source, name string) (snapshot.Source, error) {
-	if source.VCluster = vcluster.StandaloneID(name); f.hostCorefile != "" || f.vcluster != "" {
+	if f.hostCorefile != "" || f.vcluster != "" {
 		return source, errors.New("this vCluster is standalone, so --vcluster and --host-corefile have no host to apply to")
 	}
+	source.VCluster = vcluster.StandaloneID(name)
 	return source, nil
 }
 
@@ -240,14 +259,14 @@ func (f *clusterFlags) client(c kubeContext, server string) (*snapshot.Client, e
 	}
 	config.QPS = -1 // requests are made one at a time
 	config.ContentType = runtime.ContentTypeProtobuf
-	if config.Timeout, err = clientcmd.ParseTimeout(f.timeout); err != nil {
-		return nil, err
-	}
+	config.Timeout, _ = clientcmd.ParseTimeout(f.timeout) // read has checked it
 	client := &snapshot.Client{ContextFlag: shellFlag("context", c.name)}
 	client.Kubectl = "kubectl" + shellFlag("kubeconfig", c.path) + client.ContextFlag + shellFlag("server", server)
-	if client.Interface, err = kubernetes.NewForConfig(config); err == nil {
-		client.Dynamic, err = dynamic.NewForConfig(config)
+	client.Interface, err = kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
 	}
+	client.Dynamic, err = dynamic.NewForConfig(config)
 	return client, err
 }
 

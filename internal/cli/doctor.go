@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -43,11 +44,12 @@ and changes nothing, and needs nothing of vclusterdns to be installed.
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.all, "all", false, "check every vCluster of the host, from the host's side alone")
-	flags.StringSliceVar(&f.ignore, "ignore", nil, "leave out the findings of `CHECK[:NS/NAME]`, where NS/NAME is an object or a vCluster; repeatable")
+	flags.StringSliceVar(&f.ignore, "ignore", nil,
+		"leave out the findings of `CHECK[:NS/NAME]`, where NS/NAME is an object or a vCluster; repeatable")
 	flags.StringSliceVar(&f.virtualDNS, "virtual-dns", nil, "check the answers of the vCluster's DNS at `ADDRESS`; repeatable")
 	flags.StringSliceVar(&f.hostDNS, "host-dns", nil, "check the answers of the host's DNS at `ADDRESS`; repeatable")
 	var checks []string
-	for _, check := range doctor.Checks() {
+	for _, check := range doctor.Checks {
 		checks = append(checks, string(check))
 	}
 	complete(cmd, "ignore", cobra.FixedCompletions(checks, cobra.ShellCompDirectiveNoFileComp))
@@ -84,7 +86,7 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 }
 
 func (f *doctorFlags) runAll(cmd *cobra.Command, options doctor.Options) error {
-	for _, name := range []string{"vcluster", "virtual-kubeconfig", "virtual-context", "virtual-server", "corefile", "virtual-dns", "host-dns"} {
+	for _, name := range strings.Fields("vcluster virtual-kubeconfig virtual-context virtual-server corefile virtual-dns host-dns") {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--%s is for one vCluster, and cannot go with --all", name)
 		}
@@ -97,7 +99,7 @@ func (f *doctorFlags) runAll(cmd *cobra.Command, options doctor.Options) error {
 	if err != nil {
 		return err
 	}
-	fleet := doctor.ExamineAll(cmd.Context(), all, options)
+	fleet := doctor.ExamineAll(all, options)
 	return f.output.conclude(cmd, fleet, len(fleet.Findings) > 0)
 }
 
@@ -109,9 +111,11 @@ func (f *doctorFlags) options() (options doctor.Options, err error) {
 		}
 		options.Ignore = append(options.Ignore, ignore)
 	}
-	if options.InsideDNS, err = parseServers("--virtual-dns", f.virtualDNS); err == nil {
-		options.HostDNS, err = parseServers("--host-dns", f.hostDNS)
+	options.InsideDNS, err = parseServers("--virtual-dns", f.virtualDNS)
+	if err != nil {
+		return options, err
 	}
+	options.HostDNS, err = parseServers("--host-dns", f.hostDNS)
 	return options, err
 }
 

@@ -10,17 +10,19 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 )
 
+type explainFlags struct {
+	clusters              clusterFlags
+	output                format
+	namespace, recordType string
+}
+
 func explainCommand() *cobra.Command {
-	var (
-		clusters              clusterFlags
-		output                format
-		namespace, recordType string
-	)
+	var f explainFlags
 	cmd := &cobra.Command{
 		Use:   "explain NAME | explain KIND [NAMESPACE/]NAME",
 		Short: "Show how a name resolves, or where a route leads",
 		Long: `Show how a name resolves, inside and on the host: each hop, the rule that applied,
-and where it ends. NAME is a virtual name or a host name, full or short,
+and where it ends. NAME is a virtual or a translated name, full or short,
 NAMESPACE/SERVICE, or an address.
 
 With a KIND, which is ingress, httproute or tlsroute, show where each backend of that
@@ -38,43 +40,48 @@ route leads, and why.
 			return nil
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			question, route, err := parseQuestion(cmd, args, namespace, recordType)
-			if err != nil {
-				return err
-			}
-			source, err := clusters.source(cmd.Context())
-			if err != nil {
-				return err
-			}
-			taken, err := snapshot.Take(cmd.Context(), source)
-			if err != nil {
-				return err
-			}
-			if route != nil {
-				// ingress/web is a Service's name too, and means the route only if there is such a route and no such Service.
-				switch report, err := explain.ExplainRoute(cmd.Context(), taken, *route); {
-				case question != nil && (err != nil || explain.Exists(taken, *question)):
-				case err != nil:
-					return err
-				default:
-					return output.conclude(cmd, report, report.Broken())
-				}
-			}
-			report := explain.Explain(taken, *question)
-			if taken.Inside == nil {
-				report.Notes = append(report.Notes, "To see the inside too, "+howToReach(source.VCluster)+".")
-			}
-			return output.conclude(cmd, report, report.Broken())
-		},
+		RunE:              f.run,
 	}
-	cmd.Flags().StringVarP(&namespace, "namespace", "n", "default", "the virtual `NAMESPACE` that a short NAME, or a route, is read in")
-	cmd.Flags().StringVarP(&recordType, "type", "t", "A", "the record `TYPE`: A, AAAA, SRV, CNAME or PTR")
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "default", "the virtual `NAMESPACE` that a short NAME, or a route, is read in")
+	cmd.Flags().StringVarP(&f.recordType, "type", "t", "A", "the record `TYPE`: A, AAAA, SRV, CNAME or PTR")
 	complete(cmd, "namespace", cobra.NoFileCompletions)
 	complete(cmd, "type", cobra.FixedCompletions([]string{"A", "AAAA", "SRV", "CNAME", "PTR"}, cobra.ShellCompDirectiveNoFileComp))
-	output.register(cmd)
-	clusters.register(cmd)
+	f.output.register(cmd)
+	f.clusters.register(cmd)
 	return cmd
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
+	question, route, err := parseQuestion(cmd, args, f.namespace, f.recordType)
+	if err != nil {
+		return err
+	}
+	source, err := f.clusters.source(cmd.Context())
+	if err != nil {
+		return err
+	}
+	taken, err := snapshot.Take(cmd.Context(), source)
+	if err != nil {
+		return err
+	}
+	if err := taken.Broken(); err != nil {
+		return err
+	}
+	// ingress/web is a Service's name too. It means the route only if there is such a route and no such Service.
+	if route != nil && (question == nil || !question.Exists(taken)) {
+		report, err := explain.ExplainRoute(taken, *route)
+		if err == nil {
+			return f.output.conclude(cmd, report, report.Broken())
+		}
+		if question == nil {
+			return err
+		}
+	}
+	report := explain.Explain(taken, *question)
+	if taken.Inside == nil {
+		report.Notes = append(report.Notes, "To see the inside too, "+howToReach(source.VCluster)+".")
+	}
+	return f.output.conclude(cmd, report, report.Broken())
 }
 
 // parseQuestion returns each reading that the arguments have.

@@ -9,6 +9,8 @@ import (
 const (
 	// ConfigKey holds the whole vcluster.yaml, defaults included, in the ConfigSecret.
 	ConfigKey = "config.yaml"
+	// ConfigSecretSelector selects each ConfigSecret, among a few others of vCluster's. No tenant's Secret fits it.
+	ConfigSecretSelector = "app=vcluster,release,!" + LabelManagedBy
 	// KubeconfigKey holds the kubeconfig in the KubeconfigSecret.
 	KubeconfigKey = "config"
 	// AnnotationConfigHash is on a control-plane pod, so that a new config replaces the pod.

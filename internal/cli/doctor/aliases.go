@@ -9,10 +9,10 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -26,145 +26,192 @@ func aliasesOf(cluster *snapshot.Cluster) []*index.Service {
 	return aliases
 }
 
-// hostAliases are every vCluster's, since one resolver on the host serves them all. Where each
+// twinAliases are every vCluster's, since one resolver on the host serves them all. Where each
 // vCluster gets an exam, they are this one's.
-func (e *exam) hostAliases() []*index.Service {
-	if e.hostOnly {
+func (e *exam) twinAliases() []*index.Service {
+	if e.FromTwins {
 		return slices.DeleteFunc(slices.Clone(e.Host.Twins(e.VCluster)), func(twin *index.Service) bool { return !twin.IsAlias() })
 	}
-	return aliasesOf(e.Host)
+	return slices.DeleteFunc(aliasesOf(e.Host), func(alias *index.Service) bool { return alias.Origin == nil })
 }
 
 func (e *exam) checkAliases() {
 	for _, alias := range aliasesOf(e.Inside) {
-		chain := e.Trace(explain.Inside, e.Inside.Settings.Name(alias.Ref), dns.TypeA)
-		if chain.Outcome == resolve.Outside && chain.Last().Step.Reason == resolve.ReasonZone {
-			// Such as web.shop.cluster.local: the server asks itself.
-			if again := e.Trace(explain.Inside, chain.Last().Step.Name, dns.TypeA); again.Broken() {
+		chain := e.Trace(snapshot.Inside, e.Inside.Settings.Name(alias.Ref), dns.TypeA)
+		e.checkMeaning(alias, chain)
+		if last := chain.Last().Step; chain.Outcome == resolve.Outside && last.Reason == resolve.ReasonZone {
+			// For a target such as web.shop.cluster.local, the server asks itself.
+			if e.Trace(snapshot.Inside, last.Name, dns.TypeA).Broken() && !e.DNS.Diverts(last.Name) {
 				chain.Outcome = resolve.Dangling
 			}
 		}
-		if e.hostOnly {
-			// Only the host has the endpoints, and none of a replica.
-			onHost, end := e.Trace(explain.Host, e.Host.Settings.Name(e.HostService(alias.Ref)), dns.TypeA), chain.Last().Step.Service
-			if onHost.Rcode != "" && !onHost.Broken() || end != nil && (end.HostLabel == "" || !chain.Broken()) {
-				continue
-			}
-			if end != nil && chain.Outcome != resolve.Loop {
-				chain = onHost
-			}
+		if e.FromTwins {
+			e.checkChainFromTwins(alias, chain)
+		} else {
+			e.checkChain(alias, chain)
 		}
-		e.checkChain(alias, chain)
 	}
 }
 
-func (e *exam) checkChain(alias *index.Service, chain explain.Chain) {
-	target, object, last := explain.ExternalName(alias), inside("Service", alias.Ref), chain.Last().Step
+func (e *exam) checkChain(alias *index.Service, chain snapshot.Chain) {
+	target, object := snapshot.ExternalName(alias), inside("Service", alias.Ref)
 	switch {
 	case chain.Outcome == resolve.Loop:
-		e.report(Error, LoopingAlias, object, fmt.Sprintf("This alias to %s gets SERVFAIL: %s.", target, chain.WhyLoop()),
-			"Point one alias of the chain at a Service that has an address: vclusterdns explain "+alias.String()+" shows the chain.")
-	case e.hostOnly && chain.Broken() && last.Reason == resolve.ReasonMissing:
-		// The host does not show vCluster's own replicas, and checkHostTargets speaks of the host's Services.
-		if e.hostServiceNamed(last.Name) == nil {
-			e.report(Error, DanglingAlias, object, fmt.Sprintf("This alias to %s gets NXDOMAIN on the host, and inside too unless it leads to one of vCluster's own replicas.", target),
-				e.danglingRemedy(chain))
-		}
+		e.report(Error, LoopingAlias, object, "This alias to %s gets SERVFAIL: %s.", target, chain.WhyBroken()).
+			fix("Point one alias of the chain at a Service that has an address: vclusterdns explain %s shows the chain.", alias).
+			cause = chain.WhyBroken()
 	case chain.Broken():
-		e.report(Error, DanglingAlias, object, fmt.Sprintf("This alias to %s gets NXDOMAIN inside: %s.", target, chain.WhyMissing()), e.danglingRemedy(chain))
-	case chain.Outcome == resolve.NextPlugin && last.Reason == resolve.ReasonMissing:
-		e.report(Error, DanglingAlias, object, fmt.Sprintf("This alias to %s is left to the next plugins: %s.", target, chain.WhyMissing()), e.danglingRemedy(chain))
-	case chain.Rcode == "" && lastAlias(chain) == alias:
+		e.reportDangling(Error, alias, chain, "gets NXDOMAIN inside: "+chain.WhyBroken())
+	case chain.Outcome == resolve.NextPlugin && chain.Last().Step.Reason == resolve.ReasonMissing:
+		e.reportDangling(Error, alias, chain, "is left to the next plugins: "+chain.WhyBroken())
+	case chain.Rcode == "" && lastAlias(chain) == alias && !e.DNS.Diverts(alias.Target):
 		if meant := e.spell().nearest(alias); meant != "" {
 			// Only an upstream knows whether a short name exists. One with a domain was surely meant for the cluster.
 			e.report(errorIf(strings.Contains(meant+".", ".svc.")), MisspeltTarget, object,
-				fmt.Sprintf("Its target %s is asked of the upstream as an outside name, but is nearly a Service's.", target), e.retarget(alias, meant))
+				"Its target %s is asked of the upstream as an outside name, but is nearly a Service's.", target).
+				fix("The nearest name is %s. If that was meant: %s", meant, e.retarget(alias, meant))
 		}
 	}
 }
 
+// checkChainFromTwins allows for an inside that has no endpoints, and none of vCluster's own replicas.
+func (e *exam) checkChainFromTwins(alias *index.Service, chain snapshot.Chain) {
+	onHost, end := e.Trace(snapshot.Host, e.TranslatedName(alias.Ref), dns.TypeA), chain.Last().Step
+	switch {
+	case onHost.Rcode != "" && !onHost.Broken():
+	case end.Service != nil && (end.Service.HostLabel == "" || !chain.Broken()):
+	case end.Service != nil && chain.Outcome != resolve.Loop:
+		e.checkChain(alias, onHost)
+	case !chain.Broken() || end.Reason != resolve.ReasonMissing:
+		e.checkChain(alias, chain)
+	case e.hostServiceNamed(end.Name) != nil: // checkHostTargets reports it
+	default:
+		switch replica, err := e.isVClustersReplica(end.Name); {
+		case err != nil:
+			e.skipIf(err, "whether an alias leads to one of vCluster's own replicas")
+			e.reportDangling(Warning, alias, chain, "leads to no Service that the host shows. It works only if that is one of vCluster's own replicas")
+		case !replica:
+			e.checkChain(alias, chain)
+		}
+	}
+}
+
+// isVClustersReplica reports whether a full name is under a Service that vCluster's fromHost list makes.
+func (e *exam) isVClustersReplica(name string) (bool, error) {
+	_, ref, ok := snapshot.SplitName(name, e.Inside.Settings.Domains()...)
+	if !ok || e.Inside.Service(ref) != nil {
+		return false, nil
+	}
+	own, err := e.vclusterConfig()
+	return slices.ContainsFunc(own.FromHost, func(m config.Mapping) bool { return m.To == ref }), err
+}
+
 // lastAlias returns the one whose target ends a chain inside, or nil.
-func lastAlias(chain explain.Chain) *index.Service {
+func lastAlias(chain snapshot.Chain) *index.Service {
 	for _, hop := range slices.Backward(chain.Hops) {
-		if hop.Side == explain.Inside && hop.Target != "" {
+		if hop.Side == snapshot.Inside && hop.Target != "" {
 			return hop.Step.Service
 		}
 	}
 	return nil
 }
 
-func (e *exam) danglingRemedy(chain explain.Chain) string {
-	last, alias := chain.Last(), lastAlias(chain)
-	switch hostService := e.hostServiceNamed(last.Step.Name); {
+func (e *exam) reportDangling(severity Severity, alias *index.Service, chain snapshot.Chain, outcome string) {
+	f := e.report(severity, DanglingAlias, inside("Service", alias.Ref), "This alias to %s %s.", snapshot.ExternalName(alias), outcome)
+	f.cause = chain.WhyBroken()
+	switch last, hostService := chain.Last(), e.hostServiceNamed(chain.Last().Step.Name); {
 	case last.Step.Reason == resolve.ReasonAddress:
-		return "An alias takes a name. For an address, use a Service without a selector, and an EndpointSlice."
+		f.fix("An alias takes a name. For an address, use a Service without a selector, and an EndpointSlice.")
 	case last.Step.Service != nil:
-		return "Get the pod or a backend of " + cmp.Or(last.TwinOf, last.Service) + " ready, or correct the externalName."
+		f.fix("Get the pod or a backend of %s ready, or correct the externalName.", cmp.Or(last.TwinOf, last.Service))
 	case hostService != nil:
-		return fmt.Sprintf("That is a Service of the host. To reach it from inside, replicate it, or add `map service %s host-service %[1]s` to the vCluster's Corefile.", hostService.Ref)
-	}
-	const otherwise = "Create what it points at, correct the externalName, or delete the alias."
-	if alias != nil {
-		if meant := cmp.Or(e.spell().nearest(alias), e.spell().elsewhere(alias)); meant != "" {
-			return otherwise + " " + e.retarget(alias, meant)
+		f.fix("That is a Service of the host. To reach it from inside, replicate it, "+
+			"or add `map service %s host-service %[1]s` to the vCluster's Corefile.", hostService.Ref)
+	default:
+		f.fix("Create what it points at, correct the externalName, or delete the alias.")
+		if wrong := lastAlias(chain); wrong != nil {
+			if meant := cmp.Or(e.spell().nearest(wrong), e.spell().elsewhere(wrong)); meant != "" {
+				f.fix("The nearest name is %s. If that was meant: %s", meant, e.retarget(wrong, meant))
+			}
 		}
 	}
-	return otherwise
+}
+
+// outsideSuffixes end names that a network's own DNS, or the Internet's, is likely to have. Most other
+// top-level domains, such as shop, dev and prod, are far more often a namespace's name.
+var outsideSuffixes = strings.Fields("internal intranet private corp home lan local localdomain consul com net org edu gov io")
+
+// checkMeaning finds a short target that stock asks of an upstream, and that the install will read as a Service.
+func (e *exam) checkMeaning(alias *index.Service, chain snapshot.Chain) {
+	if settings := e.Inside.Settings; settings.Installed || cmp.Or(settings.Unread, settings.Broken) != nil || len(chain.Hops) < 2 {
+		return
+	}
+	labels, next := dns.SplitDomainName(alias.Target), chain.Hops[1]
+	if next.Service == "" || next.Side != snapshot.Inside || slices.Contains(labels, "svc") {
+		return
+	}
+	if target := snapshot.ExternalName(alias); slices.Contains(outsideSuffixes, labels[len(labels)-1]) || e.DNS.Diverts(alias.Target) {
+		e.report(Warning, AliasChanges, inside("Service", alias.Ref),
+			"The install changes what this alias means. Today its target %s is an outside name, and then it will be the Service %s.",
+			target, next.Service).
+			fix("To keep the outside name, end it with a dot: %s.", e.retarget(alias, alias.Target)).
+			fix("If the Service was meant, write %s.", next.Name).
+			cause = target
+	}
 }
 
 func (e *exam) retarget(alias *index.Service, target string) string {
-	return fmt.Sprintf("The nearest name is %s. If that was meant: %s", target,
-		kubectl(e.Inside, alias.Namespace, `patch service %s -p '{"spec":{"externalName":%q}}'`, alias.Name, target))
+	return kubectl(e.Inside, alias.Namespace, `patch service %s -p '{"spec":{"externalName":%q}}'`, alias.Name, target)
 }
 
 // hostServiceNamed returns the Service that a full name leads to on a host without our options.
 func (e *exam) hostServiceNamed(name string) *index.Service {
-	if name == "" {
-		return nil
-	}
-	_, _, steps := resolve.New(resolve.Config{Zones: e.Host.Settings.Config.Zones}, e.Host.Index).Explain(name, dns.TypeA)
-	return steps[0].Service
+	return e.ServiceOnHost(name, resolve.Config{Zones: e.Host.Settings.Config.Zones})
+}
+
+// reportTwinAlias starts a finding about an alias on the host, which may be another vCluster's.
+func (e *exam) reportTwinAlias(severity Severity, check Check, alias *index.Service, predicate string) *Finding {
+	f := e.report(severity, check, onHost("Service", alias.Ref), "The alias %s of the vCluster %s %s",
+		alias.Origin.Virtual, alias.Origin.VCluster, predicate)
+	f.VCluster = alias.Origin.VCluster.String()
+	return f
 }
 
 func (e *exam) checkHostTargets() {
-	for _, alias := range e.hostAliases() {
-		if alias.Origin == nil || e.TargetOnHost(alias, e.Host.Settings.Config).Reason != resolve.ReasonMissing {
-			continue
-		}
+	host := e.Host.Settings
+	for _, alias := range e.twinAliases() {
 		reached := e.hostServiceNamed(alias.Target)
-		if reached == nil {
+		if reached == nil || e.TargetOnHost(alias, host.Config).Reason != resolve.ReasonMissing {
 			continue
 		}
-		allowed := e.Host.Settings.Config
+		allowed := host.Config
 		allowed.AllowHost = map[resolve.Allowance]bool{{VCluster: alias.Origin.VCluster, Namespace: reached.Namespace}: true}
 		if e.TargetOnHost(alias, allowed).Service != reached {
 			continue
 		}
-		problem := "%s resolves on the host only because %s is a host Service's name. vclusterdns keeps an alias within its vCluster, so it will stop resolving there."
-		if e.Host.Settings.Installed {
-			problem = "%s does not resolve on the host: %s is a host Service's name, and vclusterdns keeps an alias within its vCluster."
+		problem := "resolves on the host only because %s is a host Service's name. " +
+			"vclusterdns keeps an alias within its vCluster, so it will stop resolving there."
+		if host.Installed {
+			problem = "does not resolve on the host: %s is a host Service's name, and vclusterdns keeps an alias within its vCluster."
 		}
-		remedy := fmt.Sprintf("If this vCluster may reach that whole namespace, add `allow_host %s %s` to the host's vclusterdns block, or to resolver.allowHost in the chart.",
-			alias.Origin.VCluster, reached.Namespace)
+		f := e.reportTwinAlias(errorIf(host.Installed), NeedsAllowHost, alias, fmt.Sprintf(problem, snapshot.ExternalName(alias))).
+			fix("If this vCluster may reach that whole namespace, add `allow_host %s %s` to the host's vclusterdns block, "+
+				"or to resolver.allowHost in the chart.", alias.Origin.VCluster, reached.Namespace)
+		f.cause = reached.Namespace
 		if reached.Origin != nil {
-			remedy += " That opens every Service of the vCluster " + reached.Origin.VCluster.String() + " to it."
+			f.fix("That opens every Service of the vCluster %s to it.", reached.Origin.VCluster)
 		}
-		e.add(Finding{NeedsAllowHost, errorIf(e.Host.Settings.Installed), alias.Origin.VCluster.String(), onHost("Service", alias.Ref), fmt.Sprintf(problem, describeAlias(alias), explain.ExternalName(alias)), remedy})
 	}
 }
 
-func describeAlias(twin *index.Service) string {
-	return fmt.Sprintf("The alias %s of the vCluster %s", twin.Origin.Virtual, twin.Origin.VCluster)
-}
-
 func (e *exam) checkExposedNames() {
-	foreign := maps.Collect(e.Host.Resolver().ForeignAliases())
-	for _, alias := range e.hostAliases() {
+	foreign := maps.Collect(e.Host.Resolver.ForeignAliases())
+	for _, alias := range e.twinAliases() {
 		if reached := foreign[alias]; reached != nil {
-			e.add(Finding{AliasToExposedName, Warning, alias.Origin.VCluster.String(), onHost("Service", alias.Ref),
-				fmt.Sprintf("%s points at %s, which `expose` gives to another vCluster. An Ingress in front of it sends its traffic to %s.",
-					describeAlias(alias), explain.ExternalName(alias), reached.Ref),
-				"Have its owner write the target as a host name, or stop exposing that namespace."})
+			problem := "points at %s, which `expose` gives to another vCluster. An Ingress in front of it sends its traffic to %s."
+			e.reportTwinAlias(Warning, AliasToExposedName, alias, fmt.Sprintf(problem, snapshot.ExternalName(alias), reached.Ref)).
+				fix("Have its owner write the target as a translated name, or stop exposing that namespace.").
+				cause = reached.String()
 		}
 	}
 }

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -22,40 +21,44 @@ const (
 	maxWrongAnswers = 20
 )
 
-// checkAnswers compares a server's reply for each of the vCluster's Services with the resolver's.
-// It leaves out the names that end outside, whose answers only an upstream knows.
-func (e *exam) checkAnswers(ctx context.Context, side explain.Side, server netip.AddrPort) {
+// checkAnswers compares a server's reply for each of the vCluster's Services with the resolver's,
+// and returns how many it compared. It leaves out the names that end outside, whose answers only an
+// upstream knows.
+func (e *exam) checkAnswers(ctx context.Context, side snapshot.Side, server netip.AddrPort) (compared int) {
 	object, client := Object{Side: side, Kind: "DNS server", Name: server.String()}, dnsClient{server: server}
 	wrong := 0
 	for _, name := range e.namesOn(side) {
 		for _, qtype := range []uint16{dns.TypeA, dns.TypeAAAA} {
-			want := e.Trace(side, name, qtype)
-			if want.Rcode == "" {
+			chain := e.Trace(side, name, qtype)
+			if chain.Rcode == "" {
 				break
 			}
 			reply, err := client.ask(ctx, name, qtype)
 			if err != nil {
-				e.report(Error, DNSUnreachable, object, fmt.Sprintf("It gives no reply about %s over UDP or TCP: %v.", name, err),
-					"Check the address and its pods. From outside the cluster, use kubectl port-forward and give the local address.")
-				return
+				e.report(Error, DNSUnreachable, object, "It gives no reply about %s over UDP or TCP: %v.", name, err).
+					fix("Check the address and its pods. From outside the cluster, use kubectl port-forward and give the local address.")
+				return compared
 			}
-			e.answers++
-			if got, wanted := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(want.Rcode, want.Records); got != wanted {
-				e.report(Error, WrongAnswer, object, fmt.Sprintf("For %s %s it says %s; the right answer is %s.", name, dns.TypeToString[qtype], got, wanted), e.answerRemedy(want))
+			compared++
+			if got, want := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(chain.Rcode, chain.Records); got != want {
+				e.report(Error, WrongAnswer, object, "For %s %s it says %s; the right answer is %s.", name, dns.TypeToString[qtype], got, want).
+					fix("%s", e.answerRemedy(chain))
 				wrong++
 				break
 			}
 		}
 		if wrong == maxWrongAnswers {
-			e.report(Warning, NotChecked, object, fmt.Sprintf("After %d wrong answers, no more names were asked.", wrong), "Mend those, and run doctor again.")
-			return
+			e.report(Warning, NotChecked, object, "After %d wrong answers, no more names were asked.", wrong).
+				fix("Mend those, and run doctor again.")
+			break
 		}
 	}
+	return compared
 }
 
-func (e *exam) answerRemedy(want explain.Chain) string {
+func (e *exam) answerRemedy(want snapshot.Chain) string {
 	switch {
-	case !explain.SettingsOf(e.Snapshot)[want.Side].Installed:
+	case !e.Settings()[want.Side].Installed:
 		return "Install vclusterdns on this side; if it runs there, name its Corefile with --corefile or --host-corefile."
 	case want.Last().Side != want.Side:
 		return "This answer comes from the host. Check that host_dns, or forward, in the vCluster's Corefile has the address of the host's DNS."
@@ -65,24 +68,26 @@ func (e *exam) answerRemedy(want explain.Chain) string {
 }
 
 // namesOn returns every name by which a side knows a Service of the vCluster.
-func (e *exam) namesOn(side explain.Side) []string {
-	var names []string
+func (e *exam) namesOn(side snapshot.Side) []string {
+	var inside, host []string
 	for _, service := range e.Inside.Services {
 		ref := kubename.Of(service)
-		host, synced := e.HostService(ref), e.Mode.HasTwins() && (ref == vcluster.APIService() || e.twin(ref) != nil)
-		switch hostName := e.Host.Settings.Name(host); {
-		case side == explain.Inside && synced && e.Inside.Settings.Installed && host == e.VCluster.HostService(ref):
-			names = append(names, e.Inside.Settings.Name(ref), hostName)
-		case side == explain.Inside:
-			names = append(names, e.Inside.Settings.Name(ref))
-		case synced && e.Host.Settings.Config.Expose[ref.Namespace] == e.VCluster:
-			names = append(names, hostName, e.Host.Settings.Name(ref))
-		case synced:
-			names = append(names, hostName)
+		inside = append(inside, e.Inside.Settings.Name(ref))
+		if !e.Mode.HasTwins() || ref != vcluster.APIService() && e.Twin(ref) == nil {
+			continue
+		}
+		host = append(host, e.TranslatedName(ref))
+		if e.Host.Settings.Config.Expose[ref.Namespace] == e.VCluster {
+			host = append(host, e.Host.Settings.Name(ref))
+		}
+		// A twin that keeps its name, under namespace syncing, is not known by that name inside.
+		if e.Inside.Settings.Installed && e.HostService(ref) == e.VCluster.HostService(ref) {
+			inside = append(inside, e.TranslatedName(ref))
 		}
 	}
-	if side == explain.Inside {
-		names = append(names, e.mappedNames()...)
+	names := host
+	if side == snapshot.Inside {
+		names = slices.Concat(inside, e.mappedNames())
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -94,7 +99,8 @@ func (e *exam) mappedNames() []string {
 	for _, rule := range e.Inside.Settings.Config.Maps {
 		switch {
 		case rule.FromNamespace != "":
-			if at := slices.IndexFunc(e.Host.Services, func(s *corev1.Service) bool { return s.Namespace == rule.ToHostNamespace }); at >= 0 {
+			at := slices.IndexFunc(e.Host.Services, func(s *corev1.Service) bool { return s.Namespace == rule.ToHostNamespace })
+			if at >= 0 {
 				names = append(names, e.Inside.Settings.Name(kubename.Ref{Namespace: rule.FromNamespace, Name: e.Host.Services[at].Name}))
 			}
 		case rule.FromHostname == "":

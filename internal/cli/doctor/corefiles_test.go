@@ -74,3 +74,56 @@ func TestACustomClusterDomain(t *testing.T) {
 		{"unknown to route-webhook", st.Clusters{Inside: custom, Host: webhook("", st.Ready)}, findings{"missing-virtual-domain dns/webhook": "routes.virtualDomains"}},
 	})
 }
+
+func TestWhetherTheNextPodStartsAndListens(t *testing.T) {
+	stock := st.ServerBlock("kubernetes cluster.local")
+	with := func(corefile, key, text string) st.Clusters {
+		return st.Clusters{Inside: running(dropInImage, corefile, st.ConfigMap("kube-system/coredns-custom", "", key, text))}
+	}
+	imported := func(text string) st.Clusters { return with(stock+importsCustom, "corp.server", text) }
+	stub := func(keys string) string { return keys + " {\n forward . 10.0.0.1\n}\n" }
+	const custom = " kube-system/coredns-custom"
+	diagnose(t, []diagnosis{
+		{"a stub zone on port 53", imported(stub("corp.example:53")), findings{"wrong-port" + custom: `"corp.example:1053"`}},
+		{"a stub zone with no port", imported(stub("corp.example")), findings{"wrong-port" + custom: "port 1053"}},
+		{"the main block on port 53", with(strings.Replace(stock, ":1053", ":53", 1), "a", ""),
+			findings{"wrong-port kube-system/coredns": "Severity:error"}},
+		{"an override", with(stock+importsCustom, "log.override", "log"), findings{"not-imported" + custom: "log.override"}},
+		{"a stub zone, and no import", with(stock, "corp.server", stub("corp.example:1053")),
+			findings{"not-imported" + custom: "`import /etc/coredns/custom/*.server`"}},
+		{"an open brace", with(". {\n", "a", ""), findings{"broken-corefile": "never closed"}},
+		{"a wrong option", with(st.ServerBlock("vclusterdns", "inside", "ttl soon"), "a", ""), findings{"broken-corefile": "coredns:4: ttl wants"}},
+		{"a block on one line", imported("corp.example:1053 { forward . 10.0.0.1 }"), findings{"broken-corefile": "corp.server of"}},
+		{"the root zone twice", imported(stub(".:1053")), findings{"broken-corefile": "already has a server block"}},
+		{"an import of no file", with(stock+"import custom/corp.conf\n", "a", ""), findings{"broken-corefile": "custom/corp.conf"}},
+		{"the host's", st.Clusters{Host: st.HostDNS("coredns", stub(".:1053"))}, findings{"broken-corefile kube-system/coredns": "(on the host)"}},
+		{"the resolver's", st.Clusters{Host: st.Resolver("host\nttl soon", st.Ready)}, findings{"broken-corefile dns/resolver": "ttl wants"}},
+	})
+}
+
+func TestWhetherAnAliasKeepsItsAddress(t *testing.T) {
+	stock := st.ServerBlock("kubernetes cluster.local")
+	to := func(target, image, corefile string) st.Clusters {
+		return st.Clusters{
+			Synced: specs{"internal/registry": "clusterIP: 10.96.1.2", "shop/web": web, "shop/front": st.AliasTo(target)},
+			Inside: running(image, corefile),
+		}
+	}
+	rewriting := func(rule string) string { return strings.Replace(stock, " reload", " rewrite "+rule+"\n reload", 1) }
+	const old, changes = "old.shop.svc.cluster.local", "alias-changes shop/front"
+	diagnose(t, []diagnosis{
+		{"an outside name that is a Service's too", to("registry.internal", stockImage, stock), findings{changes: `"registry.internal."`}},
+		{"with a final dot", to("registry.internal.", stockImage, stock), nil},
+		{"with svc", to("registry.internal.svc", stockImage, stock), nil},
+		{"with no such Service", to("mirror.internal", stockImage, stock), nil},
+		{"after the install", to("registry.internal", dropInImage, stock), nil},
+		{"a short name that only the install mends", to("web.shop", stockImage, stock), nil},
+		{"a short name in a stub zone", to("web.shop", stockImage, stock+"shop:1053 {\n whoami\n}\n"), findings{changes: "Severity:warning"}},
+
+		{"a cluster name in a stub zone", to(old, dropInImage, stock+"shop.svc.cluster.local:1053 {\n whoami\n}\n"), nil},
+		{"a name that is rewritten", to(old, dropInImage, rewriting("name "+old+" web.shop.svc.cluster.local")), nil},
+		{"by a pattern", to(old, dropInImage, rewriting("stop {\n name regex ^old[.](.*) web.{1}\n}")), nil},
+		{"a rule for other names", to(old, dropInImage, rewriting("name suffix .example.org .example.com")),
+			findings{"dangling-alias shop/front": "does not exist"}},
+	})
+}

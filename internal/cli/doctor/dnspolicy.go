@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +18,7 @@ import (
 
 // checkDNSEgress finds a policy that means to allow DNS, by port 53, and does not: it sees the port
 // of the vCluster's DNS pods, not their Service's.
-func (e *exam) checkDNSEgress(ctx context.Context) {
+func (e *exam) checkDNSEgress() {
 	service := e.Inside.Service(vcluster.DNSService())
 	if service == nil {
 		return
@@ -30,54 +29,45 @@ func (e *exam) checkDNSEgress(ctx context.Context) {
 			port = p.TargetPort.IntVal
 		}
 	}
-	synced := e.checkHostDNSEgress(ctx, port)
-	if e.hostOnly {
-		return
-	}
-	policies, err := e.Inside.Policies.List(ctx, "", "")
-	if err != nil {
-		e.skip("the NetworkPolicies inside", err)
-	}
+	synced := e.checkHostDNSEgress(port)
+	policies, err := e.Inside.Policies.List("", "")
+	e.skipIf(err, "the NetworkPolicies inside")
 	to := dnsDestination(e.Inside, service.Namespace, map[string]string{vcluster.DNSPodLabel: vcluster.DNSPodApp}, port)
 	for _, policy := range policies {
-		if !synced[kubename.Of(policy)] && blocksDNS(policy, policies, policy.Spec.PodSelector.MatchLabels, to) {
-			e.report(Warning, DNSBlocked, inside("NetworkPolicy", kubename.Of(policy)),
-				dnsBlockedText(port)+" The host has no copy of it, so it will bite once sync.toHost.networkPolicies is on.", allowDNS(e.Inside, kubename.Of(policy), tenantsDNSPeer(), port))
+		if ref := kubename.Of(policy); !synced[ref] && blocksDNS(policy, policies, policy.Spec.PodSelector.MatchLabels, to) {
+			f := e.reportDNSBlocked(Warning, inside("NetworkPolicy", ref), port)
+			f.Problem += " The host has no copy of it, so it will bite once sync.toHost.networkPolicies is on."
 		}
 	}
 }
 
 // checkHostDNSEgress returns the virtual policies that the host has a copy of.
-func (e *exam) checkHostDNSEgress(ctx context.Context, port int32) map[kubename.Ref]bool {
-	policies, err := e.Host.Policies.List(ctx, e.VCluster.Namespace, "")
-	if err != nil {
-		e.skip("the NetworkPolicies on the host", err)
-	}
+func (e *exam) checkHostDNSEgress(port int32) map[kubename.Ref]bool {
+	policies, err := e.Host.Policies.List(e.VCluster.Namespace, "")
+	e.skipIf(err, "the NetworkPolicies on the host")
 	// A real pod also has its namespace's labels. Without one, CoreDNS may be embedded in the control plane.
 	podLabels := e.VCluster.DNSPodLabels()
-	if pods, _ := e.Host.Pods.List(ctx, e.VCluster.Namespace, labels.FormatLabels(podLabels)); len(pods) > 0 {
+	if pods, _ := e.Host.Pods.List(e.VCluster.Namespace, labels.FormatLabels(podLabels)); len(pods) > 0 {
 		podLabels = pods[0].Labels
 	} else {
 		maps.Copy(podLabels, e.VCluster.ControlPlaneLabels())
 	}
 	to, synced := dnsDestination(e.Host, e.VCluster.Namespace, podLabels, port), map[kubename.Ref]bool{}
 	for _, policy := range policies {
+		object := onHost("NetworkPolicy", kubename.Of(policy))
 		virtual := kubename.Ref{Namespace: policy.Annotations[vcluster.AnnotationNamespace], Name: policy.Annotations[vcluster.AnnotationName]}
-		isCopy := policy.Labels[vcluster.LabelManagedBy] == e.VCluster.Name && e.VCluster.ObjectName(virtual) == policy.Name
-		synced[virtual] = synced[virtual] || isCopy
-		clients := map[string]string{vcluster.LabelManagedBy: e.VCluster.Name}
-		if policy.Spec.PodSelector.MatchLabels[vcluster.LabelManagedBy] == e.VCluster.Name {
-			clients = policy.Spec.PodSelector.MatchLabels
-		} else if !selects(&policy.Spec.PodSelector, clients) {
-			continue
+		if policy.Labels[vcluster.LabelManagedBy] == e.VCluster.Name && e.VCluster.ObjectName(virtual) == policy.Name {
+			object, synced[virtual] = inside("NetworkPolicy", virtual), true
 		}
-		switch {
-		case !blocksDNS(policy, policies, clients, to):
-		case isCopy:
-			e.report(Error, DNSBlocked, inside("NetworkPolicy", virtual), dnsBlockedText(port), allowDNS(e.Inside, virtual, tenantsDNSPeer(), port))
-		default:
-			peer := fmt.Sprintf(`{"podSelector":{"matchLabels":{%q:%q,%q:%q}}}`, vcluster.DNSPodLabel, vcluster.DNSPodApp, vcluster.LabelManagedBy, e.VCluster.Name)
-			e.report(Error, DNSBlocked, onHost("NetworkPolicy", kubename.Of(policy)), dnsBlockedText(port), allowDNS(e.Host, kubename.Of(policy), peer, port))
+		clients := policy.Spec.PodSelector.MatchLabels
+		if clients[vcluster.LabelManagedBy] != e.VCluster.Name {
+			clients = map[string]string{vcluster.LabelManagedBy: e.VCluster.Name}
+			if !selects(&policy.Spec.PodSelector, clients) {
+				continue
+			}
+		}
+		if blocksDNS(policy, policies, clients, to) {
+			e.reportDNSBlocked(Error, object, port)
 		}
 	}
 	return synced
@@ -112,16 +102,16 @@ func blocksDNS(policy *networkingv1.NetworkPolicy, all []*networkingv1.NetworkPo
 	return !open.allows(to)
 }
 
-func dnsBlockedText(port int32) string {
-	return fmt.Sprintf("It allows port 53, but a policy sees the port of the vCluster's DNS pods, %d, and no rule allows that. The pods that it selects resolve no name.", port)
-}
-
-func tenantsDNSPeer() string {
-	return fmt.Sprintf(`{"namespaceSelector":{"matchLabels":{%q:%q}},"podSelector":{"matchLabels":{%q:%q}}}`,
-		corev1.LabelMetadataName, vcluster.DNSService().Namespace, vcluster.DNSPodLabel, vcluster.DNSPodApp)
-}
-
-func allowDNS(cluster *snapshot.Cluster, policy kubename.Ref, peer string, port int32) string {
+func (e *exam) reportDNSBlocked(severity Severity, policy Object, port int32) *Finding {
+	dnsPods := fmt.Sprintf(`%q:%q`, vcluster.DNSPodLabel, vcluster.DNSPodApp)
+	cluster, peer := e.Host, fmt.Sprintf(`{"podSelector":{"matchLabels":{%s,%q:%q}}}`, dnsPods, vcluster.LabelManagedBy, e.VCluster.Name)
+	if policy.Side == snapshot.Inside {
+		cluster, peer = e.Inside, fmt.Sprintf(`{"namespaceSelector":{"matchLabels":{%q:%q}},"podSelector":{"matchLabels":{%s}}}`,
+			corev1.LabelMetadataName, vcluster.DNSService().Namespace, dnsPods)
+	}
 	rule := fmt.Sprintf(`{"to":[%s],"ports":[{"protocol":"UDP","port":%d},{"protocol":"TCP","port":%[2]d}]}`, peer, port)
-	return "Add a rule: " + kubectl(cluster, policy.Namespace, `patch networkpolicy %s --type=json -p '[{"op":"add","path":"/spec/egress/-","value":%s}]'`, policy.Name, rule)
+	return e.report(severity, DNSBlocked, policy, "It allows port 53, but a policy sees the port of the vCluster's DNS pods, %d, "+
+		"and no rule allows that. The pods that it selects resolve no name.", port).
+		fix("Add a rule: %s", kubectl(cluster, policy.Namespace,
+			`patch networkpolicy %s --type=json -p '[{"op":"add","path":"/spec/egress/-","value":%s}]'`, policy.Name, rule))
 }

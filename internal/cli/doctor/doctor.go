@@ -1,5 +1,5 @@
 // Package doctor finds what keeps names from working inside a vCluster and on its host, and what an
-// install would break. It only reads.
+// install would break. Each check is a method of exam that reads the snapshot and calls report.
 package doctor
 
 import (
@@ -9,11 +9,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
-	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Options say what else to check, and what to leave out.
@@ -25,158 +22,165 @@ type Options struct {
 
 // Examine runs every check on one vCluster. The snapshot must have its inside.
 func Examine(ctx context.Context, s *snapshot.Snapshot, options Options) Report {
-	e := newExam(s, newRecord(options))
-	e.checkHost(ctx)
-	e.checkVCluster(ctx)
+	e := &exam{Snapshot: s, record: &record{}}
+	report := Report{VCluster: e.describe()}
+	e.checkHost()
+	e.checkVCluster()
 	for _, server := range options.InsideDNS {
-		e.checkAnswers(ctx, explain.Inside, server)
+		report.Answers += e.checkAnswers(ctx, snapshot.Inside, server)
 	}
 	for _, server := range options.HostDNS {
-		e.checkAnswers(ctx, explain.Host, server)
+		report.Answers += e.checkAnswers(ctx, snapshot.Host, server)
 	}
-	return Report{VCluster: e.describe(), Answers: e.answers, Results: e.results()}
+	report.Results = e.results(options.Ignore)
+	return report
 }
 
 // ExamineAll runs the checks that need the host alone, on what snapshot.TakeAll returned.
-func ExamineAll(ctx context.Context, all []*snapshot.Snapshot, options Options) Fleet {
+func ExamineAll(all []*snapshot.Snapshot, options Options) Fleet {
 	var fleet Fleet
-	record := newRecord(options)
+	shared := &record{}
 	for _, s := range all {
-		e := newExam(s, record)
-		e.hostOnly = true
+		e := &exam{Snapshot: s, record: shared}
 		described := e.describe()
-		e.checkHost(ctx)
-		var err error
-		if described.Paused, err = s.Paused(ctx); err != nil {
-			e.skip("whether a vCluster is paused", err)
+		e.checkHost()
+		paused, err := s.Paused()
+		e.skipIf(err, "whether a vCluster is paused")
+		if !paused && s.Mode.HasTwins() {
+			e.checkVCluster()
 		}
-		if !described.Paused && s.Mode.HasTwins() {
-			e.checkVCluster(ctx)
-		}
+		described.Paused = paused
 		fleet.VClusters = append(fleet.VClusters, described)
 	}
-	fleet.Results = record.results()
+	fleet.Results = shared.results(options.Ignore)
 	return fleet
 }
 
 // exam is the examination of one vCluster.
 type exam struct {
-	*explain.Tracer
+	*snapshot.Snapshot
 	*record
-	// hostOnly says that Inside holds only what the twins tell.
-	hostOnly bool
 	// tenant goes on each finding. It is empty during the checks of the whole host.
-	tenant   string
-	answers  int
+	tenant string
+	// syncer is what serves the vCluster's mappings.
+	syncer   syncer
 	spelling *spelling
 }
 
-func newExam(s *snapshot.Snapshot, r *record) *exam {
-	return &exam{Tracer: explain.NewTracer(s), record: r}
-}
-
 func (e *exam) describe() VCluster {
-	return VCluster{Name: e.VCluster.String(), Mode: e.Mode, Settings: explain.SettingsOf(e.Snapshot), Services: len(e.Inside.Services)}
+	return VCluster{Name: e.VCluster.String(), Mode: e.Mode, Settings: e.Settings(), Services: len(e.Inside.Services)}
 }
 
 // checkHost looks at what serves every vCluster.
-func (e *exam) checkHost(ctx context.Context) {
+func (e *exam) checkHost() {
 	if e.Mode != snapshot.Standalone {
-		e.checkHostWorkloads(ctx)
+		e.checkHostWorkloads()
 		e.checkHostCorefile()
+		e.checkForwards()
 	}
 }
 
-func (e *exam) checkVCluster(ctx context.Context) {
+func (e *exam) checkVCluster() {
 	e.tenant = e.VCluster.String()
-	if note := explain.ModeNote(e.Snapshot); note != "" {
-		e.note(note)
+	e.note(e.Notes()...)
+	twins, inside := e.Mode.HasTwins(), !e.FromTwins
+	for _, check := range []struct {
+		run     func()
+		applies bool
+	}{
+		{e.checkDNS, true},
+		{e.checkCorefile, true},
+		{e.checkEndpointSync, true}, // it sets syncer, which the checks of aliases, routes and replicas read
+		{e.checkQuotas, true},
+		{e.checkAliases, true},
+		{e.checkHostServesVCluster, twins},
+		{e.checkVirtualDomain, twins},
+		{e.checkDNSEgress, twins},
+		{e.checkHostTargets, twins},
+		{e.checkExposedNames, twins},
+		{e.checkRoutes, twins},
+		{e.checkSlices, twins},
+		{e.checkReplicas, inside},
+		{e.checkTwins, twins && inside},
+		{e.checkEndpoints, twins && inside},
+		{e.checkReplicaEgress, twins && inside},
+	} {
+		if check.applies {
+			check.run()
+		}
 	}
-	e.checkDNS(ctx)
-	e.checkCorefile()
-	e.checkEndpointSync(ctx)
-	e.checkQuotas(ctx)
-	e.checkAliases()
-	if e.Mode.HasTwins() {
-		e.checkHostServesVCluster()
-		e.checkVirtualDomain(ctx)
-		e.checkDNSEgress(ctx)
-		e.checkHostTargets()
-		e.checkExposedNames()
-		e.checkRoutes(ctx)
-	}
-	if e.hostOnly {
+}
+
+// report records a finding with its problem. The caller goes on to give it a remedy, with fix.
+func (e *exam) report(severity Severity, check Check, object Object, problem string, args ...any) *Finding {
+	f := &Finding{Check: check, Severity: severity, VCluster: e.tenant, Object: object, Problem: fmt.Sprintf(problem, args...)}
+	e.findings = append(e.findings, f)
+	return f
+}
+
+// notCheckedIf makes a finding of an error, so that a partial examination never reads as a clean one.
+func (e *exam) notCheckedIf(err error, object Object) {
+	if err == nil {
 		return
 	}
-	e.checkReplicas()
-	if e.Mode.HasTwins() {
-		e.checkTwins()
-		e.checkEndpoints()
-		e.checkReplicaEgress(ctx)
-	}
-}
-
-func (e *exam) report(severity Severity, check Check, object Object, problem, remedy string) {
-	e.add(Finding{check, severity, e.tenant, object, problem, remedy})
-}
-
-// notChecked is a finding, so that a partial examination never reads as a clean one.
-func (e *exam) notChecked(object Object, err error) {
-	f := Finding{NotChecked, Warning, e.tenant, object, fmt.Sprintf("A check was skipped: %v.", err), "Run doctor again as a user who can read that."}
-	if e.hostOnly { // one list failed for all
+	f := e.report(Warning, NotChecked, object, "A check was skipped: %v.", err).fix("Run doctor again as a user who can read that.")
+	if e.FromTwins { // one list failed for every vCluster
 		f.VCluster, f.Object = "", onHost(object.Kind, kubename.Ref{})
 	}
-	e.add(f)
 }
 
-func (e *exam) twin(virtual kubename.Ref) *index.Service {
-	return e.Host.Index.Twin(vcluster.Origin{VCluster: e.VCluster, Virtual: virtual})
-}
-
-// record collects the results of one or more exams, each thing once.
+// record collects what one or more exams have to say.
 type record struct {
-	all       Results
-	ignore    []Ignore
-	findings  map[Finding]bool
-	workloads map[kubename.Ref]bool
+	findings       []*Finding
+	workloads      []Workload
+	skipped, notes []string
+	// checked has the Deployments on the host that have been looked at.
+	checked []kubename.Ref
 }
 
-func newRecord(options Options) *record {
-	return &record{all: Results{Findings: []Finding{}}, ignore: options.Ignore, findings: map[Finding]bool{}, workloads: map[kubename.Ref]bool{}}
-}
-
-func (r *record) add(f Finding) {
-	switch {
-	case r.findings[f]:
-	case slices.ContainsFunc(r.ignore, func(i Ignore) bool { return i.covers(f) }):
-		r.all.Ignored++
-	default:
-		r.all.Findings = append(r.all.Findings, f)
+// skipIf is for a check that needs one of the reader role's optional rules. It makes no finding, so
+// that a role without them still gets exit code 0 from a healthy cluster.
+func (r *record) skipIf(err error, what string) {
+	if err != nil {
+		r.skipped = appendOnce(r.skipped, fmt.Sprintf("%s: %v.", what, err))
 	}
-	r.findings[f] = true
 }
 
-// skip is for a check that needs one of the reader role's optional rules. It is no finding, so that
-// a role without them still gets exit code 0 from a healthy cluster.
-func (r *record) skip(what string, err error) {
-	r.all.Skipped = appendOnce(r.all.Skipped, fmt.Sprintf("%s: %v.", what, err))
-}
+func (r *record) note(texts ...string) { r.notes = appendOnce(r.notes, texts...) }
 
-func (r *record) note(text string) { r.all.Notes = appendOnce(r.all.Notes, text) }
-
-func appendOnce(list []string, text string) []string {
-	if slices.Contains(list, text) {
-		return list
+func appendOnce(list []string, texts ...string) []string {
+	for _, text := range texts {
+		if !slices.Contains(list, text) {
+			list = append(list, text)
+		}
 	}
-	return append(list, text)
+	return list
 }
 
-func (r *record) results() Results {
-	slices.SortStableFunc(r.all.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
-	return r.all
+// results has each finding once, since what serves the host is examined with every vCluster.
+func (r *record) results(ignore []Ignore) Results {
+	results := Results{Workloads: r.workloads, Findings: []Finding{}, Skipped: r.skipped, Notes: r.notes}
+	seen := map[Finding]bool{}
+	for _, f := range r.findings {
+		switch {
+		case seen[*f]:
+		case slices.ContainsFunc(ignore, f.isIgnoredBy):
+			results.Ignored++
+		default:
+			results.Findings = append(results.Findings, *f)
+		}
+		seen[*f] = true
+	}
+	slices.SortStableFunc(results.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	return results
 }
 
 // kubectl writes a command that can be pasted, in backticks.
 func kubectl(cluster *snapshot.Cluster, namespace, format string, args ...any) string {
 	return fmt.Sprintf("`%s -n %s %s`", cluster.Kubectl, namespace, fmt.Sprintf(format, args...))
+}
+
+// kubectlOn writes a command about one object, such as `kubectl -n shop describe service web`.
+func kubectlOn(cluster *snapshot.Cluster, verbAndKind string, object kubename.Ref) string {
+	return kubectl(cluster, object.Namespace, "%s %s", verbAndKind, object.Name)
 }

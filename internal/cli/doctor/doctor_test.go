@@ -115,7 +115,7 @@ func TestReplicas(t *testing.T) {
 		{"healthy", st.Clusters{Inside: replica(ours)}, nil},
 		{"empty", st.Clusters{Inside: replica(ours)[:1]}, findings{"replica-without-endpoints shop/db": "endpoint-sync's log"}},
 		{"degraded", st.Clusters{Inside: replica(ours + ", annotations: {vclusterdns/degraded: Refused}")}, findings{"replica-degraded shop/db": "Refused"}},
-		{"vCluster's own", st.Clusters{Inside: replica("labels: {vcluster.loft.sh/controlled-by: vcluster}")}, findings{"replica-not-taken-over shop/db": "--chart-values"}},
+		{"vCluster's own", st.Clusters{Inside: replica("labels: {vcluster.loft.sh/controlled-by: vcluster}")}, findings{"replica-not-taken-over shop/db": "args: [sidecar]"}},
 		{"behind a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/shut", "", "{to: [{podSelector: {}}]}")}},
 			findings{"replica-blocked shop/db": `"10.1.2.3/32"`}},
 		{"let through by a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/open", "", "{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}")}}, nil},
@@ -160,7 +160,7 @@ func TestOtherModes(t *testing.T) {
 		clusters st.Clusters
 		note     string
 	}{
-		snapshot.NamespaceSyncing: {st.Clusters{Inside: inside, Host: synced}, "host name does not answer inside"},
+		snapshot.NamespaceSyncing: {st.Clusters{Inside: inside, Host: synced}, "That name does not answer inside"},
 		snapshot.PrivateNodes:     {st.Clusters{Inside: inside, NoTwins: true, Host: []string{routable}}, "private nodes"},
 		snapshot.Standalone:       {st.Clusters{Inside: inside, NoHost: true}, "standalone"},
 	} {
@@ -219,5 +219,55 @@ func TestErrorsComeFirstAndAnyFindingCanBeIgnored(t *testing.T) {
 		if got := strings.Join(names, " "); got != want {
 			t.Errorf("ignoring %q leaves %q, want %q", ignored, got, want)
 		}
+	}
+}
+
+// tenantsSlice is the host's copy of the slice shop/manual, with this Service label.
+func tenantsSlice(label string) string {
+	return st.Object("discovery.k8s.io/v1", "EndpointSlice", "team/manual-x-shop-x-dev", `labels: {kubernetes.io/service-name: `+label+`,
+  vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: shop}, annotations: {vcluster.loft.sh/object-name: manual}`,
+		"addressType: IPv4\nendpoints: [{addresses: [10.1.2.3]}]")
+}
+
+func TestASliceThatATenantWrote(t *testing.T) {
+	with := func(spec string, host ...string) st.Clusters {
+		return st.Clusters{Synced: specs{"shop/db": spec}, Inside: []string{st.Slice("shop/db", "10.1.2.3", true)}, Host: host}
+	}
+	const slice, clusterIP = "untranslated-slice team/manual-x-shop-x-dev", "clusterIP: 10.96.1.2"
+	hostsOwn := st.Service("team/db", "", "clusterIP: 10.96.2.2")
+	diagnose(t, []diagnosis{
+		{"translated", with(clusterIP, tenantsSlice("db-x-shop-x-dev")), nil},
+		{"untranslated", with(clusterIP, tenantsSlice("db")), findings{slice: "ignores the slice. The ClusterIP of shop/db gets no backend"}},
+		{"of a headless Service", with("clusterIP: None", tenantsSlice("db")), findings{slice: "Severity:warning"}},
+		{"with a host Service's name", with("clusterIP: None", tenantsSlice("db"), hostsOwn),
+			findings{slice: "traffic for the host's Service team/db to the tenant's addresses"}},
+		{"of no Service", st.Clusters{Host: []string{tenantsSlice("db")}}, nil},
+		{"not a host Service's backend", st.Clusters{Host: []string{tenantsSlice("db"), hostsOwn}}, findings{slice: "Severity:error"}},
+	})
+}
+
+func TestTheTextShowsFindingsWithOneCauseAsOne(t *testing.T) {
+	for name, test := range map[string]struct {
+		target     func(i int) string
+		paragraphs int
+	}{
+		"one missing Service":  {func(int) string { return "gone.shop.svc" }, 2},
+		"spelled in two ways":  {func(i int) string { return []string{"gone.shop.svc", "gone.shop.svc.cluster.local"}[i%2] }, 2},
+		"two missing Services": {func(i int) string { return []string{"gone.shop.svc", "lost.shop.svc"}[i%2] }, 3},
+		"a missing namespace":  {func(i int) string { return fmt.Sprintf("service-%d.gone.svc", i) }, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synced := specs{"shop/other": st.AliasTo("192.0.2.7")}
+			for i := range 50 {
+				synced[fmt.Sprintf("shop/alias-%02d", i)] = st.AliasTo(test.target(i))
+			}
+			report := doctor.Examine(t.Context(), st.Clusters{Synced: synced}.Take(t), doctor.Options{})
+			text, each := report.String(), 50/(test.paragraphs-1)
+			count := fmt.Sprintf("There are %d findings like this: shop/alias-00, ", each)
+			if len(report.Findings) != 51 || strings.Count(text, "[error]") != test.paragraphs ||
+				!strings.Contains(text, count) || !strings.Contains(text, fmt.Sprintf("and %d more", each-3)) {
+				t.Errorf("got %d findings, and:\n%s", len(report.Findings), text)
+			}
+		})
 	}
 }

@@ -69,8 +69,9 @@ func limitsEgress(policy *networkingv1.NetworkPolicy) bool {
 
 func (e egress) allows(d destination) bool {
 	return slices.ContainsFunc(e.rules, func(rule networkingv1.NetworkPolicyEgressRule) bool {
-		return (len(rule.To) == 0 || slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return e.isPeer(peer, d) })) &&
-			(len(rule.Ports) == 0 || d.future || slices.ContainsFunc(rule.Ports, d.hasPort))
+		toPeer := slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return e.isPeer(peer, d) })
+		toPort := d.future || slices.ContainsFunc(rule.Ports, d.hasPort)
+		return (toPeer || len(rule.To) == 0) && (toPort || len(rule.Ports) == 0)
 	})
 }
 
@@ -121,7 +122,7 @@ func (d destination) hasPort(allowed networkingv1.NetworkPolicyPort) bool {
 
 func (d destination) namesPort(name string, number int32) bool {
 	return d.pod != nil && slices.ContainsFunc(d.pod.Spec.Containers, func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.Name == name && port.ContainerPort == number })
+		return slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == name && p.ContainerPort == number })
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -13,60 +13,64 @@ import (
 type Check string
 
 // The checks.
-const (
-	MissingKubeDNS          Check = "missing-kube-dns"
-	KubeDNSNotReady         Check = "kube-dns-not-ready"
-	ResolverNotReady        Check = "resolver-not-ready"
-	EndpointSyncNotReady    Check = "endpoint-sync-not-ready"
-	RouteWebhookNotReady    Check = "route-webhook-not-ready"
-	RolloutStuck            Check = "rollout-stuck"
-	PodNotReady             Check = "pod-not-ready"
-	WrongImage              Check = "wrong-image"
-	MissingPlugin           Check = "missing-plugin"
-	BrokenCorefile          Check = "broken-corefile"
-	DropInRefused           Check = "drop-in-refused"
-	NoReload                Check = "no-reload"
-	WrongVCluster           Check = "wrong-vcluster"
-	NamespaceNotWatched     Check = "namespace-not-watched"
-	MissingVirtualDomain    Check = "missing-virtual-domain"
-	NotForwarded            Check = "not-forwarded"
-	ForwardToNowhere        Check = "forward-to-nowhere"
-	ForwardLoop             Check = "forward-loop"
-	DNSBlocked              Check = "dns-blocked"
-	QuotaUsedUp             Check = "quota-used-up"
-	MissingTwin             Check = "missing-twin"
-	LostEndpoints           Check = "lost-endpoints"
-	TwinWithoutEndpoints    Check = "twin-without-endpoints"
-	DanglingAlias           Check = "dangling-alias"
-	MisspeltTarget          Check = "misspelt-target"
-	LoopingAlias            Check = "looping-alias"
-	NeedsAllowHost          Check = "needs-allow-host"
-	AliasToExposedName      Check = "alias-to-exposed-name"
-	IngressToAlias          Check = "ingress-to-alias"
-	RouteToAlias            Check = "route-to-alias"
-	RouteToReplica          Check = "route-to-replica"
-	ReplicaNotTakenOver     Check = "replica-not-taken-over"
-	ReplicaWithoutEndpoints Check = "replica-without-endpoints"
-	ReplicaDegraded         Check = "replica-degraded"
-	ReplicaBlocked          Check = "replica-blocked"
-	BrokenMappings          Check = "broken-mappings"
-	MissingSource           Check = "missing-source"
-	MappingNotServed        Check = "mapping-not-served"
-	DNSUnreachable          Check = "dns-unreachable"
-	WrongAnswer             Check = "wrong-answer"
-	NotChecked              Check = "not-checked"
+var (
+	MissingKubeDNS          = newCheck("missing-kube-dns")
+	KubeDNSNotReady         = newCheck("kube-dns-not-ready")
+	ResolverNotReady        = newCheck("resolver-not-ready")
+	EndpointSyncNotReady    = newCheck("endpoint-sync-not-ready")
+	RouteWebhookNotReady    = newCheck("route-webhook-not-ready")
+	RolloutStuck            = newCheck("rollout-stuck")
+	PodNotReady             = newCheck("pod-not-ready")
+	WrongImage              = newCheck("wrong-image")
+	MissingPlugin           = newCheck("missing-plugin")
+	BrokenCorefile          = newCheck("broken-corefile")
+	DropInRefused           = newCheck("drop-in-refused")
+	NoReload                = newCheck("no-reload")
+	WrongPort               = newCheck("wrong-port")
+	NotImported             = newCheck("not-imported")
+	WrongVCluster           = newCheck("wrong-vcluster")
+	NamespaceNotWatched     = newCheck("namespace-not-watched")
+	MissingVirtualDomain    = newCheck("missing-virtual-domain")
+	NotForwarded            = newCheck("not-forwarded")
+	ForwardToNowhere        = newCheck("forward-to-nowhere")
+	ForwardLoop             = newCheck("forward-loop")
+	DNSBlocked              = newCheck("dns-blocked")
+	QuotaUsedUp             = newCheck("quota-used-up")
+	MissingTwin             = newCheck("missing-twin")
+	LostEndpoints           = newCheck("lost-endpoints")
+	TwinWithoutEndpoints    = newCheck("twin-without-endpoints")
+	UntranslatedSlice       = newCheck("untranslated-slice")
+	DanglingAlias           = newCheck("dangling-alias")
+	MisspeltTarget          = newCheck("misspelt-target")
+	LoopingAlias            = newCheck("looping-alias")
+	AliasChanges            = newCheck("alias-changes")
+	NeedsAllowHost          = newCheck("needs-allow-host")
+	AliasToExposedName      = newCheck("alias-to-exposed-name")
+	IngressToAlias          = newCheck("ingress-to-alias")
+	RouteToAlias            = newCheck("route-to-alias")
+	RouteToReplica          = newCheck("route-to-replica")
+	RouteTooLarge           = newCheck("route-too-large")
+	ReplicaNotTakenOver     = newCheck("replica-not-taken-over")
+	ReplicaWithoutEndpoints = newCheck("replica-without-endpoints")
+	ReplicaDegraded         = newCheck("replica-degraded")
+	ReplicaBlocked          = newCheck("replica-blocked")
+	ReplicaNotServed        = newCheck("replica-not-served")
+	SidecarWaiting          = newCheck("sidecar-waiting")
+	SidecarStandingDown     = newCheck("sidecar-standing-down")
+	BrokenMappings          = newCheck("broken-mappings")
+	MissingSource           = newCheck("missing-source")
+	MappingNotServed        = newCheck("mapping-not-served")
+	DNSUnreachable          = newCheck("dns-unreachable")
+	WrongAnswer             = newCheck("wrong-answer")
+	NotChecked              = newCheck("not-checked")
 )
 
 // Checks lists every Check.
-func Checks() []Check {
-	return []Check{
-		MissingKubeDNS, KubeDNSNotReady, ResolverNotReady, EndpointSyncNotReady, RouteWebhookNotReady, RolloutStuck, PodNotReady,
-		WrongImage, MissingPlugin, BrokenCorefile, DropInRefused, NoReload, WrongVCluster, NamespaceNotWatched, MissingVirtualDomain,
-		NotForwarded, ForwardToNowhere, ForwardLoop, DNSBlocked, QuotaUsedUp, MissingTwin, LostEndpoints, TwinWithoutEndpoints,
-		DanglingAlias, MisspeltTarget, LoopingAlias, NeedsAllowHost, AliasToExposedName, IngressToAlias, RouteToAlias, RouteToReplica,
-		ReplicaNotTakenOver, ReplicaWithoutEndpoints, ReplicaDegraded, ReplicaBlocked, BrokenMappings, MissingSource, MappingNotServed,
-		DNSUnreachable, WrongAnswer, NotChecked,
-	}
+var Checks []Check
+
+func newCheck(name Check) Check {
+	Checks = append(Checks, name)
+	return name
 }
 
 // Severity says how urgent a finding is.
@@ -88,25 +92,25 @@ func errorIf(failsNow bool) Severity {
 
 // Object is what a finding is about.
 type Object struct {
-	Side      explain.Side `json:"side"`
-	Kind      string       `json:"kind"`
-	Namespace string       `json:"namespace,omitempty"`
-	Name      string       `json:"name,omitempty"`
+	Side      snapshot.Side `json:"side"`
+	Kind      string        `json:"kind"`
+	Namespace string        `json:"namespace,omitempty"`
+	Name      string        `json:"name,omitempty"`
 }
 
 func inside(kind string, ref kubename.Ref) Object {
-	return Object{explain.Inside, kind, ref.Namespace, ref.Name}
+	return Object{snapshot.Inside, kind, ref.Namespace, ref.Name}
 }
 
 func onHost(kind string, ref kubename.Ref) Object {
-	return Object{explain.Host, kind, ref.Namespace, ref.Name}
+	return Object{snapshot.Host, kind, ref.Namespace, ref.Name}
 }
 
 func (o Object) path() string { return strings.Trim(o.Namespace+"/"+o.Name, "/") }
 
 func (o Object) String() string {
 	where := "(inside)"
-	if o.Side == explain.Host {
+	if o.Side == snapshot.Host {
 		where = "(on the host)"
 	}
 	return strings.Join(strings.Fields(o.Kind+" "+o.path()+" "+where), " ")
@@ -121,6 +125,15 @@ type Finding struct {
 	Object   Object `json:"object"`
 	Problem  string `json:"problem"`
 	Remedy   string `json:"remedy"`
+
+	// cause, if set, is the same in findings that differ in their words and are mended at one place.
+	cause string
+}
+
+// fix adds a sentence to the remedy.
+func (f *Finding) fix(format string, args ...any) *Finding {
+	f.Remedy = strings.TrimSpace(f.Remedy + " " + fmt.Sprintf(format, args...))
+	return f
 }
 
 // Ignore leaves findings out.
@@ -133,16 +146,17 @@ type Ignore struct {
 // ParseIgnore reads CHECK[:NS/NAME].
 func ParseIgnore(text string) (Ignore, error) {
 	check, path, scoped := strings.Cut(text, ":")
-	if !slices.Contains(Checks(), Check(check)) {
-		nearest := slices.MinFunc(Checks(), func(a, b Check) int { return distance(check, string(a)) - distance(check, string(b)) })
+	if !slices.Contains(Checks, Check(check)) {
+		nearest := slices.MinFunc(Checks, func(a, b Check) int { return distance(check, string(a)) - distance(check, string(b)) })
 		return Ignore{}, fmt.Errorf("has no check %q; the nearest is %s", check, nearest)
 	}
-	if namespace, name, _ := strings.Cut(path, "/"); scoped && (!kubename.IsLabel(namespace) || name == "" || strings.Contains(name, "/")) {
+	namespace, name, _ := strings.Cut(path, "/")
+	if scoped && (!kubename.IsLabel(namespace) || name == "" || strings.Contains(name, "/")) {
 		return Ignore{}, fmt.Errorf("wants CHECK or CHECK:NS/NAME, got %q", text)
 	}
 	return Ignore{Check(check), path}, nil
 }
 
-func (i Ignore) covers(f Finding) bool {
+func (f *Finding) isIgnoredBy(i Ignore) bool {
 	return i.check == f.Check && (i.path == "" || i.path == f.Object.path() || i.path == f.VCluster)
 }

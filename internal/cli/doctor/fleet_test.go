@@ -64,7 +64,7 @@ func TestEveryVClusterFromTheHost(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			fleet := doctor.ExamineAll(t.Context(), all, doctor.Options{})
+			fleet := doctor.ExamineAll(all, doctor.Options{})
 			if test.want.check(t, fleet.Findings, fleet); !strings.Contains(fleet.String(), test.says) {
 				t.Errorf("want %q in:\n%s", test.says, fleet)
 			}

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -10,93 +9,123 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
+func isVClusters(service *corev1.Service) bool {
+	return service.Labels[vcluster.LabelControlledBy] == vcluster.ControlledByVCluster
+}
+
 func isReplica(service *corev1.Service) bool {
-	owner := service.Labels[vcluster.LabelControlledBy]
-	return owner == vcluster.ControlledByVCluster || owner == config.ControlledBy
+	return isVClusters(service) || service.Labels[vcluster.LabelControlledBy] == config.ControlledBy
+}
+
+func (e *exam) replicas() []*corev1.Service {
+	return slices.DeleteFunc(slices.Clone(e.Inside.Services), func(service *corev1.Service) bool { return !isReplica(service) })
 }
 
 func (e *exam) checkReplicas() {
-	const takeOver = "Let endpoint-sync take it over: vclusterdns values --chart-values FILE, then install the chart with that file. " +
-		"Keep the mapping in vcluster.yaml until then, or vCluster deletes the replica."
-	for _, service := range e.Inside.Services {
-		if !isReplica(service) {
-			continue
-		}
-		ref := kubename.Of(service)
-		empty := service.Spec.Type != corev1.ServiceTypeExternalName && len(readyBackends(e.Inside.Slices[ref])) == 0
-		degraded := service.Annotations[config.AnnotationDegraded]
+	for _, replica := range e.replicas() {
+		ref := kubename.Of(replica)
+		object, degraded := inside("Service", ref), replica.Annotations[config.AnnotationDegraded]
 		remedy := fmt.Sprintf("Check the source %q on the host, the Events, %s, and endpoint-sync's log.",
-			service.Annotations[config.AnnotationSource], kubectl(e.Inside, ref.Namespace, "describe service %s", ref.Name))
-		if service.Labels[vcluster.LabelControlledBy] == vcluster.ControlledByVCluster {
-			degraded, remedy = "", takeOver
-			e.report(Warning, ReplicaNotTakenOver, inside("Service", ref), "vCluster's own replication still manages this replica.", takeOver)
+			replica.Annotations[config.AnnotationSource], kubectlOn(e.Inside, "describe service", ref))
+		if isVClusters(replica) {
+			degraded, remedy = "", e.takeOverRemedy(ref)
+			// A sidecar in any other state has its own finding, or was told to hand the replicas back.
+			if slices.Contains([]settings.State{"", settings.Serving, settings.StandingDown}, e.syncer.sidecar) {
+				e.report(Warning, ReplicaNotTakenOver, object, "vCluster's own replication still manages this replica.").fix("%s", remedy)
+			}
+		} else if e.syncer.absent {
+			remedy = "To serve it again, " + addSidecar + ". To give it back to vCluster, run the sidecar once with `args: [sidecar, --release]`."
+			if e.syncer.sidecar == settings.Released {
+				remedy = "Read why the sidecar has not handed it back: " + e.syncer.log + ". To serve it again, take --release out of its args."
+			}
+			e.report(Warning, ReplicaNotServed, object,
+				"endpoint-sync made this replica, and nothing serves it any more, so it no longer follows its source.").fix("%s", remedy)
 		}
-		switch {
+		switch empty := replica.Spec.Type != corev1.ServiceTypeExternalName && len(readyBackends(e.Inside.Slices[ref])) == 0; {
 		case empty && degraded != "":
-			e.report(Error, ReplicaWithoutEndpoints, inside("Service", ref), fmt.Sprintf("This replica has no ready endpoints: %q.", degraded), remedy)
+			e.report(Error, ReplicaWithoutEndpoints, object, "This replica has no ready endpoints: %q.", degraded).fix("%s", remedy)
 		case empty:
-			e.report(Error, ReplicaWithoutEndpoints, inside("Service", ref), "This replica has no ready endpoints.", remedy)
+			e.report(Error, ReplicaWithoutEndpoints, object, "This replica has no ready endpoints.").fix("%s", remedy)
 		case degraded != "":
-			e.report(Warning, ReplicaDegraded, inside("Service", ref), fmt.Sprintf("This replica is not what its mapping asks for: %q.", degraded), remedy)
+			e.report(Warning, ReplicaDegraded, object, "This replica is not what its mapping asks for: %q.", degraded).fix("%s", remedy)
 		}
 	}
 }
 
-func (e *exam) checkReplicaEgress(ctx context.Context) {
-	if !slices.ContainsFunc(e.Inside.Services, isReplica) {
+// takeOverRemedy says how endpoint-sync comes to serve one of vCluster's own replicas.
+func (e *exam) takeOverRemedy(replica kubename.Ref) string {
+	const byChart = "run `vclusterdns values --chart-values FILE`, and install the chart with that file. " +
+		"Keep the mapping in vcluster.yaml until then, or vCluster deletes the replica."
+	switch state := e.syncer.sidecar; {
+	case state == settings.StandingDown:
+		return "The sidecar takes it over once the chart's endpoint-sync is uninstalled."
+	case state == settings.Serving:
+		return "Its Events say why the sidecar leaves it: " + kubectlOn(e.Inside, "describe service", replica) + ". " +
+			"A headless or dual-stack source needs this under rbac.clusterRole.extraRules in vcluster.yaml: " +
+			"`{apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}`."
+	case state == settings.Released:
+		return "To let the sidecar serve it again, take --release out of its args in vcluster.yaml."
+	case state != "":
+		return "The sidecar takes it over once its own finding is mended."
+	case e.syncer.chart:
+		return "To let the chart's endpoint-sync take it over, " + byChart
+	default:
+		return "To let endpoint-sync take it over, " + addSidecar + ". The mappings stay where they are. Or, to use the chart, " + byChart
+	}
+}
+
+func (e *exam) checkReplicaEgress() {
+	replicas, namespace := e.replicas(), e.VCluster.Namespace
+	if len(replicas) == 0 {
 		return
 	}
-	namespace := e.VCluster.Namespace
-	policies, err := e.Host.Policies.List(ctx, namespace, "")
-	if err != nil {
-		e.notChecked(onHost("NetworkPolicy", kubename.Ref{Namespace: namespace}), err)
-		return
-	}
+	policies, err := e.Host.Policies.List(namespace, "")
+	e.notCheckedIf(err, onHost("NetworkPolicy", kubename.Ref{Namespace: namespace}))
 	egress := workloadEgress(policies, e.VCluster)
 	if egress.isolatedBy == "" {
 		return
 	}
-	namespaces := podNamespaces(e.Host)
-	for _, service := range e.Inside.Services {
-		if !isReplica(service) {
-			continue
+	podNamespaces := map[string]string{}
+	for _, list := range e.Host.Slices {
+		for _, b := range readyBackends(list) {
+			podNamespaces[b.address] = cmp.Or(b.podNamespace, podNamespaces[b.address])
 		}
-		ref := kubename.Of(service)
-		destinations, err := e.destinations(ctx, ref, namespaces)
-		if err != nil {
-			e.notChecked(inside("Service", ref), err)
-		}
+	}
+	for _, replica := range replicas {
+		object := inside("Service", kubename.Of(replica))
+		destinations, err := e.destinations(kubename.Of(replica), podNamespaces)
+		e.notCheckedIf(err, object)
 		// One open port is enough: keeping the others shut, such as metrics, is a policy's purpose.
 		if len(destinations) > 0 && !slices.ContainsFunc(destinations, egress.allows) {
-			e.report(Error, ReplicaBlocked, inside("Service", ref),
-				fmt.Sprintf("This replica resolves, but the host's NetworkPolicy %s/%s keeps the vCluster's pods from what is behind it, such as %s.",
-					namespace, egress.isolatedBy, destinations[0].address),
-				"Add to policies.networkPolicy.workload.egress in vcluster.yaml: "+destinations[0].egressRule())
+			e.report(Error, ReplicaBlocked, object,
+				"This replica resolves, but the host's NetworkPolicy %s/%s keeps the vCluster's pods from what is behind it, such as %s.",
+				namespace, egress.isolatedBy, destinations[0].address).
+				fix("Add to policies.networkPolicy.workload.egress in vcluster.yaml: %s", destinations[0].egressRule())
 		}
 	}
 }
 
 // destinations are where traffic to a replica ends up. Network policies apply after the host has
-// turned a ClusterIP into a backend's address.
-func (e *exam) destinations(ctx context.Context, replica kubename.Ref, podNamespaces map[string]string) ([]destination, error) {
+// turned a ClusterIP into a backend's address. podNamespaces says by its address where a backend runs.
+func (e *exam) destinations(replica kubename.Ref, podNamespaces map[string]string) ([]destination, error) {
 	var backends []backend
 	var destinations []destination
 	for _, endpoint := range readyBackends(e.Inside.Slices[replica]) {
 		address, _ := netip.ParseAddr(endpoint.address)
 		switch source := e.Host.Index.ServiceAt(address); {
 		case source == nil:
-			endpoint.podNamespace = podNamespaces[endpoint.address]
 			backends = append(backends, endpoint)
-		case len(readyBackends(e.Host.Slices[source.Ref])) == 0:
-			destinations = append(destinations, e.futureBackend(source.Ref, address))
-		default:
+		case len(readyBackends(e.Host.Slices[source.Ref])) > 0:
 			backends = append(backends, readyBackends(e.Host.Slices[source.Ref])...)
+		default:
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Labels: e.Host.Service(source.Ref).Spec.Selector}}
+			destinations = append(destinations, destination{address: address, future: true, pod: pod, namespace: e.Host.Namespaces[pod.Namespace]})
 		}
 	}
 	for _, b := range backends {
@@ -104,40 +133,22 @@ func (e *exam) destinations(ctx context.Context, replica kubename.Ref, podNamesp
 		if err != nil {
 			continue // a slice of type FQDN
 		}
-		d := destination{address: address, ports: b.ports}
-		if b.podNamespace != "" {
-			if d.pod, err = e.podAt(ctx, b.podNamespace, b.address); err != nil {
-				return nil, err
-			}
-			d.namespace = e.Host.Namespaces[b.podNamespace]
+		namespace := podNamespaces[b.address]
+		pod, err := e.podAt(namespace, b.address)
+		if err != nil {
+			return nil, err
 		}
-		destinations = append(destinations, d)
+		destinations = append(destinations, destination{address: address, ports: b.ports, pod: pod, namespace: e.Host.Namespaces[namespace]})
 	}
 	return destinations, nil
 }
 
-// futureBackend stands for the pods of a Service that has none yet.
-func (e *exam) futureBackend(source kubename.Ref, clusterIP netip.Addr) destination {
-	service := e.Host.Service(source)
-	return destination{
-		address: clusterIP, future: true, namespace: e.Host.Namespaces[source.Namespace],
-		pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Labels: service.Spec.Selector}},
+// podAt returns nil for an address that no pod of the namespace has, or if there is no namespace.
+func (e *exam) podAt(namespace, address string) (*corev1.Pod, error) {
+	if namespace == "" {
+		return nil, nil
 	}
-}
-
-// podNamespaces says by its address where a Service's backend runs.
-func podNamespaces(host *snapshot.Cluster) map[string]string {
-	namespaces := map[string]string{}
-	for _, list := range host.Slices {
-		for _, b := range readyBackends(list) {
-			namespaces[b.address] = cmp.Or(b.podNamespace, namespaces[b.address])
-		}
-	}
-	return namespaces
-}
-
-func (e *exam) podAt(ctx context.Context, namespace, address string) (*corev1.Pod, error) {
-	pods, err := e.Host.Pods.List(ctx, namespace, "")
+	pods, err := e.Host.Pods.List(namespace, "")
 	for _, pod := range pods {
 		if pod.Status.PodIP == address || slices.Contains(pod.Status.PodIPs, corev1.PodIP{IP: address}) {
 			return pod, nil

@@ -6,16 +6,15 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/vclusterdns/vclusterdns/internal/cli/explain"
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 )
 
 // VCluster describes one that was examined.
 type VCluster struct {
-	Name     string                             `json:"vcluster"`
-	Mode     snapshot.Mode                      `json:"mode"`
-	Paused   bool                               `json:"paused,omitempty"`
-	Settings map[explain.Side]snapshot.Settings `json:"settings"`
+	Name     string                              `json:"vcluster"`
+	Mode     snapshot.Mode                       `json:"mode"`
+	Paused   bool                                `json:"paused,omitempty"`
+	Settings map[snapshot.Side]snapshot.Settings `json:"settings"`
 	// Services counts the vCluster's.
 	Services int `json:"services"`
 }
@@ -57,9 +56,9 @@ type Report struct {
 func (r Report) String() string {
 	var text strings.Builder
 	head := tabwriter.NewWriter(&text, 0, 0, 1, ' ', 0)
-	fmt.Fprintf(head, "vCluster %s\n  inside:\t%s\n", r.Name, r.Settings[explain.Inside])
+	fmt.Fprintf(head, "vCluster %s\n  inside:\t%s\n", r.Name, r.Settings[snapshot.Inside])
 	if r.Mode != snapshot.Standalone {
-		fmt.Fprintf(head, "  host:\t%s\n", r.Settings[explain.Host])
+		fmt.Fprintf(head, "  host:\t%s\n", r.Settings[snapshot.Host])
 	}
 	for _, w := range r.Workloads {
 		fmt.Fprintf(head, "  %s:\t%s\n", w.Part, w)
@@ -90,7 +89,8 @@ func (f Fleet) String() string {
 		if i := slices.IndexFunc(f.Workloads, func(w Workload) bool { return w.VCluster == v.Name && w.Part == dnsPart }); i >= 0 {
 			dns = f.Workloads[i].String()
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\n", v.Name, state, v.Services, f.count(func(f Finding) bool { return f.VCluster == v.Name }), dns)
+		findings := f.count(func(f Finding) bool { return f.VCluster == v.Name })
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\n", v.Name, state, v.Services, findings, dns)
 		services += v.Services
 	}
 	_ = table.Flush() // a Builder takes every write
@@ -106,12 +106,8 @@ func (f Fleet) String() string {
 
 func (r Results) text(checked string, withVCluster bool) string {
 	var paragraphs []string
-	for _, f := range r.Findings {
-		title := fmt.Sprintf("[%s] %s: %s", f.Severity, f.Check, f.Object)
-		if withVCluster && f.VCluster != "" {
-			title += ", vCluster " + f.VCluster
-		}
-		paragraphs = append(paragraphs, title+"\n  "+f.Problem+"\n  Remedy: "+f.Remedy)
+	for _, group := range fold(r.Findings) {
+		paragraphs = append(paragraphs, group.text(withVCluster))
 	}
 	for _, note := range r.Notes {
 		paragraphs = append(paragraphs, "Note: "+note)

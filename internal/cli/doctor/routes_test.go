@@ -2,9 +2,11 @@ package doctor_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	st "github.com/vclusterdns/vclusterdns/internal/cli/snapshot/snapshottest"
+	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
 )
 
 func TestRoutes(t *testing.T) {
@@ -37,5 +39,52 @@ func TestRoutes(t *testing.T) {
 		{"to a routable replica", with(st.SyncedRoute("Ingress", "shop", "", "db"), st.Twin("team/dev", "shop/db", "clusterIP: 10.96.3.3")), nil},
 		{"held back for a replica", unsynced(), findings{"route-to-replica shop/shop": "routable"}},
 		{"on a host without the Gateway API", unsynced("httproutes", "tlsroutes"), nil},
+	})
+}
+
+func TestAnIngressClassIsKnownByItsController(t *testing.T) {
+	behind := func(name, controller, metadata, annotation string) st.Clusters {
+		return st.Clusters{Synced: specs{"shop/web": web, "shop/front": st.AliasTo("web-x-shop-x-dev.team.svc.cluster.local")}, Host: []string{
+			st.Object("networking.k8s.io/v1", "IngressClass", "/"+name, metadata, "spec: {controller: "+controller+"}"),
+			st.SyncedRoute("Ingress", "shop", annotation, "front"),
+		}}
+	}
+	const class, traefik = "kubernetes.io/ingress.class: ", "traefik.io/ingress-controller"
+	refused := findings{"ingress-to-alias team/shop-x-shop-x-dev": "Severity:error"}
+	forbidden := behind("traefik", traefik, "", class+"traefik")
+	forbidden.Forbidden = []string{"ingressclasses"}
+	diagnose(t, []diagnosis{
+		{"Traefik as public", behind("public", traefik, "", class+"public"), refused},
+		{"Traefik as nginx", behind("nginx", traefik, "", class+"nginx"), refused},
+		{"Traefik as the default", behind("public", traefik, "annotations: {ingressclass.kubernetes.io/is-default-class: 'true'}", ""), refused},
+		{"nginx as public", behind("public", "k8s.io/ingress-nginx", "", class+"public"), nil},
+		{"by its name, without the permission", forbidden, refused},
+	})
+}
+
+func TestRoutesAreJudgedByTheWebhooksSettings(t *testing.T) {
+	const route = " team/shop-x-shop-x-dev"
+	with := func(args string, routes ...string) st.Clusters {
+		return st.Clusters{Host: append(webhook(args, st.Ready), routes...), Synced: specs{
+			"shop/web": web, "default/api": "clusterIP: 10.96.1.2, ports: [{port: 8080, protocol: TCP}]",
+			"shop/front": st.AliasTo("api.default") + ", ports: [{port: 80, targetPort: 8080, protocol: TCP}]",
+		}}
+	}
+	toAlias := st.SyncedRoute("Ingress", "shop", "", "front")
+	large := func(backend string, count int) string {
+		more := strings.Repeat("{name: web-x-shop-x-dev, port: 80}, ", count-1)
+		return strings.Replace(st.SyncedRoute("HTTPRoute", "shop", "", backend), "backendRefs: [", "backendRefs: ["+more, 1)
+	}
+	diagnose(t, []diagnosis{
+		{"a targetPort, not yet replaced", with("", toAlias), findings{"ingress-to-alias" + route: "route-webhook has not replaced it"}},
+		{"a targetPort, replaced", with("", st.RewrittenRoute(t, "Ingress", "shop", "front", with(""))), nil},
+		{"crossNamespace", with("--cross-namespace=false", toAlias), findings{"ingress-to-alias" + route: "routes.crossNamespace"}},
+		{"kinds", with("--kinds=HTTPRoute", toAlias), findings{"ingress-to-alias" + route: "routes.kinds"}},
+		{"namespaceSelector", with("--namespace-selector=a=b", toAlias), findings{"ingress-to-alias" + route: "routes.namespaceSelector"}},
+		{"a namespaceSelector that fits", with("--namespace-selector=kubernetes.io/metadata.name=team", toAlias),
+			findings{"ingress-to-alias" + route: "has not replaced it"}},
+		{"at the limit", with("", large("web", plan.MaxBackends)), nil},
+		{"past the limit", with("", large("front", plan.MaxBackends+1)), findings{"route-too-large" + route: "Severity:error"}},
+		{"past it, with no alias", with("", large("web", plan.MaxBackends+1)), findings{"route-too-large" + route: "Severity:warning"}},
 	})
 }

@@ -2,14 +2,11 @@ package doctor
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
@@ -18,63 +15,97 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-func hasEndpoints(slice *discoveryv1.EndpointSlice) bool { return len(slice.Endpoints) > 0 }
-
 func (e *exam) checkTwins() {
 	for _, service := range e.Inside.Services {
 		ref := kubename.Of(service)
-		if ref == vcluster.APIService() || ref == vcluster.DNSService() || service.DeletionTimestamp != nil ||
-			!vcluster.Synced(service.Labels, service.Annotations) || e.twin(ref) != nil {
+		needsTwin := ref != vcluster.APIService() && service.DeletionTimestamp == nil && vcluster.Synced(service.Labels, service.Annotations)
+		if !needsTwin || e.Twin(ref) != nil || ref == vcluster.DNSService() { // checkDNS reports that one
 			continue
 		}
-		name := e.VCluster.HostService(ref)
-		problem := fmt.Sprintf("Its twin %s does not exist, so the host neither resolves nor routes it.", name)
-		remedy := fmt.Sprintf("See why vCluster does not sync it, in its Events, %s, and in the syncer's log, %s.", kubectl(e.Inside, ref.Namespace, "describe service %s", ref.Name), e.syncerLog())
+		object, name := inside("Service", ref), e.VCluster.HostService(ref)
 		switch holder := e.Host.Index.Service(name); {
 		case holder == nil:
+			e.report(Error, MissingTwin, object, "Its twin %s does not exist, so the host neither resolves nor routes it.", name).
+				fix("See why vCluster does not sync it, in its Events, %s, and in the syncer's log, %s.",
+					kubectlOn(e.Inside, "describe service", ref), e.syncerLog())
 		case holder.Origin != nil:
-			problem = fmt.Sprintf("Its host name translates to %s, which is already the twin of %s.", name, holder.Origin.Virtual)
-			remedy = "Rename one of the two Services."
+			e.report(Error, MissingTwin, object, "Its name translates to %s, which is already the twin of %s.", name, holder.Origin.Virtual).
+				fix("Rename one of the two Services.")
 		default:
-			problem = fmt.Sprintf("The host Service %s has its twin's name, but not its twin's labels and annotations.", name)
-			remedy = "Rename the Service, or have the owner of the host Service remove it."
+			e.report(Error, MissingTwin, object, "The host Service %s has its twin's name, but not its twin's labels and annotations.", name).
+				fix("Rename the Service, or have the owner of the host Service remove it.")
 		}
-		e.report(Error, MissingTwin, inside("Service", ref), problem, remedy)
 	}
 }
 
 func (e *exam) syncerLog() string {
-	return kubectl(e.Host, e.VCluster.Namespace, "logs -l %s --tail=100", labels.FormatLabels(e.VCluster.ControlPlaneLabels()))
+	return kubectl(e.Host, e.VCluster.Namespace, "logs -l %s --tail=100", e.ControlPlaneSelector())
 }
 
 // checkEndpoints finds a Service that has ready endpoints on one side only.
 func (e *exam) checkEndpoints() {
 	for _, service := range e.Inside.Services {
 		ref := kubename.Of(service)
-		twin := e.twin(ref)
+		twin := e.Twin(ref)
 		if twin == nil || service.Spec.Type == corev1.ServiceTypeExternalName || isReplica(service) {
 			continue
 		}
-		all := e.Inside.Slices[ref]
-		own := slices.DeleteFunc(slices.Clone(all), func(slice *discoveryv1.EndpointSlice) bool {
+		own := slices.DeleteFunc(slices.Clone(e.Inside.Slices[ref]), func(slice *discoveryv1.EndpointSlice) bool {
 			return slice.Labels[discoveryv1.LabelManagedBy] == config.RescueSliceManager
 		})
+		hasSelector := len(service.Spec.Selector) > 0
 		switch hasOwn, twinHas := len(readyBackends(own)) > 0, len(readyBackends(e.Host.Slices[twin.Ref])) > 0; {
 		case hasOwn && !twinHas:
-			remedy := "Compare its pods with their copies on the host, " + kubectl(e.Host, twin.Namespace, "get pod -l %s=%s,%s=%s", vcluster.LabelManagedBy, e.VCluster.Name, vcluster.LabelNamespace, ref.Namespace)
-			if len(service.Spec.Selector) == 0 {
-				remedy = "It has no selector, so vCluster has to copy its endpoints. Check sync.toHost.endpoints and sync.toHost.endpointSlices in vcluster.yaml"
+			remedy := "It has no selector, so vCluster has to copy its endpoints. " +
+				"Check sync.toHost.endpoints and sync.toHost.endpointSlices in vcluster.yaml"
+			if hasSelector {
+				remedy = "Compare its pods with their copies on the host, " + kubectl(e.Host, twin.Namespace, "get pod -l %s=%s,%s=%s",
+					vcluster.LabelManagedBy, e.VCluster.Name, vcluster.LabelNamespace, ref.Namespace)
 			}
 			e.report(Error, TwinWithoutEndpoints, inside("Service", ref),
-				fmt.Sprintf("It has ready endpoints, while its twin %s, which carries its traffic, has none.", twin.Ref), remedy+", and read the syncer's log, "+e.syncerLog()+".")
-		case twinHas && !hasOwn && len(service.Spec.Selector) > 0:
-			rescued, meanwhile := len(readyBackends(all)) > 0, "The chart's endpointSync.rescueEndpoints publishes the twin's meanwhile."
+				"It has ready endpoints, while its twin %s, which carries its traffic, has none.", twin.Ref).
+				fix("%s, and read the syncer's log, %s.", remedy, e.syncerLog())
+		case twinHas && !hasOwn && hasSelector:
+			rescued := len(readyBackends(e.Inside.Slices[ref])) > 0
+			meanwhile := "The sidecar's --rescue-endpoints, or the chart's endpointSync.rescueEndpoints, publishes the twin's meanwhile."
 			if rescued {
 				meanwhile = "Meanwhile endpoint-sync publishes the twin's."
 			}
-			e.report(errorIf(twin.IsHeadless() && !rescued), LostEndpoints, inside("Service", ref), fmt.Sprintf("vCluster gives it no ready endpoints, while its twin %s has some.", twin.Ref),
-				fmt.Sprintf("Check that its pods exist and are ready inside, and the log of vCluster's control plane, %s. %s", e.syncerLog(), meanwhile))
+			e.report(errorIf(twin.IsHeadless() && !rescued), LostEndpoints, inside("Service", ref),
+				"vCluster gives it no ready endpoints, while its twin %s has some.", twin.Ref).
+				fix("Check that its pods exist and are ready inside, and the log of vCluster's control plane, %s. %s", e.syncerLog(), meanwhile)
 		}
+	}
+}
+
+// checkSlices finds the host's copies of a tenant's slices that kube-proxy, which goes by their
+// label, gives to another Service than we do.
+func (e *exam) checkSlices() {
+	for _, stray := range e.Host.Strays {
+		labelled := e.Host.Index.Service(stray.Labelled)
+		if e.VCluster != (vcluster.ID{Namespace: stray.Namespace, Name: stray.VCluster}) || labelled == nil && stray.Twin == nil {
+			continue
+		}
+		// kube-proxy serves only a Service that has a ClusterIP.
+		diverts, starves := labelled != nil && len(labelled.Addrs) > 0, stray.Twin != nil && len(stray.Twin.Addrs) > 0
+		ready := len(readyBackends([]*discoveryv1.EndpointSlice{stray.EndpointSlice})) > 0
+		f := e.report(errorIf(ready && (diverts || starves)), UntranslatedSlice, onHost("EndpointSlice", kubename.Of(stray)),
+			"A tenant wrote this slice, and vCluster left its label %s untranslated, as %s.",
+			discoveryv1.LabelServiceName, quote(stray.Labelled.Name))
+		if diverts {
+			f.Problem += fmt.Sprintf(" kube-proxy goes by the label, so it sends traffic for the host's Service %s to the tenant's addresses.", labelled)
+			f.fix("Have the tenant delete the slice or rename its Service, or give the host's Service another name.")
+		} else {
+			f.Problem += " kube-proxy goes by the label, and so ignores the slice."
+		}
+		if starves {
+			f.Problem += fmt.Sprintf(" The ClusterIP of %s gets no backend from it.", stray.Twin.Origin.Virtual)
+		} else if stray.Twin != nil {
+			f.Problem += fmt.Sprintf(" On the host, only vclusterdns gives its addresses to the twin of %s.", stray.Twin.Origin.Virtual)
+		}
+		virtual := stray.VirtualNamespace + "/" + stray.Annotations[vcluster.AnnotationName]
+		f.fix("vCluster translates the label only when it first copies a slice, so deleting %s inside and creating it again "+
+			"helps until its next edit, or vCluster's next restart. An Endpoints object in its place does not have this fault.", quote(virtual))
 	}
 }
 
@@ -101,29 +132,25 @@ func readyBackends(list []*discoveryv1.EndpointSlice) []backend {
 	return backends
 }
 
-func (e *exam) checkQuotas(ctx context.Context) {
-	if e.Mode.HasTwins() {
-		e.checkQuotasOf(ctx, e.Host, e.VCluster.Namespace, onHost,
-			"Raise it under policies.resourceQuota.quota in vcluster.yaml, or wherever this quota is set. Every twin counts.")
-	}
-	e.checkQuotasOf(ctx, e.Inside, "", inside, "Raise it, or delete what is unused. Replicas count too.")
-}
-
-func (e *exam) checkQuotasOf(ctx context.Context, cluster *snapshot.Cluster, namespace string, object func(string, kubename.Ref) Object, remedy string) {
-	quotas, err := cluster.Quotas.List(ctx, namespace, "")
-	if err != nil {
-		e.notChecked(object("ResourceQuota", kubename.Ref{Namespace: namespace}), err)
-	}
-	for _, quota := range quotas {
-		for _, resource := range slices.Sorted(maps.Keys(quota.Status.Hard)) {
-			switch resource {
-			case corev1.ResourceServices, "count/services", "count/endpoints", "count/endpointslices.discovery.k8s.io":
-				if used, hard := quota.Status.Used[resource], quota.Status.Hard[resource]; used.Cmp(hard) >= 0 {
+// checkQuotas finds a quota that refuses the next Service, or its endpoints.
+func (e *exam) checkQuotas() {
+	counted := []corev1.ResourceName{"count/endpoints", "count/endpointslices.discovery.k8s.io", "count/services", "services"}
+	check := func(cluster *snapshot.Cluster, namespace string, object func(string, kubename.Ref) Object, remedy string) {
+		quotas, err := cluster.Quotas.List(namespace, "")
+		e.notCheckedIf(err, object("ResourceQuota", kubename.Ref{Namespace: namespace}))
+		for _, quota := range quotas {
+			for _, resource := range counted {
+				used := quota.Status.Used[resource]
+				if hard, limited := quota.Status.Hard[resource]; limited && used.Cmp(hard) >= 0 {
 					e.report(Warning, QuotaUsedUp, object("ResourceQuota", kubename.Of(quota)),
-						fmt.Sprintf("%s is used up (%s of %s), so the next one is refused.", resource, used.String(), hard.String()), remedy)
+						"%s is used up (%s of %s), so the next one is refused.", resource, &used, &hard).fix("%s", remedy)
 				}
-			default:
 			}
 		}
 	}
+	if e.Mode.HasTwins() {
+		check(e.Host, e.VCluster.Namespace, onHost,
+			"Raise it under policies.resourceQuota.quota in vcluster.yaml, or wherever this quota is set. Every twin counts.")
+	}
+	check(e.Inside, "", inside, "Raise it, or delete what is unused. Replicas count too.")
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -8,8 +9,8 @@ import (
 	"github.com/hbollon/go-edlib"
 	"golang.org/x/net/publicsuffix"
 
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
-	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -18,7 +19,7 @@ const maxTypos = 2
 
 // spelling knows the names that an alias's target may have been meant to be.
 type spelling struct {
-	// names are the first labels by the second: Services by namespace, and host names by host namespace.
+	// names has the Services of each virtual namespace and, under the host namespace, their translated names.
 	names      map[string][]spelled
 	namespaces []string
 	// homes are the namespaces that have a Service of each name.
@@ -45,10 +46,8 @@ func (e *exam) spell() *spelling {
 		}
 	}
 	s.namespaces = slices.Sorted(maps.Keys(s.names))
-	for _, zone := range append(slices.Clone(e.Inside.Settings.Config.Zones), e.Host.Settings.Domain()) {
-		if !resolve.IsReverse(zone) {
-			s.domains = appendOnce(s.domains, strings.TrimSuffix(zone, "."))
-		}
+	for _, zone := range append(e.Inside.Settings.Domains(), e.Host.Settings.Domain()) {
+		s.domains = appendOnce(s.domains, strings.TrimSuffix(zone, "."))
 	}
 	e.spelling = s
 	return s
@@ -63,10 +62,12 @@ func (s *spelling) nearest(alias *index.Service) string {
 	public = public && len(labels) > 1
 
 	best, fewest := "", maxTypos+1
+	// consider tries each Service of a namespace for name. The labels around it have sofar typos.
 	consider := func(pod []string, name, namespace string, written, suffix []string, sofar int) {
 		for _, candidate := range s.names[namespace] {
 			total := sofar + typos(name, candidate.label)
-			if total > 0 && total < fewest && (total == 1 || !public) && candidate.service != alias && (len(pod) == 0 || candidate.service.IsHeadless()) {
+			nearer := total > 0 && total < fewest && (total == 1 || !public)
+			if nearer && candidate.service != alias && (len(pod) == 0 || candidate.service.IsHeadless()) {
 				best, fewest = strings.Join(slices.Concat(pod, []string{candidate.label}, written, suffix), "."), total
 			}
 		}
@@ -138,3 +139,14 @@ func typos(written, meant string) int {
 
 // distance counts two swapped letters as one edit.
 func distance(a, b string) int { return edlib.OSADamerauLevenshteinDistance(a, b) }
+
+// nearestService returns a sentence with the name that a missing one is a typo or two from, or "".
+func nearestService(cluster *snapshot.Cluster, missing kubename.Ref) string {
+	sentence, fewest := "", maxTypos+1
+	for _, service := range cluster.Services {
+		if n := typos(missing.Namespace, service.Namespace) + typos(missing.Name, service.Name); n < fewest {
+			sentence, fewest = fmt.Sprintf("The nearest name is %s.", kubename.Of(service)), n
+		}
+	}
+	return sentence
+}

@@ -1,13 +1,12 @@
 package doctor
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
@@ -25,7 +24,7 @@ type part struct {
 	notReady Check
 	object   Object
 	effect   string
-	// The Deployment is deployment in cluster, though it may not be seen there.
+	// deployment is where its Deployment is in cluster, even if it cannot be seen. The sidecar has none.
 	cluster    *snapshot.Cluster
 	deployment Object
 	// setting is the key of its settings, and file is where they are.
@@ -47,104 +46,111 @@ func (e *exam) hostPart(w snapshot.Workload, component snapshot.Component) part 
 }
 
 // workloadsOf returns none if they cannot be read, and says so.
-func (e *exam) workloadsOf(ctx context.Context, component snapshot.Component) []snapshot.Workload {
-	workloads, err := e.Host.Workloads(ctx, component)
-	if err != nil {
-		e.skip("the resolver, endpoint-sync and route-webhook, on the host", err)
-	}
+func (e *exam) workloadsOf(component snapshot.Component) []snapshot.Workload {
+	workloads, err := e.Host.Workloads(component)
+	e.skipIf(err, "the resolver, endpoint-sync and route-webhook, on the host")
 	return workloads
 }
 
-func (e *exam) checkHostWorkloads(ctx context.Context) {
+func (e *exam) checkHostWorkloads() {
+	var parts []part
 	for _, component := range []snapshot.Component{snapshot.Resolver, snapshot.RouteWebhook} {
-		for _, w := range e.workloadsOf(ctx, component) {
-			e.checkHostPart(ctx, e.hostPart(w, component))
+		for _, w := range e.workloadsOf(component) {
+			parts = append(parts, e.hostPart(w, component))
 		}
 	}
 	// A server that the chart did not make counts where it has the plugin.
-	for _, server := range []*snapshot.Server{e.HostDNS, e.Resolver} {
-		if e.Host.Settings.IsFrom(server) && server.Deployment != nil {
-			p := e.hostPart(server.Workload, snapshot.Resolver)
-			p.setting, p.file = "spec", "its manifest"
-			e.checkHostPart(ctx, p)
+	if host := e.Host.Settings; host.Installed && host.Server.Deployment != nil {
+		p := e.hostPart(host.Server.Workload, snapshot.Resolver)
+		p.setting, p.file = "spec", "its manifest"
+		parts = append(parts, p)
+	}
+	for _, p := range parts {
+		if ref := kubename.Of(p.Deployment); !slices.Contains(e.checked, ref) {
+			e.checked = append(e.checked, ref)
+			e.checkPart(p)
 		}
 	}
 }
 
-func (e *exam) checkHostPart(ctx context.Context, p part) {
-	if ref := kubename.Of(p.Deployment); !e.workloads[ref] {
-		e.workloads[ref] = true
-		e.checkPart(ctx, p)
-	}
-}
-
-func (e *exam) checkDNS(ctx context.Context) {
+func (e *exam) checkDNS() {
 	service := vcluster.DNSService()
 	p := part{
-		Workload: e.DNS.Workload, name: dnsPart, notReady: KubeDNSNotReady, object: inside("Service", service), effect: "no pod in the vCluster resolves any name",
-		cluster: e.Inside, deployment: inside("Deployment", vcluster.DNSDeployment()), setting: "controlPlane.coredns.deployment", file: "vcluster.yaml",
+		Workload:   e.DNS.Workload,
+		name:       dnsPart,
+		notReady:   KubeDNSNotReady,
+		object:     inside("Service", service),
+		effect:     "no pod in the vCluster resolves any name",
+		cluster:    e.Inside,
+		deployment: inside("Deployment", vcluster.DNSDeployment()),
+		setting:    "controlPlane.coredns.deployment",
+		file:       "vcluster.yaml",
 	}
-	if p.DeploymentErr != nil {
-		e.skip("the rollout of the vCluster's DNS", p.DeploymentErr)
-	}
-	restart := fmt.Sprintf("Restart vCluster's control plane, which creates it again: %s. "+
-		"Pods keep the old DNS address until they restart too. The chart's deleteProtection prevents the usual cause.",
-		kubectl(e.Host, e.VCluster.Namespace, "delete pod -l %s", labels.FormatLabels(e.VCluster.ControlPlaneLabels())))
-	if e.Mode == snapshot.Standalone {
-		restart = "Restart vCluster, which creates it again."
-	}
-	endpoints := e.Inside.Slices[service]
-	switch twin := e.twin(service); {
+	e.skipIf(p.DeploymentErr, "the rollout of the vCluster's DNS")
+	switch {
 	case e.Inside.Service(service) == nil:
-		e.report(Error, MissingKubeDNS, p.object, "It does not exist, so no pod in the vCluster resolves any name. Deleting its twin on the host has this effect.", restart)
+		e.reportMissingDNS("It does not exist, so " + p.effect + ". Deleting its twin on the host has this effect.")
 		return
-	case twin == nil && e.Mode.HasTwins():
-		e.report(Error, MissingKubeDNS, p.object,
-			fmt.Sprintf("Its twin %s does not exist, so nothing answers at the pods' DNS address.", e.VCluster.HostService(service)), restart)
+	case e.Twin(service) == nil && e.Mode.HasTwins():
+		e.reportMissingDNS("Its twin " + e.HostService(service).String() + " does not exist, so nothing answers at the pods' DNS address.")
 		return
-	case e.hostOnly:
-		endpoints = e.Host.Slices[twin.Ref]
 	}
-	if p.Deployment != nil || len(p.Pods) > 0 || p.PodsErr != nil {
-		if e.checkPart(ctx, p); p.PodsErr == nil {
-			return
-		}
+	seen := p.Deployment != nil || len(p.Pods) > 0
+	if seen || p.PodsErr != nil {
+		e.checkPart(p)
+	}
+	if seen && p.PodsErr == nil {
+		return
 	}
 	// With embedded CoreDNS, or pods that may not be read, the endpoints are all that there is to go by.
+	endpoints := e.Inside.Slices[service]
+	if e.FromTwins {
+		endpoints = e.Host.Slices[e.HostService(service)]
+	}
 	switch {
 	case len(readyBackends(endpoints)) > 0:
-	case slices.ContainsFunc(endpoints, hasEndpoints):
-		e.report(Error, p.notReady, p.object, "None of its pods is ready, so "+p.effect+".",
-			"Read their events: "+kubectl(e.Inside, service.Namespace, "describe pod -l %s=%s", vcluster.DNSPodLabel, vcluster.DNSPodApp))
-	case e.hostOnly:
-		e.report(Error, p.notReady, p.object, "It has no pod, so "+p.effect+".", "If it is scaled to zero: "+p.scaleUp())
+	case slices.ContainsFunc(endpoints, func(slice *discoveryv1.EndpointSlice) bool { return len(slice.Endpoints) > 0 }):
+		e.report(Error, p.notReady, p.object, "None of its pods is ready, so %s.", p.effect).
+			fix("Read their events: %s", kubectl(e.Inside, service.Namespace, "describe pod -l %s=%s", vcluster.DNSPodLabel, vcluster.DNSPodApp))
+	case e.FromTwins:
+		e.report(Error, p.notReady, p.object, "It has no pod, so %s.", p.effect).fix("If it is scaled to zero: %s", p.scaleUp())
 	}
+}
+
+func (e *exam) reportMissingDNS(problem string) {
+	f := e.report(Error, MissingKubeDNS, inside("Service", vcluster.DNSService()), "%s", problem)
+	if e.Mode == snapshot.Standalone {
+		f.fix("Restart vCluster, which creates it again.")
+		return
+	}
+	f.fix("Restart vCluster's control plane, which creates it again: %s.",
+		kubectl(e.Host, e.VCluster.Namespace, "delete pod -l %s", e.ControlPlaneSelector()))
+	f.fix("Pods keep the old DNS address until they restart too. The chart's deleteProtection prevents the usual cause.")
 }
 
 // checkPart reports at most one finding: the gravest.
-func (e *exam) checkPart(ctx context.Context, p part) {
-	if p.PodsErr != nil {
-		e.skip("the pods of "+p.name, p.PodsErr)
-	}
+func (e *exam) checkPart(p part) {
+	e.skipIf(p.PodsErr, "the pods of "+p.name)
 	summary := p.summary()
 	summary.VCluster = e.tenant
-	e.all.Workloads = append(e.all.Workloads, summary)
-	switch {
-	case p.Deployment != nil && summary.Wanted == 0:
-		e.report(Error, p.notReady, p.object, fmt.Sprintf("The Deployment %s is scaled to zero, so %s.", p.deployment.path(), p.effect), "Scale it up: "+p.scaleUp())
-		return
-	case p.Deployment == nil && len(p.Pods) == 0:
+	e.workloads = append(e.workloads, summary)
+	if summary.Wanted == 0 {
+		if p.Deployment != nil {
+			e.report(Error, p.notReady, p.object, "The Deployment %s is scaled to zero, so %s.", p.deployment.path(), p.effect).
+				fix("Scale it up: %s", p.scaleUp())
+		}
 		return
 	}
-	cause, lasting := e.causeOf(ctx, p, summary.Ready == 0)
-	switch {
+	switch why, lasting := e.causeOf(p, summary.Ready == 0); {
 	case summary.Ready == 0:
-		e.report(Error, p.notReady, p.object, fmt.Sprintf("None of its pods is ready, so %s. %s", p.effect, cause.text), cause.remedy)
+		e.report(Error, p.notReady, p.object, "None of its pods is ready, so %s. %s", p.effect, why.text).fix("%s", why.remedy)
 	case !lasting:
 	case p.rollingOut():
-		e.report(Error, RolloutStuck, p.deployment, fmt.Sprintf("Its rollout does not end, with %d of %d pods ready. %s", summary.Ready, summary.Wanted, cause.text), cause.remedy)
+		e.report(Error, RolloutStuck, p.deployment, "Its rollout does not end, with %d of %d pods ready. %s",
+			summary.Ready, summary.Wanted, why.text).fix("%s", why.remedy)
 	default:
-		e.report(Warning, PodNotReady, p.deployment, fmt.Sprintf("Only %d of %d pods are ready. %s", summary.Ready, summary.Wanted, cause.text), cause.remedy)
+		e.report(Warning, PodNotReady, p.deployment, "Only %d of %d pods are ready. %s", summary.Ready, summary.Wanted, why.text).
+			fix("%s", why.remedy)
 	}
 }
 
@@ -195,7 +201,8 @@ func (p part) scaleUp() string {
 
 // undo is the way back from a rollout, if there is one.
 func (p part) undo() string {
-	if !p.rollingOut() || p.Deployment != nil && p.Deployment.Annotations["deployment.kubernetes.io/revision"] == "1" {
+	isFirst := p.Deployment != nil && p.Deployment.Annotations["deployment.kubernetes.io/revision"] == "1"
+	if p.deployment.Name == "" || isFirst || !p.rollingOut() {
 		return ""
 	}
 	return " To go back to the earlier pods now: " + p.kubectl("rollout undo %s")

@@ -52,7 +52,7 @@ func TestANameIsFollowedOnBothSides(t *testing.T) {
 		{name: "10.96.1.1", chains: "inside 1.1.96.10.in-addr.arpa = found web.shop.; host 1.1.96.10.in-addr.arpa = found web-x-shop-x-dev.team."},
 		{name: "front", chains: "inside front.shop > web.shop = found 10.96.1.1; host front-x-shop-x-dev.team > web-x-shop-x-dev.team = found 10.96.1.1"},
 		{name: "mail", chains: "inside mail.shop > mail.example.org = outside; host mail-x-shop-x-dev.team > mail.example.org = outside", says: "its upstream"},
-		{name: "replica", chains: "inside replica.shop = found 10.96.1.2", says: "shop/replica has no host name"},
+		{name: "replica", chains: "inside replica.shop = found 10.96.1.2", says: "shop/replica has no translated name"},
 		{name: "gone", chains: "inside gone.shop > nothing.shop = dangling; host gone-x-shop-x-dev.team > nothing-x-shop-x-dev.team = dangling",
 			says: "NXDOMAIN: nothing.shop.svc.cluster.local does not exist", broken: true},
 		{name: "ring", chains: "inside ring.shop > ring.shop = loop; host ring-x-shop-x-dev.team > ring-x-shop-x-dev.team = loop",
@@ -116,7 +116,7 @@ func TestARouteIsFollowedToEachBackend(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			report, err := explain.ExplainRoute(t.Context(), clusters.Take(t), question)
+			report, err := explain.ExplainRoute(clusters.Take(t), question)
 			if err != nil || report.Broken() == test.served || !strings.Contains(report.String(), test.want) {
 				t.Errorf("want %q and served=%t, got %v:\n%s", test.want, test.served, err, report)
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,28 +18,16 @@ import (
 // ErrNoVCluster is the error for a cluster that hosts none.
 var ErrNoVCluster = errors.New("the host has no vCluster; do --kubeconfig and --context lead to the host?")
 
-// TakeAll reads the host alone, with one list of each kind, and returns a Snapshot for each of its
-// vClusters. Each Inside holds what the twins tell: Services, but no endpoints and no other kind.
+// TakeAll reads the host alone, with one list of each kind. It returns a Snapshot that is FromTwins
+// for each vCluster.
 func TakeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
-	all, err := takeAll(ctx, source)
-	if err != nil && !errors.Is(err, ErrNoVCluster) {
-		return nil, fmt.Errorf("host: %w", err)
-	}
-	return all, err
-}
-
-func takeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
-	host := connect(source.Host, true)
-	if err := host.readNames(ctx, watch.Scope{}); err != nil {
-		return nil, err
-	}
-	hostDNS, err := host.clusterDNS(ctx)
-	if err != nil {
-		return nil, err
-	}
 	controlPlanes, err := labels.Parse(vcluster.ControlPlaneSelector)
 	if err != nil {
 		return nil, err
+	}
+	host := connect(ctx, source.Host, true)
+	if err := host.readNames(vcluster.ID{}); err != nil {
+		return nil, fmt.Errorf("host: %w", err)
 	}
 	var all []*Snapshot
 	for _, service := range host.Services {
@@ -48,15 +35,19 @@ func takeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
 			continue
 		}
 		own := *host // the objects are shared, but another resolver may serve each vCluster
-		s := &Snapshot{VCluster: vcluster.ID(kubename.Of(service)), Host: &own, HostDNS: hostDNS}
-		if err := s.readHostSettings(ctx, source.HostCorefile); err != nil {
-			return nil, err
+		s := &Snapshot{VCluster: vcluster.ID(kubename.Of(service)), Host: &own, Inside: emptyCluster(), FromTwins: true}
+		s.Inside.Kubectl = fmt.Sprintf("vcluster connect %s -n %s%s -- kubectl", service.Name, service.Namespace, host.ContextFlag)
+		s.Assume(vcluster.APIService(), nil, service.Spec)
+		for _, twin := range host.Twins(s.VCluster) {
+			s.Assume(twin.Origin.Virtual, nil, host.Service(twin.Ref).Spec)
 		}
-		if s.DNS, err = host.syncedDNS(ctx, s.VCluster); err != nil {
-			return nil, err
+		s.Mode = s.findMode()
+		if err := s.readHostSettings(source.HostCorefile); err != nil {
+			return nil, fmt.Errorf("host: %w", err)
 		}
-		s.Mode, s.Inside = s.findMode(ctx), s.insideFromTwins()
-		s.Inside.Settings = insideSettings(ctx, s.DNS, s.VCluster, own.Settings.Domain(), source.DropIn)
+		if err := s.readInsideSettings(source); err != nil {
+			return nil, fmt.Errorf("host: %w", err)
+		}
 		all = append(all, s)
 	}
 	if len(all) == 0 {
@@ -65,53 +56,44 @@ func takeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
 	return all, nil
 }
 
-func (s *Snapshot) insideFromTwins() *Cluster {
-	inside := emptyCluster()
-	inside.Kubectl = fmt.Sprintf("vcluster connect %s -n %s%s -- kubectl", s.VCluster.Name, s.VCluster.Namespace, s.Host.client.ContextFlag)
-	inside.Assume(s.VCluster, vcluster.APIService(), nil, s.Host.Service(kubename.Ref(s.VCluster)).Spec)
-	for _, twin := range s.Host.Twins(s.VCluster) {
-		inside.Assume(s.VCluster, twin.Origin.Virtual, nil, s.Host.Service(twin.Ref).Spec)
-	}
-	return inside
-}
-
-// Assume adds a Service to a vCluster that cannot be read, unless it has one of that name.
-func (c *Cluster) Assume(vc vcluster.ID, ref kubename.Ref, labels map[string]string, spec corev1.ServiceSpec) {
-	if c.Service(ref) == nil {
-		c.Index.PutNamespace(ref.Namespace)
-		c.addService(watch.Scope{Inside: vc}, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, Labels: labels}, Spec: spec})
+// Assume adds a Service to an inside that is FromTwins, unless it has one of that name.
+func (s *Snapshot) Assume(ref kubename.Ref, labels map[string]string, spec corev1.ServiceSpec) {
+	if s.Inside.Service(ref) == nil {
+		metadata := metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, Labels: labels}
+		s.Inside.Index.PutNamespace(ref.Namespace)
+		s.Inside.addService(watch.Scope{Inside: s.VCluster}, &corev1.Service{ObjectMeta: metadata, Spec: spec})
 	}
 }
 
 // FindVCluster returns the host's only vCluster or, with a name, its only one of that name. Of several
 // with that name, it takes the one that virtual leads to.
 func FindVCluster(ctx context.Context, host, virtual *Client, name string) (vcluster.ID, error) {
-	found, err := services(host).List(ctx, "", vcluster.ControlPlaneSelector)
+	found, err := connect(ctx, host, false).services.List("", vcluster.ControlPlaneSelector)
 	if err != nil {
 		return vcluster.ID{}, fmt.Errorf("host: %w", err)
 	}
-	if name != "" {
-		if found = slices.DeleteFunc(found, func(s *corev1.Service) bool { return s.Name != name }); len(found) == 0 {
-			return vcluster.ID{}, fmt.Errorf("the host has no vCluster named %s; give the context of the cluster that it runs on with --context", name)
-		}
-		if api := apiService(ctx, virtual); len(found) > 1 && api != nil {
-			if i := slices.IndexFunc(found, func(s *corev1.Service) bool { return s.Spec.ClusterIP == api.Spec.ClusterIP }); i >= 0 {
-				found = found[i : i+1]
-			}
-		}
+	found = filter(found, func(s *corev1.Service) bool { return name == "" || s.Name == name })
+	switch {
+	case len(found) == 0 && name == "":
+		return vcluster.ID{}, ErrNoVCluster
+	case len(found) == 0:
+		return vcluster.ID{}, fmt.Errorf("the host has no vCluster named %s; give the context of the cluster that it runs on with --context",
+			name)
+	case len(found) == 1:
+		return vcluster.ID(kubename.Of(found[0])), nil
+	}
+	var api *corev1.Service
+	if name != "" && virtual != nil {
+		api = apiService(ctx, virtual)
 	}
 	var names []string
 	for _, service := range found {
+		if api != nil && api.Spec.ClusterIP == service.Spec.ClusterIP {
+			return vcluster.ID(kubename.Of(service)), nil
+		}
 		names = append(names, kubename.Of(service).String())
 	}
-	switch len(names) {
-	case 0:
-		return vcluster.ID{}, ErrNoVCluster
-	case 1:
-		return vcluster.ID(kubename.Of(found[0])), nil
-	default:
-		return vcluster.ID{}, fmt.Errorf("the host has %d vClusters; choose one with --vcluster: %s", len(names), strings.Join(names, ", "))
-	}
+	return vcluster.ID{}, fmt.Errorf("the host has %d vClusters; choose one with --vcluster: %s", len(names), strings.Join(names, ", "))
 }
 
 // IsStandalone reports whether a client leads to a vCluster that has no host.
@@ -122,9 +104,6 @@ func IsStandalone(ctx context.Context, client *Client) bool {
 
 // apiService returns nil if it cannot be read. Take then says why.
 func apiService(ctx context.Context, client *Client) *corev1.Service {
-	if client == nil {
-		return nil
-	}
-	list, _ := services(client).List(ctx, vcluster.APIService().Namespace, "")
+	list, _ := connect(ctx, client, false).services.List(vcluster.APIService().Namespace, "")
 	return named(list, vcluster.APIService().Name)
 }

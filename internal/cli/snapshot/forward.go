@@ -3,14 +3,16 @@ package snapshot
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coredns/coredns/plugin"
 	"github.com/expr-lang/expr"
+	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Forward is a server block of the host's own CoreDNS that hands Services' names to another server.
@@ -22,42 +24,26 @@ type Forward struct {
 	// Unknown is set for a view that takes more than the question into account. It counts as matching.
 	Unknown error
 
-	zones      []string
-	conditions []string
+	zones []string
+	view  []*corefile.Statement
 }
 
 // readForwards returns the blocks that forward all or a part of svc.DOMAIN.
 func readForwards(server *Server, domain string) []Forward {
 	var forwards []Forward
-	for _, file := range server.Files() {
-		parsed, err := corefile.Parse(file.Text)
-		if err != nil {
+	for _, block := range server.Blocks {
+		directive := block.Find("forward", ".")
+		if directive == nil || block.ServesCluster() {
 			continue
 		}
-		for _, block := range parsed.Blocks {
-			directive := block.Find("forward", ".")
-			if directive == nil || block.Find(corefile.Stock) != nil || block.Find(config.Name) != nil {
-				continue
-			}
-			f := Forward{File: file, Block: "the block " + strings.Join(block.Words, " ")}
-			for _, key := range block.Words {
-				f.zones = append(f.zones, plugin.Host(strings.TrimSuffix(key, ",")).NormalizeExact()...)
-			}
-			f.zones = slices.DeleteFunc(f.zones, func(zone string) bool { return !plugin.Name("svc." + domain).Matches(zone) })
-			for _, word := range directive.Args()[1:] {
-				if address, ok := config.ParseServer(strings.TrimPrefix(word, "dns://")); ok {
-					f.To = append(f.To, address)
-				}
-			}
-			if view := block.Find("view"); view != nil {
-				f.Block = "the " + strings.Join(view.Words, " ")
-				for _, condition := range view.Body {
-					f.conditions = append(f.conditions, strings.Join(condition.Args(), " "))
-				}
-			}
-			if len(f.zones) > 0 && len(f.To) > 0 {
-				forwards = append(forwards, f)
-			}
+		f := Forward{File: server.FileNamed(block.At.File), Block: "the block " + strings.Join(block.Words, " ")}
+		f.To = corefile.Upstreams(directive)
+		f.zones = filter(block.Zones(), plugin.Name("svc."+domain).Matches)
+		if view := block.Find("view"); view != nil {
+			f.Block, f.view = "the "+strings.Join(view.Words, " "), view.Body
+		}
+		if len(f.zones) > 0 && len(f.To) > 0 {
+			forwards = append(forwards, f)
 		}
 	}
 	return forwards
@@ -76,13 +62,18 @@ func (s *Snapshot) ForwardOf(name string) *Forward {
 	return best
 }
 
+// TwinsForward is ForwardOf for the translated name of a Service that every vCluster has.
+func (s *Snapshot) TwinsForward() *Forward {
+	return s.ForwardOf(s.Host.Settings.Name(s.VCluster.HostService(vcluster.DNSService())))
+}
+
 func (f *Forward) admits(name string) bool {
 	question := struct {
 		Name func() string `expr:"name"`
 		Type func() string `expr:"type"`
 	}{func() string { return name }, func() string { return "A" }}
-	for _, condition := range f.conditions {
-		program, err := expr.Compile(condition, expr.Env(question), expr.DisableBuiltin("type"), expr.AsBool())
+	for _, condition := range f.view {
+		program, err := expr.Compile(strings.Join(condition.Args(), " "), expr.Env(question), expr.DisableBuiltin("type"), expr.AsBool())
 		if err != nil {
 			f.Unknown = fmt.Errorf("%s in %s depends on more than a question's name and type", f.Block, f.File.Name)
 			continue
@@ -92,4 +83,46 @@ func (f *Forward) admits(name string) bool {
 		}
 	}
 	return true
+}
+
+// Diverts reports whether the Corefile does something of its own with a full name: a stub zone has
+// it, or a rewrite rule matches it.
+func (s *Server) Diverts(name string) bool {
+	return slices.ContainsFunc(s.Blocks, func(block corefile.ServerBlock) bool {
+		if block.ServesCluster() {
+			return slices.ContainsFunc(block.Body, func(directive *corefile.Statement) bool { return rewrites(directive, name) })
+		}
+		zone := plugin.Zones(block.Zones()).Matches(name)
+		return zone != "" && zone != "."
+	})
+}
+
+// rewrites reads `rewrite [stop|continue] name [MATCH] FROM TO`, which may have its rule in a block.
+func rewrites(directive *corefile.Statement, name string) bool {
+	if directive.Name() != "rewrite" {
+		return false
+	}
+	words := directive.Words
+	if rule := directive.Find("name"); rule != nil {
+		words = rule.Words
+	}
+	at := slices.Index(words, "name")
+	if at < 0 || len(words) < at+3 {
+		return false
+	}
+	switch match, from := words[at+1], strings.ToLower(words[at+2]); match {
+	case "exact":
+		return name == dns.Fqdn(from)
+	case "prefix":
+		return strings.HasPrefix(name, from)
+	case "suffix":
+		return strings.HasSuffix(name, dns.Fqdn(from))
+	case "substring":
+		return strings.Contains(name, from)
+	case "regex":
+		matches, _ := regexp.MatchString(words[at+2], name)
+		return matches
+	default:
+		return name == dns.CanonicalName(match)
+	}
 }

@@ -2,9 +2,7 @@ package snapshot
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -13,116 +11,119 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
-	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 const (
+	kubeSystem   = "kube-system"
 	corefileName = "Corefile"
 	// Most clusters mount their ConfigMaps here, so it is assumed where no pod's spec tells.
 	usualFolder, usualCustomFolder = "/etc/coredns", "/etc/coredns/custom"
 )
 
-// Server is a CoreDNS: what runs, and what it reads.
+// Server is a CoreDNS: what runs, and what it makes of its files.
 type Server struct {
 	Workload
-	// Corefile is zero if none was found.
+	// Startup is empty if Broken is set, which says why the Corefile cannot be parsed.
+	*corefile.Startup
+	Broken error
+	// Corefile is zero if none was found. Mounted has every file, by its path.
 	Corefile File
-	// Blocks are the files that the Corefile imports at its top, and Directives those that it
-	// imports within a server block.
-	Blocks, Directives []File
+	Mounted  map[string]File
 	// Unread says why a ConfigMap could not be read.
 	Unread error
+
+	path string
 }
 
-// Files are those that hold server blocks.
-func (s *Server) Files() []File {
-	if s.Corefile == (File{}) {
-		return s.Blocks
-	}
-	return append([]File{s.Corefile}, s.Blocks...)
+// serverOf is for a Corefile whose pods are not known.
+func serverOf(file File) *Server {
+	s := Server{path: path.Join(usualFolder, corefileName)}
+	return s.running(file)
 }
 
-// readServer reads the files that a workload mounts or, failing that, the two usual ConfigMaps.
-// override, if it has a name, stands in for the Corefile.
-func readServer(ctx context.Context, w Workload, usual, custom kubename.Ref, override File) (*Server, error) {
-	s := &Server{Workload: w}
-	files, err := w.Files(ctx)
-	conf := cmp.Or(append(w.Flag("conf"), usualFolder+"/"+corefileName)...)
-	if _, ok := files[conf]; !ok && err == nil && usual.Name != "" {
-		conf = usualFolder + "/" + corefileName
-		err = cmp.Or(
-			w.Cluster.mount(ctx, files, usual, corev1.VolumeMount{MountPath: usualFolder}, nil),
-			w.Cluster.mount(ctx, files, custom, corev1.VolumeMount{MountPath: usualCustomFolder}, nil))
+// running returns the server as it starts with this Corefile.
+func (s Server) running(file File) *Server {
+	sources := map[string]corefile.Source{}
+	for name, mounted := range s.Mounted {
+		sources[name] = corefile.Source{Name: mounted.Name, Text: mounted.Text}
 	}
-	if s.Corefile = cmp.Or(override, files[conf]); override.Name == "" {
-		s.Unread = err
+	// Even a Corefile that was not found is likely to import the usual files.
+	sources[s.path] = corefile.Source{Name: file.Name, Text: cmp.Or(file.Text, "import "+usualCustomFolder+"/*.server")}
+	s.Corefile = file
+	s.Startup, s.Broken = corefile.Start(s.path, sources)
+	if s.Broken != nil {
+		s.Startup = &corefile.Startup{}
 	}
-	s.findImports(files, path.Dir(conf))
-	return s, fatal(err)
+	return &s
 }
 
-func (s *Server) findImports(files map[string]File, folder string) {
-	imported := func(statement *corefile.Statement) (matches []File) {
-		if statement.Name() != "import" || len(statement.Args()) != 1 {
-			return nil
+// readServer reads the files that a workload mounts or, if the Corefile is not among them, the
+// usual ConfigMaps: the Corefile's, and then the custom one.
+func readServer(w Workload, usual ...string) (*Server, error) {
+	s := Server{Workload: w, path: path.Join(usualFolder, corefileName)}
+	conf := cmp.Or(append(w.Flag("conf"), s.path)...)
+	s.Mounted, s.Unread = w.Files()
+	if _, found := s.Mounted[conf]; found || s.Unread != nil {
+		s.path = conf
+	} else {
+		s.Mounted, s.Unread = w.Cluster.mounted(w.Namespace, usualMounts(usual))
+	}
+	return s.running(s.Mounted[s.path]), fatal(s.Unread)
+}
+
+func usualMounts(configMaps []string) *corev1.PodSpec {
+	var container corev1.Container
+	var volumes []corev1.Volume
+	for i, name := range configMaps {
+		folder := []string{usualFolder, usualCustomFolder}[i]
+		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
+		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{ConfigMap: source}})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: folder})
+	}
+	return &corev1.PodSpec{Containers: []corev1.Container{container}, Volumes: volumes}
+}
+
+// readDNS reads the vCluster's CoreDNS: inside or, if that cannot be read, from the host's copies.
+func (s *Snapshot) readDNS() (*Server, error) {
+	main, custom := vcluster.CorefileConfigMap(), vcluster.CustomConfigMap()
+	if s.FromTwins {
+		copies := s.Host.PodsOf(s.VCluster.Namespace, labels.FormatLabels(s.VCluster.DNSPodLabels()))
+		return readServer(copies, s.VCluster.ObjectName(main), s.VCluster.ObjectName(custom))
+	}
+	w := s.Inside.PodsOf(main.Namespace, vcluster.DNSPodLabel+"="+vcluster.DNSPodApp)
+	deployments, err := s.Inside.Deployments.List(main.Namespace, "")
+	w.Deployment, w.DeploymentErr = named(deployments, vcluster.DNSDeployment().Name), err
+	return readServer(w, main.Name, custom.Name)
+}
+
+// readHostDNS reads the host's own CoreDNS. Distributions name its objects as they like, but its
+// pods have one of a few labels.
+func (s *Snapshot) readHostDNS() (*Server, error) {
+	podLabels := []labels.Set{{"k8s-app": "kube-dns"}, {"k8s-app": "coredns"}, {chartLabel: "rke2-coredns"}}
+	return readServer(s.Host.workloadWith(kubeSystem, podLabels...), "coredns", "coredns-custom")
+}
+
+// Fault says why CoreDNS would not start, or returns nil.
+func (s *Server) Fault() error {
+	// A missing file may be in a Secret, or in a ConfigMap that could not be read.
+	unseen := s.Unread != nil || s.Mounted == nil || slices.ContainsFunc(s.Container().VolumeMounts, func(mount corev1.VolumeMount) bool {
+		return configMapVolume(s.spec(), mount) == nil && !strings.HasPrefix(mount.MountPath, "/var/run/")
+	})
+	if unseen {
+		return cmp.Or(s.Broken, s.Conflict())
+	}
+	return cmp.Or(s.Broken, s.Conflict(), s.MissingImport)
+}
+
+// FileNamed returns the file that a position in the Startup names.
+func (s *Server) FileNamed(name string) File {
+	for _, file := range s.Mounted {
+		if file.Name == name {
+			return file
 		}
-		pattern := statement.Args()[0]
-		if !path.IsAbs(pattern) {
-			pattern = path.Join(folder, pattern)
-		}
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			if ok, _ := path.Match(pattern, name); ok && !slices.Contains(s.Blocks, files[name]) && !slices.Contains(s.Directives, files[name]) {
-				matches = append(matches, files[name])
-			}
-		}
-		return matches
 	}
-	parsed, err := corefile.Parse(cmp.Or(s.Corefile.Text, "import "+usualCustomFolder+"/*.server"))
-	if err != nil {
-		return // it is reported with the settings
-	}
-	for _, block := range parsed.Blocks {
-		s.Blocks = append(s.Blocks, imported(block)...)
-		for _, directive := range block.Body {
-			s.Directives = append(s.Directives, imported(directive)...)
-		}
-	}
-}
-
-// virtualDNS reads a vCluster's CoreDNS from inside.
-func (c *Cluster) virtualDNS(ctx context.Context, override File) (*Server, error) {
-	ref, w := vcluster.DNSDeployment(), Workload{Cluster: c}
-	deployments, err := c.Deployments.List(ctx, ref.Namespace, "")
-	w.Deployment, w.DeploymentErr = named(deployments, ref.Name), err
-	w.readPods(ctx, ref.Namespace, vcluster.DNSPodLabel+"="+vcluster.DNSPodApp)
-	return readServer(ctx, w, vcluster.CorefileConfigMap(), vcluster.CustomConfigMap(), override)
-}
-
-// syncedDNS reads a vCluster's CoreDNS from the host, which has copies of its pods and ConfigMaps.
-func (c *Cluster) syncedDNS(ctx context.Context, vc vcluster.ID) (*Server, error) {
-	w := Workload{Cluster: c}
-	w.readPods(ctx, vc.Namespace, labels.FormatLabels(vc.DNSPodLabels()))
-	copyOf := func(ref kubename.Ref) kubename.Ref {
-		return kubename.Ref{Namespace: vc.Namespace, Name: vc.ObjectName(ref)}
-	}
-	return readServer(ctx, w, copyOf(vcluster.CorefileConfigMap()), copyOf(vcluster.CustomConfigMap()), File{})
-}
-
-// clusterDNS reads the host's own CoreDNS. Distributions name its objects as they like, but its
-// pods keep the label of kube-dns.
-func (c *Cluster) clusterDNS(ctx context.Context) (*Server, error) {
-	const namespace = "kube-system"
-	w := Workload{Cluster: c}
-	for _, podLabels := range []labels.Set{{"k8s-app": "kube-dns"}, {"k8s-app": "coredns"}, {chartLabel: "rke2-coredns"}} {
-		if w.Deployment == nil {
-			w.Deployment, w.DeploymentErr = c.deploymentWith(ctx, namespace, podLabels)
-		}
-	}
-	if w.Deployment != nil {
-		w = c.workload(ctx, w.Deployment)
-	}
-	return readServer(ctx, w, kubename.Ref{Namespace: namespace, Name: "coredns"}, kubename.Ref{Namespace: namespace, Name: "coredns-custom"}, File{})
+	return s.Corefile
 }
 
 // IsStockImage reports whether an image is CoreDNS's own, or a distribution's copy of it.
@@ -130,41 +131,47 @@ func IsStockImage(image string) bool {
 	image, _, _ = strings.Cut(image, "@")
 	name, _, _ := strings.Cut(path.Base(image), ":")
 	repository := "/" + path.Join(path.Dir(image), name)
-	return slices.ContainsFunc([]string{"/coredns/coredns", "/registry.k8s.io/coredns", "/mirrored-coredns-coredns", "/hardened-coredns"},
-		func(stock string) bool { return strings.HasSuffix(repository, stock) })
+	stock := []string{"/coredns/coredns", "/registry.k8s.io/coredns", "/mirrored-coredns-coredns", "/hardened-coredns"}
+	return slices.ContainsFunc(stock, func(suffix string) bool { return strings.HasSuffix(repository, suffix) })
 }
 
 // runsDropIn reports whether the pods that answer or, if none does, the next pod, are the drop-in.
-// Its flag is in the image's entry point, so only the log tells it under another name.
-func (s *Server) runsDropIn(ctx context.Context) (bool, error) {
-	byName := func(spec *corev1.PodSpec) bool {
-		container := MainContainer(spec)
-		return corefile.IsDropInImage(container.Image) || slices.Contains(slices.Concat(container.Command, container.Args), "-drop-in")
-	}
+// The error says why that is not known.
+func (s *Server) runsDropIn() (bool, error) {
 	ready := s.ReadyPods()
 	if len(ready) == 0 {
-		return byName(s.Spec()), nil
+		return namesDropIn(s.Container()), nil
 	}
 	var unknown error
 	for _, pod := range ready {
-		container := MainContainer(&pod.Spec)
-		if byName(&pod.Spec) || s.Cluster.dropIn[container.Image] {
+		dropIn, err := s.Cluster.isDropIn(pod)
+		if dropIn {
 			return true, nil
 		}
-		if _, seen := s.Cluster.dropIn[container.Image]; seen || IsStockImage(container.Image) {
-			continue
-		}
-		switch log, err := s.Cluster.Log(ctx, pod, corev1.PodLogOptions{Container: container.Name}); {
-		case err != nil:
-			unknown = err
-		case strings.Contains(log, "] "+corefile.DropInLog):
-			s.Cluster.dropIn[container.Image] = true
-			return true, nil
-		case strings.Contains(log, "CoreDNS-"):
-			s.Cluster.dropIn[container.Image] = false
-		default:
-			unknown = errors.New("the log of the pod " + pod.Name + " no longer has its start")
-		}
+		unknown = cmp.Or(err, unknown)
 	}
 	return false, unknown
+}
+
+func namesDropIn(container corev1.Container) bool {
+	return corefile.IsDropInImage(container.Image) || slices.Contains(slices.Concat(container.Command, container.Args), "-drop-in")
+}
+
+// isDropIn reads the log of a pod whose image has another name, since the drop-in's flag is in the
+// image's entry point, where the API does not show it.
+func (c *Cluster) isDropIn(pod *corev1.Pod) (bool, error) {
+	container := MainContainer(&pod.Spec)
+	if namesDropIn(container) || IsStockImage(container.Image) {
+		return namesDropIn(container), nil
+	}
+	if dropIn, seen := c.dropIn[container.Image]; seen {
+		return dropIn, nil
+	}
+	log, err := c.Log(pod, corev1.PodLogOptions{Container: container.Name})
+	dropIn := strings.Contains(log, "] "+corefile.DropInLog)
+	if !dropIn && !strings.Contains(log, "CoreDNS-") {
+		return false, cmp.Or(err, errors.New("the log of the pod "+pod.Name+" no longer has its start"))
+	}
+	c.dropIn[container.Image] = dropIn
+	return dropIn, nil
 }

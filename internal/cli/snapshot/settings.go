@@ -2,14 +2,12 @@ package snapshot
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -19,8 +17,9 @@ import (
 // Settings say how one side answers or, before the plugin is installed there, how it will.
 type Settings struct {
 	Config resolve.Config `json:"-"`
-	// From names the Corefile that was read, if one was.
-	From string `json:"from,omitempty"`
+	// From names the file that they were read from, if any, and Server is the one that has it.
+	From   string  `json:"from,omitempty"`
+	Server *Server `json:"-"`
 	// Installed says that the Corefile has the plugin, or that the drop-in image puts it there.
 	Installed bool `json:"installed"`
 	// DropIn says that the drop-in image runs the Corefile.
@@ -37,8 +36,6 @@ type Settings struct {
 	ForwardsToHost bool `json:"-"`
 	// Unread is set if a Corefile could not be read for want of a permission.
 	Unread error `json:"-"`
-
-	onHost bool
 }
 
 func (s Settings) String() string {
@@ -60,156 +57,199 @@ func (s Settings) String() string {
 	}
 }
 
-// IsFrom reports whether the plugin's settings are those of a server, which may be nil.
-func (s Settings) IsFrom(server *Server) bool {
-	return s.Installed && server != nil && slices.ContainsFunc(server.Files(), func(file File) bool { return file.Name == s.From })
+// InstalledIn reports whether this is the server that runs the plugin.
+func (s Settings) InstalledIn(server *Server) bool { return s.Installed && s.Server == server }
+
+// Domains are the forward zones, each with its final dot. There is at least one.
+func (s Settings) Domains() []string { return forwardZones(s.Config.Zones) }
+
+func forwardZones(zones []string) []string {
+	return slices.DeleteFunc(slices.Clone(zones), resolve.IsReverse)
 }
 
-// Domain is the first forward zone, with its final dot.
-func (s Settings) Domain() string {
-	return s.Config.Zones[slices.IndexFunc(s.Config.Zones, func(zone string) bool { return !resolve.IsReverse(zone) })]
-}
+// Domain is the first of Domains.
+func (s Settings) Domain() string { return s.Domains()[0] }
 
 // Name is the full DNS name of one of this side's Services.
 func (s Settings) Name(service kubename.Ref) string {
 	return dns.Fqdn(service.Name + "." + service.Namespace + ".svc." + strings.TrimPrefix(s.Domain(), "."))
 }
 
-// insideSettings reads those of a vCluster's CoreDNS. dropIn is the user's word that it is the drop-in.
-func insideSettings(ctx context.Context, server *Server, vc vcluster.ID, hostDomain string, dropIn bool) Settings {
-	settings, err := choose(server.Files(), server.Unread, vc)
-	if err == nil && !settings.Installed && server.Corefile.Text != "" {
+func defaultSettings() Settings {
+	return Settings{Config: resolve.Config{Zones: []string{resolve.DefaultDomain, "in-addr.arpa.", "ip6.arpa."}, InsecurePods: true}}
+}
+
+// VirtualSettings are the vCluster's or, if it was not read, what the host knows of them.
+func (s *Snapshot) VirtualSettings() Settings {
+	if s.Inside != nil {
+		return s.Inside.Settings
+	}
+	return Settings{Config: resolve.Config{Zones: append([]string{resolve.DefaultDomain}, s.Host.Settings.Config.VirtualDomains...)}}
+}
+
+// readInsideSettings reads those of the vCluster's CoreDNS. A Corefile in the cluster that is broken
+// is left for doctor to report, while one from a flag is the user's mistake, and an error.
+func (s *Snapshot) readInsideSettings(source Source) error {
+	server, err := s.readDNS()
+	if err != nil {
+		return err
+	}
+	if source.Corefile.Name != "" {
+		server = server.running(source.Corefile)
+		server.Unread = nil
+	}
+	s.DNS = server
+	settings := choose(s.VCluster, server)
+	if !settings.Installed && server.Broken == nil && server.Corefile.Text != "" {
+		dropIn := source.DropIn
 		if !dropIn {
-			dropIn, settings.Unsure = server.runsDropIn(ctx)
+			dropIn, settings.Unsure = server.runsDropIn()
 		}
 		if dropIn {
-			files, adapted := server.Files(), corefile.DropIn(server.Corefile.Text)
-			files[0].Text = adapted.Text
-			if settings, err = choose(files, server.Unread, vc); adapted.Outcome == corefile.Refused {
-				settings.Refused = adapted.Reason
-			}
-			settings.DropIn = true
+			settings = dropInSettings(s.VCluster, server)
 		}
 	}
-	if err == nil && settings.onHost {
-		err = fmt.Errorf("%s is for a host: it has `host` where a vCluster's has `inside %s`", settings.From, vc)
-	}
-	if err != nil {
+	if settings.Installed && settings.Config.OnHost() {
+		err := fmt.Errorf("%s is for a host: it has `host` where a vCluster's has `inside %s`", settings.From, s.VCluster)
+		if !s.FromTwins {
+			return err
+		}
 		settings = defaultSettings()
 		settings.Broken = err
 	}
+	if source.Corefile.Name != "" && settings.Broken != nil {
+		return cannotStart(settings.Broken)
+	}
 	if !settings.Installed {
-		settings.Config.HostDomain = hostDomain
+		settings.Config.HostDomain = s.Host.Settings.Domain()
 	}
 	// Without an argument, `inside` learns the vCluster from its API server.
-	settings.Config.Inside = cmp.Or(settings.Config.Inside, vc)
+	settings.Config.Inside = cmp.Or(settings.Config.Inside, s.VCluster)
+	s.Inside.use(settings)
+	return nil
+}
+
+func cannotStart(err error) error {
+	return fmt.Errorf("CoreDNS cannot start with this Corefile: %w", err)
+}
+
+// Broken is the error for a side whose answers cannot be worked out, since its Corefile is broken.
+func (s *Snapshot) Broken() error {
+	if err := s.VirtualSettings().Broken; err != nil {
+		return fmt.Errorf("vCluster: %w", cannotStart(err))
+	}
+	if err := s.Host.Settings.Broken; err != nil {
+		return fmt.Errorf("host: %w", cannotStart(err))
+	}
+	return nil
+}
+
+func dropInSettings(vc vcluster.ID, server *Server) Settings {
+	file, adapted := server.Corefile, corefile.DropIn(server.Corefile.Text)
+	file.Text = adapted.Text
+	settings := choose(vc, server.running(file))
+	settings.DropIn = true
+	if adapted.Outcome == corefile.Refused {
+		settings.Refused = adapted.Reason
+	}
 	return settings
 }
 
 // readHostSettings prefers the host's own CoreDNS, then the server that it forwards this vCluster's
 // twins to, then any resolver of the chart.
-func (s *Snapshot) readHostSettings(ctx context.Context, override File) (err error) {
-	files, unread := s.HostDNS.Files(), s.HostDNS.Unread
-	if override.Name != "" {
-		files, unread = []File{override}, nil
-	}
-	if s.Host.Settings, err = choose(files, unread, s.VCluster); err != nil {
+func (s *Snapshot) readHostSettings(override File) error {
+	server, err := s.readHostDNS()
+	if err != nil {
 		return err
 	}
+	s.HostDNS = server
+	if override.Name != "" {
+		server = serverOf(override)
+		if server.Broken != nil {
+			return cannotStart(server.Broken)
+		}
+	}
+	s.Host.use(choose(s.VCluster, server))
 	s.Forwards = readForwards(s.HostDNS, s.Host.Settings.Domain())
 	if override.Name == "" && !s.Host.Settings.Installed {
-		more, err := s.resolverCorefiles(ctx)
+		resolvers, err := s.readResolvers()
 		if fatal(err) != nil {
 			return err
 		}
-		if s.Host.Settings, err = choose(append(files, more...), cmp.Or(unread, err), s.VCluster); err != nil {
-			return err
+		s.Host.use(choose(s.VCluster, append([]*Server{server}, resolvers...)...))
+		if !s.Host.Settings.Installed {
+			s.Host.Settings.Unread = cmp.Or(server.Unread, err)
 		}
 	}
-	if settings := s.Host.Settings; settings.Installed && !settings.onHost {
+	if settings := s.Host.Settings; settings.Installed && !settings.Config.OnHost() {
 		return fmt.Errorf("%s is for a vCluster: it has `inside` where a host's has `host`", settings.From)
 	}
 	return nil
 }
 
-func (s *Snapshot) resolverCorefiles(ctx context.Context) ([]File, error) {
-	if forward := s.ForwardOf(s.TwinName()); forward != nil {
+func (s *Snapshot) readResolvers() ([]*Server, error) {
+	if forward := s.TwinsForward(); forward != nil {
 		if service := s.Host.Index.ServiceAt(forward.To[0].Addr()); service != nil {
-			// A missing permission is reported with the workloads.
-			if deployment, _ := s.Host.behind(ctx, s.Host.Service(service.Ref)); deployment != nil {
-				server, err := readServer(ctx, s.Host.workload(ctx, deployment), kubename.Ref{}, kubename.Ref{}, File{})
-				if s.Resolver = server; err != nil || server.Corefile.Text != "" {
-					return server.Files(), err
-				}
+			server, err := readServer(s.Host.workloadWith(service.Namespace, s.Host.Service(service.Ref).Spec.Selector))
+			if err != nil || server.Corefile.Text != "" {
+				return []*Server{server}, err
 			}
 		}
 	}
-	var files []File
-	configMaps, err := s.Host.configMaps.List(ctx, "", Resolver.selector())
+	var servers []*Server
+	configMaps, err := s.Host.configMaps.List("", Resolver.selector())
 	for _, configMap := range configMaps {
-		files = append(files, fileOf(configMap, corefileName))
+		servers = append(servers, serverOf(fileOf(configMap, corefileName)))
 	}
-	return files, err
-}
-
-// TwinName is the host name of a twin that every vCluster has.
-func (s *Snapshot) TwinName() string {
-	return s.Host.Settings.Name(s.VCluster.HostService(vcluster.DNSService()))
-}
-
-func defaultSettings() Settings {
-	return Settings{Config: resolve.Config{Zones: []string{resolve.DefaultDomain, "in-addr.arpa.", "ip6.arpa."}, InsecurePods: true}}
+	return servers, err
 }
 
 // choose takes the first vclusterdns block that serves the vCluster. Failing that, it takes what
 // the kubernetes plugin is set to, since an install carries that over.
-func choose(files []File, unread error, vc vcluster.ID) (Settings, error) {
+func choose(vc vcluster.ID, servers ...*Server) Settings {
 	stock := defaultSettings()
-	stock.Unread = unread
-	for _, file := range files {
-		parsed, err := corefile.Parse(file.Text)
-		if err != nil {
-			return Settings{}, fmt.Errorf("%s: %w", file.Name, err)
+	stock.Unread = servers[0].Unread
+	for _, server := range servers {
+		if server.Broken != nil {
+			return Settings{Config: defaultSettings().Config, Server: server, Broken: server.Broken}
 		}
-		for _, block := range parsed.Blocks {
-			kubernetes, ours := block.Find(corefile.Stock), block.Find(config.Name)
+		for _, block := range server.Blocks {
+			kubernetes := block.Find(corefile.Stock)
 			if kubernetes != nil && stock.From == "" {
-				stock.From, stock.ForwardsToHost = file.Name, forwardsByAddress(block)
+				stock.From, stock.ForwardsToHost = block.At.File, forwardsByAddress(block)
 				readStock(kubernetes, &stock.Config)
 			}
-			if ours == nil {
+			if block.Options == nil {
 				continue
 			}
-			options, err := parsed.Options(file.Name, block, ours)
-			if err != nil {
-				return Settings{}, fmt.Errorf("CoreDNS cannot start with this Corefile: %w", err)
-			}
+			config := block.Options.Config
 			if kubernetes != nil {
-				options.InsecurePods = answersPods(kubernetes)
+				config.InsecurePods = answersPods(kubernetes)
 			}
-			if len(options.Namespaces) == 0 || slices.Contains(options.Namespaces, vc.Namespace) {
-				return Settings{Config: options.Config, From: file.Name, Installed: true, ForwardsToHost: forwardsByAddress(block), onHost: ours.Find("host") != nil}, nil
+			if len(config.Namespaces) == 0 || slices.Contains(config.Namespaces, vc.Namespace) {
+				return Settings{Config: config, From: block.At.File, Server: server, Installed: true, ForwardsToHost: forwardsByAddress(block)}
 			}
-			stock.From, stock.Elsewhere = file.Name, true
+			stock.From, stock.Elsewhere = block.At.File, true
 		}
 	}
-	return stock, nil
+	return stock
 }
 
 // forwardsByAddress tells fallbackHostCluster's forward line from one that names a resolv.conf.
-func forwardsByAddress(block *corefile.Statement) bool {
+func forwardsByAddress(block corefile.ServerBlock) bool {
 	forward := block.Find("forward", ".")
 	return forward != nil && len(forward.Words) > 2 && !strings.HasPrefix(forward.Words[2], "/")
 }
 
-func readStock(kubernetes *corefile.Statement, cfg *resolve.Config) {
-	if zones := canonical(kubernetes.Args()); slices.ContainsFunc(zones, func(zone string) bool { return !resolve.IsReverse(zone) }) {
-		cfg.Zones = zones
+func readStock(kubernetes *corefile.Statement, config *resolve.Config) {
+	if zones := canonical(kubernetes.Args()); len(forwardZones(zones)) > 0 {
+		config.Zones = zones
 	}
-	cfg.InsecurePods = answersPods(kubernetes)
+	config.InsecurePods = answersPods(kubernetes)
 	if option := kubernetes.Find("fallthrough"); option != nil {
-		if cfg.Fallthrough = canonical(option.Args()); len(option.Args()) == 0 {
-			cfg.Fallthrough = []string{"."}
+		config.Fallthrough = canonical(option.Args())
+		if len(option.Args()) == 0 {
+			config.Fallthrough = []string{"."}
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
-	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -25,6 +24,15 @@ type Source struct {
 	// DropIn says that the vCluster's DNS runs the drop-in image, whatever its name.
 	DropIn bool
 }
+
+// Side says where a name is asked: inside a vCluster, or on its host.
+type Side string
+
+// The sides.
+const (
+	Inside Side = "inside"
+	Host   Side = "host"
+)
 
 // Mode is how a vCluster uses its host. Its values are in the JSON output.
 type Mode string
@@ -46,133 +54,183 @@ func (m Mode) HasTwins() bool { return m == SharedNodes || m == NamespaceSyncing
 type Snapshot struct {
 	VCluster vcluster.ID
 	Mode     Mode
-	// Host is empty for a standalone vCluster.
-	Host *Cluster
-	// Inside is nil if the Source had no way into the vCluster. See also TakeAll.
-	Inside *Cluster
+	// Host is empty for a standalone vCluster, and Inside is nil if there was no way into the vCluster.
+	Host, Inside *Cluster
+	// FromTwins says that Inside holds only what the twins tell: Services, but no endpoints and no other kind.
+	FromTwins bool
 
 	// DNS is the vCluster's CoreDNS. It is nil where Inside is.
 	DNS *Server
 	// HostDNS is the host's own CoreDNS, and Forwards its blocks that hand on names of the cluster.
 	HostDNS  *Server
 	Forwards []Forward
-	// Resolver is the server that it hands this vCluster's twins to, or nil.
-	Resolver *Server
 }
 
 // Take reads both clusters, with their DNS settings.
 func Take(ctx context.Context, source Source) (*Snapshot, error) {
-	s := &Snapshot{VCluster: source.VCluster, Mode: Standalone, Host: emptyCluster(), HostDNS: &Server{}}
+	s := &Snapshot{VCluster: source.VCluster, Mode: Standalone, Host: emptyCluster(), HostDNS: serverOf(File{})}
 	if source.Host != nil {
-		s.Host = connect(source.Host, false)
+		s.Host = connect(ctx, source.Host, false)
 	}
 	// The vCluster comes first, so that a Service that is new there has had time to get its twin.
 	if source.Virtual != nil {
-		s.Inside = connect(source.Virtual, false)
-		if err := s.Inside.readNames(ctx, watch.Scope{Inside: source.VCluster}); err != nil {
-			if paused, _ := s.Paused(ctx); paused {
-				return nil, fmt.Errorf("vCluster: it is paused, and `vcluster resume %s -n %s` starts it: %w", s.VCluster.Name, s.VCluster.Namespace, err)
+		s.Inside = connect(ctx, source.Virtual, false)
+		if err := s.Inside.readNames(s.VCluster); err != nil {
+			if paused, _ := s.Paused(); paused {
+				err = fmt.Errorf("it is paused, and `vcluster resume %s -n %s` starts it: %w", s.VCluster.Name, s.VCluster.Namespace, err)
 			}
 			return nil, fmt.Errorf("vCluster: %w", err)
 		}
 	}
-	if s.Host.Settings = defaultSettings(); source.Host != nil {
-		if err := s.readHost(ctx, source.HostCorefile); err != nil {
+	if source.Host != nil {
+		if err := s.Host.readNames(vcluster.ID{}); err != nil {
+			return nil, fmt.Errorf("host: %w", err)
+		}
+		if err := s.checkPair(); err != nil {
 			return nil, err
 		}
+		if err := s.readHostSettings(source.HostCorefile); err != nil {
+			return nil, fmt.Errorf("host: %w", err)
+		}
+		s.Mode = s.findMode()
 	}
-	if s.Inside == nil {
-		return s, nil
-	}
-	var err error
-	if s.DNS, err = s.Inside.virtualDNS(ctx, source.Corefile); err == nil {
-		s.Inside.Settings = insideSettings(ctx, s.DNS, s.VCluster, s.Host.Settings.Domain(), source.DropIn)
-		err = s.Inside.Settings.Broken
-	}
-	if err != nil {
-		return nil, fmt.Errorf("vCluster: %w", err)
+	if source.Virtual != nil {
+		if err := s.readInsideSettings(source); err != nil {
+			return nil, fmt.Errorf("vCluster: %w", err)
+		}
 	}
 	return s, nil
 }
 
-func (s *Snapshot) readHost(ctx context.Context, override File) (err error) {
-	if err := s.Host.readNames(ctx, watch.Scope{}); err != nil {
-		return fmt.Errorf("host: %w", err)
-	}
-	if err := s.checkPair(); err != nil {
-		return err
-	}
-	if s.HostDNS, err = s.Host.clusterDNS(ctx); err == nil {
-		err = s.readHostSettings(ctx, override)
-	}
-	if err != nil {
-		return fmt.Errorf("host: %w", err)
-	}
-	s.Mode = s.findMode(ctx)
-	return nil
-}
-
 // findMode goes by what the vCluster has put on the host, since its settings are in a Secret. One
 // that shares the host's nodes has at least its DNS there.
-func (s *Snapshot) findMode(ctx context.Context) Mode {
+func (s *Snapshot) findMode() Mode {
 	twins := s.Host.Twins(s.VCluster)
 	if slices.ContainsFunc(twins, func(twin *index.Service) bool { return twin.Mapped }) {
 		return NamespaceSyncing
 	}
 	// A routable replica's twin is endpoint-sync's work, and says nothing of the vCluster.
-	if !slices.ContainsFunc(twins, func(twin *index.Service) bool {
+	bySyncer := func(twin *index.Service) bool {
 		return s.Host.Service(twin.Ref).Labels[vcluster.LabelControlledBy] == ""
-	}) {
-		if pods, _ := s.Host.Pods.List(ctx, s.VCluster.Namespace, vcluster.LabelManagedBy+"="+s.VCluster.Name); len(pods) == 0 {
-			return PrivateNodes
-		}
 	}
-	return SharedNodes
+	if slices.ContainsFunc(twins, bySyncer) {
+		return SharedNodes
+	}
+	if pods, _ := s.Host.Pods.List(s.VCluster.Namespace, vcluster.LabelManagedBy+"="+s.VCluster.Name); len(pods) > 0 {
+		return SharedNodes
+	}
+	return PrivateNodes
+}
+
+// Notes say what does not work in the vCluster's mode.
+func (s *Snapshot) Notes() []string {
+	switch s.Mode {
+	case NamespaceSyncing:
+		return []string{"The vCluster " + s.VCluster.String() + " syncs namespaces, so a Service in a mapped one keeps its name " +
+			"on the host. That name does not answer inside, `view twins` does not forward it, " +
+			"and route-webhook and endpoint-sync's toHost and rescue do not serve it."}
+	case PrivateNodes:
+		return []string{"This vCluster has no twin and no pod on the host, as with private nodes. " +
+			"It has no translated names, so only the inside applies."}
+	case Standalone:
+		return []string{"This vCluster is standalone. It has no host, so only the inside applies."}
+	default:
+		return nil
+	}
+}
+
+// Settings returns those of each side that was read.
+func (s *Snapshot) Settings() map[Side]Settings {
+	settings := map[Side]Settings{}
+	if s.Mode != Standalone {
+		settings[Host] = s.Host.Settings
+	}
+	if s.Inside != nil {
+		settings[Inside] = s.Inside.Settings
+	}
+	return settings
+}
+
+// Twin returns that of a virtual Service, or nil.
+func (s *Snapshot) Twin(virtual kubename.Ref) *index.Service {
+	return s.Host.Index.Twin(vcluster.Origin{VCluster: s.VCluster, Virtual: virtual})
 }
 
 // HostService is the host Service that stands for a virtual one, or that would.
 func (s *Snapshot) HostService(virtual kubename.Ref) kubename.Ref {
-	if twin := s.Host.Index.Twin(vcluster.Origin{VCluster: s.VCluster, Virtual: virtual}); twin != nil {
+	if twin := s.Twin(virtual); twin != nil {
 		return twin.Ref
 	}
 	return s.VCluster.HostService(virtual)
 }
 
+// TranslatedName is the full DNS name of HostService.
+func (s *Snapshot) TranslatedName(virtual kubename.Ref) string {
+	return s.Host.Settings.Name(s.HostService(virtual))
+}
+
+// IsUnsynced reports whether a virtual Service is one that has no twin on purpose, such as a replica.
+func (s *Snapshot) IsUnsynced(service *index.Service) bool {
+	return service != nil && service.HostLabel == "" && s.Twin(service.Ref) == nil
+}
+
+// ControlPlaneSelector selects the vCluster's own StatefulSet or Deployment, and its pods.
+func (s *Snapshot) ControlPlaneSelector() string {
+	return labels.FormatLabels(s.VCluster.ControlPlaneLabels())
+}
+
 // Paused reports whether the vCluster's control plane has been put to sleep, or scaled to zero.
-func (s *Snapshot) Paused(ctx context.Context) (bool, error) {
-	selector := labels.FormatLabels(s.VCluster.ControlPlaneLabels())
+func (s *Snapshot) Paused() (bool, error) {
 	asleep := func(controlPlane Object, replicas *int32) bool {
 		return vcluster.Paused(controlPlane.GetLabels(), controlPlane.GetAnnotations()) || replicas != nil && *replicas == 0
 	}
-	statefulSets, statefulSetsErr := s.Host.statefulSets.List(ctx, s.VCluster.Namespace, selector)
+	statefulSets, statefulSetsErr := s.Host.statefulSets.List(s.VCluster.Namespace, s.ControlPlaneSelector())
 	if len(statefulSets) > 0 {
 		return asleep(statefulSets[0], statefulSets[0].Spec.Replicas), nil
 	}
-	deployments, err := s.Host.Deployments.List(ctx, s.VCluster.Namespace, selector)
+	deployments, err := s.Host.Deployments.List(s.VCluster.Namespace, s.ControlPlaneSelector())
 	if len(deployments) > 0 {
 		return asleep(deployments[0], deployments[0].Spec.Replicas), nil
 	}
 	return false, cmp.Or(statefulSetsErr, err)
 }
 
+// ErrNoConfig is in the error for a vCluster whose config the host does not have.
+var ErrNoConfig = errors.New("the host has no Secret")
+
+// Config returns the vCluster's whole vcluster.yaml, from its Secret on the host.
+func (s *Snapshot) Config() ([]byte, error) {
+	ref := kubename.Ref{Namespace: s.VCluster.Namespace, Name: s.VCluster.ConfigSecret()}
+	secret, err := s.Host.secrets.Get(ref)
+	if secret == nil {
+		return nil, cmp.Or(err, fmt.Errorf("%w %s", ErrNoConfig, ref))
+	}
+	return secret.Data[vcluster.ConfigKey], nil
+}
+
 // checkPair catches flags that lead to the wrong clusters, which would otherwise read as "every
 // twin is missing".
 func (s *Snapshot) checkPair() error {
-	if s.Host.Index.Service(kubename.Ref(s.VCluster)) == nil {
-		return fmt.Errorf("the host has no vCluster %s, since it has no Service of that name; check --vcluster, --kubeconfig and --context", s.VCluster)
+	if s.Host.Service(kubename.Ref(s.VCluster)) == nil {
+		return fmt.Errorf("the host has no vCluster %s, since it has no Service of that name; check --vcluster, --kubeconfig and --context",
+			s.VCluster)
 	}
 	if s.Inside == nil {
 		return nil
 	}
-	const everyClusterHas = "kube-system"
-	if host, inside := s.Host.Namespaces[everyClusterHas], s.Inside.Namespaces[everyClusterHas]; host != nil && inside != nil && host.UID == inside.UID {
+	host, inside := s.Host.Namespaces[kubeSystem], s.Inside.Namespaces[kubeSystem]
+	if host != nil && inside != nil && host.UID == inside.UID {
 		return errors.New("the host and the vCluster are the same cluster; check --context and --virtual-context")
 	}
 	// A Service and its twin have the same address, and no two vClusters of a host share one.
-	if dns := s.Inside.Index.Service(vcluster.DNSService()); dns != nil && len(dns.Addrs) > 0 {
-		if twin := s.Host.Index.ServiceAt(dns.Addrs[0]); twin != nil && twin.Origin != nil && twin.Origin.Virtual == dns.Ref && twin.Origin.VCluster != s.VCluster {
-			return fmt.Errorf("the vCluster's kubeconfig leads to %s, not to %s; check --vcluster and --virtual-context", twin.Origin.VCluster, s.VCluster)
-		}
+	dns := s.Inside.Index.Service(vcluster.DNSService())
+	if dns == nil || len(dns.Addrs) == 0 {
+		return nil
+	}
+	twin := s.Host.Index.ServiceAt(dns.Addrs[0])
+	if twin != nil && twin.Origin != nil && twin.Origin.Virtual == dns.Ref && twin.Origin.VCluster != s.VCluster {
+		return fmt.Errorf("the vCluster's kubeconfig leads to %s, not to %s; check --vcluster and --virtual-context",
+			twin.Origin.VCluster, s.VCluster)
 	}
 	return nil
 }

@@ -105,7 +105,11 @@ func TestWhatCannotBeReadIsAnErrorThatNamesTheCause(t *testing.T) {
 			if test.change != nil {
 				test.change(&source)
 			}
-			if _, err := snapshot.Take(t.Context(), source); err == nil || !strings.Contains(err.Error(), want) {
+			taken, err := snapshot.Take(t.Context(), source)
+			if err == nil {
+				err = taken.Broken()
+			}
+			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v", err)
 			}
 		})

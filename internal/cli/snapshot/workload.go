@@ -2,8 +2,7 @@ package snapshot
 
 import (
 	"cmp"
-	"context"
-	"errors"
+	"path"
 	"slices"
 	"strings"
 
@@ -35,7 +34,8 @@ func (c Component) selector() string {
 
 // Workload is a Deployment with its pods.
 type Workload struct {
-	Cluster *Cluster
+	Cluster   *Cluster
+	Namespace string
 	// Deployment is nil if there is none, or it cannot be seen.
 	Deployment *appsv1.Deployment
 	// Pods are those that have not ended and are not being deleted.
@@ -45,45 +45,41 @@ type Workload struct {
 }
 
 // Workloads returns the Deployments that the chart has made for a component.
-func (c *Cluster) Workloads(ctx context.Context, component Component) ([]Workload, error) {
-	deployments, err := c.Deployments.List(ctx, "", component.selector())
+func (c *Cluster) Workloads(component Component) ([]Workload, error) {
+	deployments, err := c.Deployments.List("", component.selector())
 	var workloads []Workload
 	for _, deployment := range deployments {
-		workloads = append(workloads, c.workload(ctx, deployment))
+		workloads = append(workloads, c.workloadOf(deployment))
 	}
 	return workloads, err
 }
 
-func (c *Cluster) workload(ctx context.Context, deployment *appsv1.Deployment) Workload {
-	w := Workload{Cluster: c, Deployment: deployment}
-	w.readPods(ctx, deployment.Namespace, metav1.FormatLabelSelector(deployment.Spec.Selector))
+// PodsOf returns a Workload that has only pods.
+func (c *Cluster) PodsOf(namespace, selector string) Workload {
+	pods, err := c.Pods.List(namespace, selector)
+	return Workload{Cluster: c, Namespace: namespace, PodsErr: err, Pods: filter(pods, func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	})}
+}
+
+func (c *Cluster) workloadOf(deployment *appsv1.Deployment) Workload {
+	w := c.PodsOf(deployment.Namespace, metav1.FormatLabelSelector(deployment.Spec.Selector))
+	w.Deployment = deployment
 	return w
 }
 
-func (w *Workload) readPods(ctx context.Context, namespace, selector string) {
-	w.Pods, w.PodsErr = w.Cluster.Pods.List(ctx, namespace, selector)
-	w.Pods = slices.DeleteFunc(slices.Clone(w.Pods), func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
-}
-
-// behind returns the Deployment whose pods a Service selects, or nil.
-func (c *Cluster) behind(ctx context.Context, service *corev1.Service) (*appsv1.Deployment, error) {
-	if service == nil || len(service.Spec.Selector) == 0 {
-		return nil, nil
-	}
-	return c.deploymentWith(ctx, service.Namespace, service.Spec.Selector)
-}
-
-// deploymentWith returns the first Deployment whose pods have these labels, or nil.
-func (c *Cluster) deploymentWith(ctx context.Context, namespace string, podLabels labels.Set) (*appsv1.Deployment, error) {
-	deployments, err := c.Deployments.List(ctx, namespace, "")
-	for _, deployment := range deployments {
-		if podLabels.AsSelector().Matches(labels.Set(deployment.Spec.Template.Labels)) {
-			return deployment, nil
+// workloadWith returns the Deployment whose pods have the first of these label sets that any has.
+// If none does, or the Deployments may not be read, the Workload has none.
+func (c *Cluster) workloadWith(namespace string, podLabels ...labels.Set) Workload {
+	deployments, _ := c.Deployments.List(namespace, "")
+	for _, set := range podLabels {
+		for _, deployment := range deployments {
+			if len(set) > 0 && set.AsSelector().Matches(labels.Set(deployment.Spec.Template.Labels)) {
+				return c.workloadOf(deployment)
+			}
 		}
 	}
-	return nil, err
+	return Workload{Cluster: c, Namespace: namespace}
 }
 
 // IsReady reports whether a pod gets traffic.
@@ -93,38 +89,44 @@ func IsReady(pod *corev1.Pod) bool {
 	})
 }
 
-// ReadyPods are the pods that get traffic.
-func (w Workload) ReadyPods() []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(w.Pods), func(pod *corev1.Pod) bool { return !IsReady(pod) })
-}
+// ByAge puts the older of two pods first.
+func ByAge(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 
-// Spec is that of the next pod or, if no Deployment tells, of the newest. It may be nil.
-func (w Workload) Spec() *corev1.PodSpec {
+// ReadyPods are the pods that get traffic.
+func (w Workload) ReadyPods() []*corev1.Pod { return filter(w.Pods, IsReady) }
+
+// spec is that of the next pod or, if no Deployment tells, of the newest.
+func (w Workload) spec() *corev1.PodSpec {
 	switch {
 	case w.Deployment != nil:
 		return &w.Deployment.Spec.Template.Spec
 	case len(w.Pods) > 0:
-		return &slices.MaxFunc(w.Pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }).Spec
+		return &slices.MaxFunc(w.Pods, ByAge).Spec
 	default:
-		return nil
+		return &corev1.PodSpec{}
 	}
 }
 
+// Container is the main container of the next pod. It is empty if nothing tells.
+func (w Workload) Container() corev1.Container { return MainContainer(w.spec()) }
+
 // MainContainer tells the program from a sidecar that was put before it.
-func MainContainer(spec *corev1.PodSpec) *corev1.Container {
-	if spec == nil || len(spec.Containers) == 0 {
-		return &corev1.Container{}
+func MainContainer(spec *corev1.PodSpec) corev1.Container {
+	for _, container := range spec.Containers {
+		if slices.Contains([]Component{"coredns", EndpointSync, RouteWebhook}, Component(container.Name)) {
+			return container
+		}
 	}
-	return &spec.Containers[max(0, slices.IndexFunc(spec.Containers, func(c corev1.Container) bool {
-		return c.Name == "coredns" || c.Name == string(EndpointSync) || c.Name == string(RouteWebhook)
-	}))]
+	if len(spec.Containers) == 0 {
+		return corev1.Container{}
+	}
+	return spec.Containers[0]
 }
 
 // Flag returns each value that the program gets for a flag, as NAME=VALUE or NAME VALUE.
 func (w Workload) Flag(name string) []string {
 	var values []string
-	container := MainContainer(w.Spec())
-	args := slices.Concat(container.Command, container.Args)
+	args := slices.Concat(w.Container().Command, w.Container().Args)
 	for i, arg := range args {
 		key, value, joined := strings.Cut(arg, "=")
 		if key != "-"+name && key != "--"+name {
@@ -140,11 +142,7 @@ func (w Workload) Flag(name string) []string {
 
 // VirtualDomains are the vClusters' cluster domains that the program is told of, each with its final dot.
 func (w Workload) VirtualDomains() []string {
-	var domains []string
-	for _, value := range w.Flag("virtual-domain") {
-		domains = append(domains, canonical(strings.Split(value, ","))...)
-	}
-	return domains
+	return canonical(strings.Split(strings.Join(w.Flag("virtual-domain"), ","), ","))
 }
 
 // File is a key of a ConfigMap, or a file that stands in for one.
@@ -153,77 +151,56 @@ type File struct {
 	ConfigMap  kubename.Ref
 }
 
-// Files returns what the workload's program mounts from ConfigMaps, by path.
-func (w Workload) Files(ctx context.Context) (map[string]File, error) {
-	if w.Deployment != nil {
-		return w.Cluster.mounted(ctx, w.Deployment.Namespace, w.Spec())
-	}
-	if len(w.Pods) > 0 {
-		return w.Cluster.mounted(ctx, w.Pods[0].Namespace, w.Spec())
-	}
-	return map[string]File{}, nil
-}
-
-func (c *Cluster) mounted(ctx context.Context, namespace string, spec *corev1.PodSpec) (map[string]File, error) {
-	files := map[string]File{}
-	for _, mount := range MainContainer(spec).VolumeMounts {
-		for _, volume := range spec.Volumes {
-			if volume.Name != mount.Name || volume.ConfigMap == nil {
-				continue
-			}
-			if err := c.mount(ctx, files, kubename.Ref{Namespace: namespace, Name: volume.ConfigMap.Name}, mount, volume.ConfigMap.Items); err != nil {
-				return files, err
-			}
-		}
-	}
-	return files, nil
-}
-
-// mount adds a ConfigMap's keys to files, where the kubelet would put them.
-func (c *Cluster) mount(ctx context.Context, files map[string]File, ref kubename.Ref, at corev1.VolumeMount, items []corev1.KeyToPath) error {
-	configMap, err := c.configMap(ctx, ref)
-	if configMap == nil {
-		return err
-	}
-	for key := range configMap.Data {
-		name := key
-		if i := slices.IndexFunc(items, func(item corev1.KeyToPath) bool { return item.Key == key }); i >= 0 {
-			name = items[i].Path
-		} else if len(items) > 0 {
-			continue
-		}
-		switch at.SubPath {
-		case "":
-			files[strings.TrimSuffix(at.MountPath, "/")+"/"+name] = fileOf(configMap, key)
-		case name:
-			files[at.MountPath] = fileOf(configMap, key)
-		}
-	}
-	return nil
-}
-
 func fileOf(configMap *corev1.ConfigMap, key string) File {
-	file := File{Name: "ConfigMap " + kubename.Of(configMap).String(), Text: configMap.Data[key], ConfigMap: kubename.Of(configMap)}
+	ref := kubename.Of(configMap)
+	file := File{Name: "ConfigMap " + ref.String(), Text: configMap.Data[key], ConfigMap: ref}
 	if key != corefileName {
 		file.Name = key + " of " + file.Name
 	}
 	return file
 }
 
-// Log returns a part of the log of one of a pod's containers.
-func (c *Cluster) Log(ctx context.Context, pod *corev1.Pod, options corev1.PodLogOptions) (string, error) {
-	options.LimitBytes = new(int64(64 << 10))
-	text, err := c.client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &options).DoRaw(ctx)
-	if err != nil {
-		return "", requestError("get pods/log in "+pod.Namespace, err)
+// Files returns what the program mounts from ConfigMaps, by the path where the kubelet puts it.
+func (w Workload) Files() (map[string]File, error) { return w.Cluster.mounted(w.Namespace, w.spec()) }
+
+func (c *Cluster) mounted(namespace string, spec *corev1.PodSpec) (map[string]File, error) {
+	files := map[string]File{}
+	for _, mount := range MainContainer(spec).VolumeMounts {
+		volume := configMapVolume(spec, mount)
+		if volume == nil {
+			continue
+		}
+		configMap, err := c.configMaps.Get(kubename.Ref{Namespace: namespace, Name: volume.Name})
+		if err != nil {
+			return files, err
+		}
+		if configMap == nil {
+			continue
+		}
+		for key := range configMap.Data {
+			name := key
+			if i := slices.IndexFunc(volume.Items, func(item corev1.KeyToPath) bool { return item.Key == key }); i >= 0 {
+				name = volume.Items[i].Path
+			} else if len(volume.Items) > 0 {
+				continue
+			}
+			switch mount.SubPath {
+			case "":
+				files[path.Join(mount.MountPath, name)] = fileOf(configMap, key)
+			case name:
+				files[mount.MountPath] = fileOf(configMap, key)
+			}
+		}
 	}
-	return string(text), nil
+	return files, nil
 }
 
-// fatal drops an error that leaves only a part unread, which the report then names.
-func fatal(err error) error {
-	if errors.Is(err, ErrPermission) {
-		return nil
+// configMapVolume returns nil for a mount of another kind of volume.
+func configMapVolume(spec *corev1.PodSpec, mount corev1.VolumeMount) *corev1.ConfigMapVolumeSource {
+	for _, volume := range spec.Volumes {
+		if volume.Name == mount.Name {
+			return volume.ConfigMap
+		}
 	}
-	return err
+	return nil
 }

@@ -242,3 +242,12 @@ func (b ServerBlock) RightKeys() string {
 	}
 	return strings.Join(keys, " ")
 }
+
+// Zones are those of the block's Addresses.
+func (b ServerBlock) Zones() []string {
+	var zones []string
+	for _, address := range b.Addresses {
+		zones = append(zones, address.Zone)
+	}
+	return zones
+}

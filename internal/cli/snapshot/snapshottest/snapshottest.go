@@ -172,7 +172,7 @@ func Corefile(plugin string, options ...string) string {
 
 // ServerBlock has this plugin on its line 2, and its options on the lines below.
 func ServerBlock(plugin string, options ...string) string {
-	return ".:53 {\n " + plugin + " {\n  " + strings.Join(options, "\n  ") + "\n }\n forward . /etc/resolv.conf\n reload\n}\n"
+	return ".:1053 {\n " + plugin + " {\n  " + strings.Join(options, "\n  ") + "\n }\n forward . /etc/resolv.conf\n reload\n}\n"
 }
 
 // Route is an Ingress or an HTTPRoute with one backend, port 80 of a Service.
@@ -197,7 +197,9 @@ func RewrittenRoute(t testing.TB, kind, name, backend string, in Clusters) strin
 		t.Fatal(err)
 	}
 	planned := plan.New(in.Take(t).Host.Index, plan.Config{HostDomain: "cluster.local."}).Plan(plan.Read(object))
-	return SyncedRoute(kind, name, fmt.Sprintf("%s: %q", plan.Annotation, planned.Record), strings.TrimSuffix(planned.Wanted()[0].Service, "-x-shop-x-dev"))
+	manifest, wanted := SyncedRoute(kind, name, fmt.Sprintf("%s: %q", plan.Annotation, planned.Record), backend), planned.Wanted()[0]
+	return strings.NewReplacer("{name: "+backend+"-x-shop-x-dev,", "{name: "+wanted.Service+",", ": 80}", fmt.Sprintf(": %d}", wanted.Port)).
+		Replace(manifest)
 }
 
 // Workload is a Deployment whose rollout has ended, and its pods.

@@ -1,0 +1,161 @@
+package doctor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+)
+
+const (
+	sidecarPart    = "endpoint-sync sidecar"
+	sidecarSetting = "controlPlane.statefulSet.sidecarContainers"
+	addSidecar     = "add endpoint-sync to " + sidecarSetting + " in vcluster.yaml, as " +
+		"`{name: endpoint-sync, image: IMAGE, args: [sidecar]}`"
+)
+
+// checkSidecar looks for endpoint-sync in the newest control-plane pod.
+func (e *exam) checkSidecar() {
+	host := e.Host.PodsOf(e.VCluster.Namespace, "!"+vcluster.LabelManagedBy)
+	if slices.ContainsFunc(e.Inside.Services, isReplica) || e.FromTwins {
+		e.skipIf(host.PodsErr, "the endpoint-sync sidecar")
+	}
+	controlPlane := slices.DeleteFunc(slices.Clone(host.Pods), func(pod *corev1.Pod) bool {
+		owner, _ := vcluster.ControlPlaneOf(pod.Namespace, pod.Labels)
+		return owner != e.VCluster
+	})
+	if len(controlPlane) == 0 {
+		return
+	}
+	pod := slices.MaxFunc(controlPlane, snapshot.ByAge)
+	flags, container, found := settings.Find(pod.Spec)
+	if !found {
+		_, unseen := e.Host.Workloads(snapshot.EndpointSync)
+		e.syncer.absent = !e.syncer.chart && unseen == nil && !slices.ContainsFunc(host.Pods, runsEndpointSyncByHand)
+		return
+	}
+
+	summary := Workload{Part: sidecarPart, VCluster: e.tenant, Wanted: len(controlPlane), Images: []string{}}
+	for _, each := range controlPlane {
+		if at := slices.IndexFunc(each.Spec.Containers, func(c corev1.Container) bool { return c.Name == container }); at >= 0 {
+			summary.Images = appendOnce(summary.Images, printable(each.Spec.Containers[at].Image))
+			if !e.checkSidecarFails(host, each, container) {
+				summary.Ready++
+			}
+		}
+	}
+	e.workloads = append(e.workloads, summary)
+	e.checkSidecarState(pod, container, flags, summary.Ready > 0)
+}
+
+// runsEndpointSyncByHand is for one that neither the chart nor the subcommand sidecar runs.
+func runsEndpointSyncByHand(pod *corev1.Pod) bool {
+	_, _, isSidecar := settings.Find(pod.Spec)
+	return !isSidecar && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return strings.Contains(c.Name+" "+c.Image, string(snapshot.EndpointSync))
+	})
+}
+
+func (e *exam) checkSidecarFails(host snapshot.Workload, pod *corev1.Pod, container string) bool {
+	p := part{Workload: host, name: sidecarPart, setting: sidecarSetting, file: "vcluster.yaml"}
+	why, fails := e.containerFailure(p, pod, statusOf(pod, container))
+	if fails {
+		e.report(Error, EndpointSyncNotReady, onHost("Pod", kubename.Of(pod)),
+			"Its endpoint-sync sidecar does not run, which takes the pod out of the Service of the vCluster's API. %s", why.text).
+			fix("%s", why.remedy)
+	}
+	return fails
+}
+
+func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == container {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// checkSidecarState comes to the state that the sidecar does, from the same facts.
+func (e *exam) checkSidecarState(pod *corev1.Pod, container string, flags settings.Flags, runs bool) {
+	object, log := onHost("Pod", kubename.Of(pod)), kubectl(e.Host, pod.Namespace, "logs %s -c %s", pod.Name, container)
+	deployments, _ := e.Host.Deployments.List(pod.Namespace, "") // workloadsOf has said if these cannot be read
+	for _, deployment := range deployments {
+		if deployment.Name == settings.ChartName(e.VCluster) {
+			e.syncer.sidecar = settings.StandingDown
+			e.report(Warning, SidecarStandingDown, object, "Its endpoint-sync sidecar does nothing while the chart's Deployment %s exists.",
+				kubename.Of(deployment)).
+				fix("To hand over to the sidecar, uninstall that release, or set its endpointSync.enabled to false.").
+				fix("To keep the chart, remove the sidecar from %s in vcluster.yaml.", sidecarSetting)
+			return
+		}
+	}
+	if flags.Release {
+		flags.Mappings = nil // it does not read them then
+	}
+	own, configErr := e.vclusterConfig()
+	mappings, mistake := settings.Merge(e.VCluster, own, flags)
+	waiting := e.waitingMessage(pod, container)
+	if errors.Is(configErr, snapshot.ErrPermission) {
+		e.skipIf(configErr, "the mappings that the sidecar takes from vCluster's config")
+	} else if configErr != nil {
+		waiting = "waiting for vCluster's config: " + configErr.Error()
+	}
+
+	e.syncer = syncer{sidecar: settings.Serving, running: runs, log: log}
+	switch {
+	case mistake != nil:
+		e.syncer.sidecar = settings.Misconfigured
+		e.report(Error, BrokenMappings, object, "Its endpoint-sync sidecar has a mistake in its args, and so changes nothing: %s.",
+			quote(mistake.Error())).
+			fix("Correct the args under %s in vcluster.yaml.", sidecarSetting)
+	case waiting != "":
+		e.syncer.sidecar = settings.Waiting
+		e.report(Warning, SidecarWaiting, object, "Its endpoint-sync sidecar serves no mapping, since it is %s.", quote(waiting)).
+			fix("It goes on by itself once that is there. Its log has more: %s", log)
+	case flags.Release:
+		e.syncer.sidecar, e.syncer.absent = settings.Released, true
+		e.note("The sidecar of " + e.tenant + " has --release, so it serves nothing. Remove it from vcluster.yaml once its log says so.")
+	default:
+		for _, target := range mappings.LeftAlone {
+			e.report(Warning, MappingNotServed, onHost("Service", target),
+				"Both the sidecar's --mappings and vCluster's own toHost list publish it, so the sidecar leaves it alone.").
+				fix("Remove one of the two entries from vcluster.yaml.")
+		}
+		e.checkMappings(mappings.Config)
+	}
+}
+
+func (e *exam) vclusterConfig() (settings.VClusterConfig, error) {
+	text, err := e.Config()
+	if err != nil {
+		return settings.VClusterConfig{}, err
+	}
+	return settings.ParseVClusterConfig(text, e.VCluster)
+}
+
+// waitingMessage returns that of the last Event about a state, if the running sidecar made it and it says Waiting.
+func (e *exam) waitingMessage(pod *corev1.Pod, container string) string {
+	events, err := e.Host.SidecarEvents.List(pod.Namespace, "")
+	e.skipIf(err, "whether the sidecar is waiting")
+	last := &corev1.Event{}
+	if running := statusOf(pod, container).State.Running; running != nil {
+		last.LastTimestamp = running.StartedAt
+	}
+	for _, event := range events {
+		isState := event.InvolvedObject.UID == pod.UID && slices.Contains(settings.States(), settings.State(event.Reason))
+		if isState && !event.LastTimestamp.Before(&last.LastTimestamp) {
+			last = event
+		}
+	}
+	if last.Reason != string(settings.Waiting) {
+		return ""
+	}
+	return last.Message
+}
