@@ -96,7 +96,7 @@ func TestTheManualHasEveryFlagAndCheck(t *testing.T) {
 		names = append(names, regexp.MustCompile(`--[a-z-]+`).FindAllString(flags, -1)...)
 	}
 	ignorable := shell{}.vclusterdns(t, "__complete", "doctor", "--ignore", "")
-	for _, match := range regexp.MustCompile(`Check = "(.*)"`).FindAllStringSubmatch(readFile(t, inRepository(t, "internal/cli/doctor/finding.go")), -1) {
+	for _, match := range regexp.MustCompile(`newCheck\("(.*)"\)`).FindAllStringSubmatch(readFile(t, inRepository(t, "internal/cli/doctor/finding.go")), -1) {
 		names = append(names, match[1])
 		ignorable.expect(t, 0, match[1]+"\n")
 	}

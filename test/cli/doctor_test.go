@@ -177,7 +177,7 @@ func TestDoctorReadsTheChartsCorefileAndFindsAnotherVClustersAliasToAnExposedNam
 		"--set-json", `resolver.expose=[{"vcluster": "vcluster/vcluster", "namespaces": ["a"]}]`).expect(t, 0).stdout
 	documents := strings.Split(rendered, "\n---\n")
 	plant(t, env.Host, documents[slices.IndexFunc(documents, func(d string) bool { return strings.Contains(d, "\nkind: ConfigMap\n") })])
-	expectFindings(t, remedies{"alias-to-exposed-name host other/web-x-shop-x-vc": "write the target as a host name"})
+	expectFindings(t, remedies{"alias-to-exposed-name host other/web-x-shop-x-vc": "write the target as a translated name"})
 }
 
 func TestDoctorFindsACorefileThatIsForAnotherVCluster(t *testing.T) {
