@@ -76,7 +76,7 @@ off must leave it the right to remove that twin: `helm template` cannot look for
 - {apiGroups: [""], resources: [events], verbs: [get, create, update]}
 {{- end }}
 {{- if $publishes }}
-- {apiGroups: [""], resources: [endpoints], verbs: [list, watch{{ if .toHost }}, delete{{ end }}]}
+- {apiGroups: [""], resources: [endpoints], verbs: [list, watch, {{ if .toHost }}create, patch, {{ end }}delete]}
 {{- end }}
 {{ include "vclusterdns.rules.lead" (include "vclusterdns.endpointSync.name" .) }}
 {{- end }}

@@ -7,13 +7,12 @@ import (
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // The clusters, as the log and the metrics call them.
@@ -24,14 +23,12 @@ const (
 
 // ConnectHost prepares a connection to the host's API server. It sends no request.
 func ConnectHost(config *rest.Config) (cache.Cluster, error) {
-	return connect(hostCluster, rest.CopyConfig(config), slog.Error)
+	return connect(hostCluster, config, slog.Error)
 }
 
 // ConnectVirtual does the same for the vCluster's. An outage there is only a warning, since the
 // vCluster may be asleep or paused.
 func ConnectVirtual(config *rest.Config) (cache.Cluster, error) {
-	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return letSleep{next} })
 	return connect(virtualCluster, config, slog.Warn)
 }
 
@@ -41,6 +38,7 @@ func connect(name string, config *rest.Config, logOutage func(string, ...any)) (
 		Failed:    func(problem string, err error) { logOutage(problem, "error", err) },
 		Recovered: func() { slog.Info("the " + name + " API server answers again") },
 	}
+	config = rest.CopyConfig(config)
 	config.Wrap(health.Transport)
 	config.QPS, config.Burst = 500, 1000
 	client, err := kube.NewClient(config)
@@ -48,20 +46,12 @@ func connect(name string, config *rest.Config, logOutage func(string, ...any)) (
 		return cache.Cluster{}, err
 	}
 	leases, err := coordinationclient.NewForConfigAndClient(client.Config, client.HTTP)
-	return cache.Cluster{Name: name, Client: client, Leases: leases, Health: health}, err
+	if err != nil {
+		return cache.Cluster{}, err
+	}
+	authorization, err := authorizationclient.NewForConfigAndClient(client.Config, client.HTTP)
+	return cache.Cluster{Name: name, Client: client, Leases: leases, Authorization: authorization, Health: health}, err
 }
-
-// letSleep keeps our requests from counting as activity, which would keep a vCluster awake or wake it.
-type letSleep struct{ next http.RoundTripper }
-
-func (t letSleep) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = utilnet.CloneRequest(request)
-	request.Header.Set(vcluster.SleepModeIgnoreHeader, "true")
-	return t.next.RoundTrip(request)
-}
-
-// WrappedRoundTripper lets client-go reach the connections, to close them.
-func (t letSleep) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // outage reports whether a request failed because the API server is away, as its health has told.
 func outage(cluster cache.Cluster, err error) bool {

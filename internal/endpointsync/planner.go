@@ -1,6 +1,8 @@
 package endpointsync
 
 import (
+	"context"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
@@ -9,7 +11,13 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-// The functions in this file gather from the caches what decides a name, and hand it to package plan.
+// plan gathers from the caches what decides a name, and hands it to package plan.
+func (r *reconciler) plan(ctx context.Context, k key, w *writer, retry plan.Retry) plan.Plan {
+	if k.job == hostJob {
+		return r.planOnHost(ctx, w, retry)
+	}
+	return r.planReplica(w, retry)
+}
 
 // planReplica plans a name in the vCluster.
 func (r *reconciler) planReplica(w *writer, retry plan.Retry) plan.Plan {
@@ -39,7 +47,7 @@ func (r *reconciler) planReplica(w *writer, retry plan.Retry) plan.Plan {
 }
 
 // planOnHost plans a name in the vCluster's host namespace.
-func (r *reconciler) planOnHost(w *writer, _ plan.Retry) plan.Plan {
+func (r *reconciler) planOnHost(ctx context.Context, w *writer, retry plan.Retry) plan.Plan {
 	all := r.mappings.Load()
 	if p, yields := r.yieldOnHost(w); yields {
 		return p
@@ -59,14 +67,25 @@ func (r *reconciler) planOnHost(w *writer, _ plan.Retry) plan.Plan {
 		return r.planUnknown(w.have, w.state)
 	}
 
-	in := plan.HostInput{VCluster: r.VCluster, Have: w.have, ControlPlane: w.cache.Service(kubename.Ref(r.VCluster))}
+	in := plan.HostInput{
+		VCluster:     r.VCluster,
+		Domain:       r.HostDomain,
+		Have:         w.have,
+		ControlPlane: w.cache.Service(kubename.Ref(r.VCluster)),
+		Retry:        retry,
+	}
 	if isPublished {
-		return r.planPublished(published, in)
+		return r.planPublished(ctx, published, in)
 	}
 	return r.planTwin(routable, in, all.names)
 }
 
-func (r *reconciler) planPublished(m config.HostMapping, in plan.HostInput) plan.Plan {
+func (r *reconciler) planPublished(ctx context.Context, m config.HostMapping, in plan.HostInput) plan.Plan {
+	in.MayWriteEndpoints = r.endpointsAccess.granted(ctx)
+	if !in.MayWriteEndpoints {
+		// No watch tells of a new permission.
+		r.queue.AddAfter(key{hostJob, m.To}, accessInterval)
+	}
 	twin, whyNone := r.hostCache.Chains.Follow(m.To, m.From)
 	if whyNone != "" {
 		return plan.Published(m, in, whyNone)

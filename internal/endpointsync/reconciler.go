@@ -29,7 +29,8 @@ type reconciler struct {
 	virtualCache *cache.Scope
 	mappings     atomic.Pointer[mappings]
 	// twinsSought is set once the host has been asked for twins that an earlier config left.
-	twinsSought atomic.Bool
+	twinsSought     atomic.Bool
+	endpointsAccess endpointsAccess
 
 	leading  atomic.Bool
 	queue    *controller.Queue[key]
@@ -39,6 +40,7 @@ type reconciler struct {
 
 func newReconciler(settings Settings, monitor *Monitor) *reconciler {
 	r := &reconciler{Options: settings.Options, monitor: monitor, resync: make(chan struct{}, 1)}
+	r.endpointsAccess = endpointsAccess{host: r.Host, namespace: r.VCluster.Namespace}
 	r.hostCache = r.newHostCache()
 	r.hostCache.Changed = r.hostChanged
 	r.hostCache.StateChanged = r.stateChanged

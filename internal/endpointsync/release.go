@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
@@ -125,7 +126,8 @@ func release(ctx context.Context, w *writer, planner func(plan.Objects) plan.Pla
 			slog.Warn(p.Problem.Message, "cluster", w.cluster.Name, "service", w.name)
 		}
 		err := w.execute(ctx, p)
-		if !errors.Is(err, errStale) || attempt == releaseAttempts {
+		stale := errors.Is(err, errStale) || apierrors.IsConflict(err)
+		if !stale || attempt == releaseAttempts {
 			return err
 		}
 		time.Sleep(time.Duration(attempt) * 100 * time.Millisecond) // The cache has to catch up.

@@ -2,7 +2,6 @@ package endpointsync
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -138,19 +137,24 @@ func (s *status) mayAskAgain() bool {
 	return !s.askAgainAt.IsZero() && !time.Now().Before(s.askAgainAt)
 }
 
-// refused plans the next request for an address. Each interrupts the name, so the pauses grow.
-func (s *status) refused(refusal string, askedAgain bool) {
-	says := func(text string) bool { return strings.Contains(refusal, text) }
-	first, longest := 10*time.Second, 5*time.Minute // a quota or a policy, which someone has to lift
+// planRetry sets when to repeat a request for an address. refused is the API server's reply if it
+// has just refused one, and recorded is the Service's record of a refusal that stands.
+func (s *status) planRetry(refused error, recorded string) {
+	var next pauses
 	switch {
-	case refusal == "", says("valid range"), says("does not match the current range"), says("not configured "):
-		s.askAgainAt, s.askAgainAfter = time.Time{}, 0 // nothing stands, or the address is outside the vCluster's range
+	case recorded == "":
+		next = never
+	case refused != nil:
+		next = pausesAfter(refused)
+	case s.askAgainAt.IsZero():
+		next = pausesAfterRecorded(recorded)
+	default:
+		return // The time is set already.
+	}
+	if next == never {
+		s.askAgainAt, s.askAgainAfter = time.Time{}, 0
 		return
-	case says("already allocated"): // to no Service, so the API server's repair will free it
-		first, longest = time.Second, 30*time.Second
 	}
-	if askedAgain || s.askAgainAt.IsZero() {
-		s.askAgainAfter = min(max(first, 2*s.askAgainAfter), longest)
-		s.askAgainAt = time.Now().Add(s.askAgainAfter)
-	}
+	s.askAgainAfter = min(max(next.first, 2*s.askAgainAfter), next.longest)
+	s.askAgainAt = time.Now().Add(s.askAgainAfter)
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 )
 
@@ -45,18 +47,18 @@ func (r *reconciler) syncMapping(ctx context.Context, k key, w *writer, status *
 		r.queue.AddAfter(k, wait)
 		return nil
 	}
-	planner := r.planReplica
-	if k.job == hostJob {
-		planner = r.planOnHost
-	}
-
-	retry := plan.Retry{AskAgain: status.mayAskAgain()}
-	p := planner(w, retry)
+	retry := plan.Retry{AskAgain: status.mayAskAgain(), Before: w.have.Service}
+	p := r.plan(ctx, k, w, retry)
 	err := w.execute(ctx, p)
-	if refused, ok := errors.AsType[refusal](err); ok {
+	var refused error
+	if errors.As(err, new(refusal)) {
+		refused = errors.Unwrap(err)
 		retry.Refusal = refused.Error()
-		p = planner(w, retry)
+		p = r.plan(ctx, k, w, retry)
 		err = w.execute(ctx, p)
+	}
+	if k.job == hostJob && apierrors.IsForbidden(err) {
+		r.endpointsAccess.doubt()
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -68,7 +70,7 @@ func (r *reconciler) syncMapping(ctx context.Context, k key, w *writer, status *
 		status.state = pending
 	case err == nil:
 		status.state, status.problem = stateOf(p.Problem), p.Problem
-		status.refused(p.Refusal, retry.AskAgain)
+		status.planRetry(refused, p.Refusal)
 		if !status.askAgainAt.IsZero() {
 			r.queue.AddAfter(k, time.Until(status.askAgainAt))
 		}

@@ -21,9 +21,6 @@ const requestTimeout = 30 * time.Second
 // errStale means that the cluster has moved on from what a plan was made from.
 var errStale = errors.New("it changed meanwhile")
 
-// refusal is the vCluster's "no" to an address or a type.
-type refusal struct{ error }
-
 // writer carries out plans for one Service name in one cluster, during one sync.
 type writer struct {
 	cluster cache.Cluster
@@ -45,14 +42,19 @@ func (w *writer) read() {
 	}
 }
 
-// execute carries out a plan that was made from w.have, and stops at the first step that fails.
+// execute carries out a plan that was made from w.have. It stops at the first step that fails,
+// unless that is Independent.
 func (w *writer) execute(ctx context.Context, p plan.Plan) error {
 	if len(p.Steps) == 0 {
 		return nil
 	}
+	var failure error
 	for _, step := range p.Steps {
 		if err := w.step(ctx, step); err != nil {
-			return fmt.Errorf("%s: %w", step, err)
+			failure = fmt.Errorf("%s: %w", step, err)
+			if !step.Independent {
+				return failure
+			}
 		}
 	}
 	for _, event := range p.Events {
@@ -62,7 +64,7 @@ func (w *writer) execute(ctx context.Context, p plan.Plan) error {
 		}
 		w.recordEvent(ctx, event, true)
 	}
-	return nil
+	return failure
 }
 
 func (w *writer) step(ctx context.Context, step plan.Step) error {
@@ -79,17 +81,13 @@ func (w *writer) step(ctx context.Context, step plan.Step) error {
 	case err == nil:
 		slog.Info(step.String(), "cluster", w.cluster.Name, "service", w.name)
 		w.written = append(w.written, cache.Expectation{Object: object, Deleted: step.Verb == plan.Delete})
+	case step.RequestsAddress && (refuses(err) || w.have.BetweenAddresses()):
+		// Whatever the failure, the Service must not be left as the alias between two addresses.
+		return refusal{err}
 	case apierrors.IsConflict(err), step.Verb == plan.Reset && apierrors.IsNotFound(err):
 		return errStale
-	case step.RequestsAddress && refused(err):
-		return refusal{err}
 	}
 	return err
-}
-
-func refused(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
-		apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
 // await waits for a condition on what is in memory.

@@ -81,37 +81,50 @@ func (h *Host) start(ctx context.Context, name string) hostNamespace {
 // Wait returns once every watch has ended.
 func (h *Host) Wait() { h.running.Wait() }
 
-func (h *Host) newScope(name string) *Scope {
-	c, s, where := h.Cluster, &Scope{vcluster: h.VCluster.Name}, " in the host namespace "+name
-	stateChanged := h.StateChanged
-	publishes := h.Chains != nil && name == h.VCluster.Namespace
+func (h *Host) newScope(namespace string) *Scope {
+	c, s := h.Cluster, &Scope{vcluster: h.VCluster.Name}
+	where := " in the host namespace " + namespace
+	publishes := h.Chains != nil && namespace == h.VCluster.Namespace
+
+	serviceChanged := func(service *corev1.Service) {
+		ref := kubename.Of(service)
+		if publishes {
+			h.Chains.setService(ref, s.services.Get(ref))
+		}
+		h.Changed(ref, service)
+		// A tenant's slice that could belong to this Service may now belong to another.
+		for _, slice := range s.slices.ByIndex(ref.String()) {
+			for _, other := range candidates(slice) {
+				if other != ref {
+					h.Changed(other, nil)
+				}
+			}
+		}
+	}
 	s.services = NewInformer(c.Health, &kube.Watch[*corev1.Service]{
-		Name: "services" + where, Client: c.Core.RESTClient(), Resource: "services", Namespace: name, StateChanged: stateChanged,
-	}, Handlers[*corev1.Service]{
-		Transform: plan.TransformHostService, Index: plan.Addresses,
-		Changed: func(service *corev1.Service) {
-			ref := kubename.Of(service)
-			if publishes {
-				h.Chains.setService(ref, s.services.Get(ref))
-			}
-			h.Changed(ref, service)
-		},
-	})
+		Name:   "services" + where,
+		Client: c.Core.RESTClient(), Resource: "services", Namespace: namespace, StateChanged: h.StateChanged,
+	}, Handlers[*corev1.Service]{Transform: plan.TransformHostService, Index: plan.Addresses, Changed: serviceChanged})
+
+	sliceChanged := func(slice *discoveryv1.EndpointSlice) {
+		if publishes {
+			ref := kubename.Of(slice)
+			h.Chains.setSlice(ref, s.slices.Get(ref))
+		}
+		for _, name := range candidates(slice) {
+			h.Changed(name, nil)
+		}
+	}
 	s.slices = NewInformer(c.Health, &kube.Watch[*discoveryv1.EndpointSlice]{
-		Name: "endpointslices.discovery.k8s.io" + where, Client: c.Discovery.RESTClient(), Resource: "endpointslices", Namespace: name, StateChanged: stateChanged,
-	}, Handlers[*discoveryv1.EndpointSlice]{
-		Transform: plan.TransformHostSlice, Index: byService,
-		Changed: func(slice *discoveryv1.EndpointSlice) {
-			if ref := kubename.Of(slice); publishes {
-				h.Chains.setSlice(ref, s.slices.Get(ref))
-			}
-			h.Changed(plan.ServiceOf(slice), nil)
-		},
-	})
-	if publishes { // a Service that is taken over from vCluster leaves its Endpoints behind
+		Name:   "endpointslices.discovery.k8s.io" + where,
+		Client: c.Discovery.RESTClient(), Resource: "endpointslices", Namespace: namespace, StateChanged: h.StateChanged,
+	}, Handlers[*discoveryv1.EndpointSlice]{Transform: plan.TransformHostSlice, Index: byCandidates, Changed: sliceChanged})
+
+	if publishes {
+		// All are watched, so that one that is someone else's is seen, and left alone.
 		s.endpoints = NewInformer(c.Health, &kube.Watch[*corev1.Endpoints]{
-			Name: "endpoints" + where, Client: c.Core.RESTClient(), Resource: "endpoints", Namespace: name, StateChanged: stateChanged,
-			LabelSelector: vcluster.LabelControlledBy,
+			Name:   "endpoints" + where,
+			Client: c.Core.RESTClient(), Resource: "endpoints", Namespace: namespace, StateChanged: h.StateChanged,
 		}, Handlers[*corev1.Endpoints]{
 			Transform: plan.TransformEndpoints,
 			Changed:   func(endpoints *corev1.Endpoints) { h.Changed(kubename.Of(endpoints), nil) },
@@ -155,7 +168,8 @@ func (h *Host) Source(ref kubename.Ref, needsSlices func(*corev1.Service) bool) 
 		return plan.Objects{}, State{}
 	}
 	state := stateOf(s.services)
-	if service := s.services.Get(ref); !state.Synced || !needsSlices(service) {
+	service := s.services.Get(ref)
+	if !state.Synced || !needsSlices(service) {
 		return plan.Objects{Service: service}, state
 	}
 	if s.watchSlices != nil {

@@ -2,12 +2,14 @@ package cache
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
@@ -20,8 +22,9 @@ type Cluster struct {
 	// Name is the cluster's in the log and the metrics.
 	Name string
 	*kube.Client
-	Leases coordinationclient.LeasesGetter
-	Health *kube.Health
+	Leases        coordinationclient.LeasesGetter
+	Authorization authorizationclient.SelfSubjectAccessReviewsGetter
+	Health        *kube.Health
 }
 
 // Scope holds the objects of a whole vCluster, or of one host namespace, by Service name.
@@ -118,6 +121,9 @@ func (s *Scope) Service(name kubename.Ref) *corev1.Service { return s.services.G
 // Objects returns what the Scope holds under a name.
 func (s *Scope) Objects(name kubename.Ref) plan.Objects {
 	objects := plan.Objects{VCluster: s.vcluster, Service: s.services.Get(name), Slices: s.slices.ByIndex(name.String())}
+	if s.vcluster != "" {
+		objects.Slices = slices.DeleteFunc(objects.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !s.owns(name, slice) })
+	}
 	if s.endpoints != nil {
 		objects.Endpoints = s.endpoints.Get(name)
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,12 @@ type desired struct {
 	service *corev1.Service
 	slices  []*discoveryv1.EndpointSlice
 	problem Event
+	// refusal is as in Plan.
+	refusal string
+	// withEndpoints is set if the slices are also written as an Endpoints object.
+	withEndpoints bool
+	// interimTarget, if set, is the Service's target while it is an alias between two addresses.
+	interimTarget string
 	// keepOnly is set if the Service is worth keeping, but not creating.
 	keepOnly bool
 	// source is the mapping's, and origin is it in words, such as "the host's prod/db".
@@ -37,7 +44,8 @@ func reconcile(want desired, have Objects) Plan {
 		if existing == nil || have.ourSlice(existing) {
 			return false
 		}
-		want.problem = eventf(NameTaken, "the EndpointSlice %s is not endpoint-sync's, so it is left alone and some endpoints of %s are missing", slice.Name, want.origin)
+		want.problem = eventf(NameTaken,
+			"the EndpointSlice %s is not endpoint-sync's, so it is left alone and some endpoints of %s are missing", slice.Name, want.origin)
 		return true
 	})
 	want.service.Annotations[config.AnnotationSource] = want.source.String()
@@ -50,16 +58,20 @@ func reconcile(want desired, have Objects) Plan {
 			slice.Labels[config.LabelVCluster] = have.VCluster
 		}
 	}
-	return Plan{Steps: converge(want, have), Problem: want.problem, Events: events(want, have)}
+	return Plan{Steps: converge(want, have), Problem: want.problem, Refusal: want.refusal, Events: events(want, have)}
 }
 
 // obstacle is the kind of someone else's object that has the name, if one does.
 func (o Objects) obstacle(want desired) string {
-	switch {
-	case o.Service != nil && (!o.mayWrite() || o.onHost() && IsTwin(want.service) && o.vClustersService()):
+	if o.Service == nil {
+		if o.Endpoints != nil && !o.onHost() && !o.replicatedEndpoints() {
+			return "Endpoints object"
+		}
+		return ""
+	}
+	// A published Service may take over from vCluster's toHost, but a twin may not.
+	if !o.mayWrite() || o.onHost() && IsTwin(want.service) && o.vClustersService() {
 		return "Service"
-	case o.Service == nil && o.Endpoints != nil && !o.onHost() && !o.replicatedEndpoints():
-		return "Endpoints object"
 	}
 	return ""
 }
@@ -83,23 +95,28 @@ func leftovers(have Objects) []Step {
 
 // converge adds before it removes, so that a name that has endpoints is never seen without.
 func converge(want desired, have Objects) []Step {
-	service := serviceSteps(want.service, have)
+	service := serviceSteps(want.service, have, cmp.Or(want.interimTarget, betweenAddresses))
 	fill, drain := sliceSteps(want.slices, have, have.mappingSlice)
-	// The host gets no Endpoints object: vCluster would delete one, and Kubernetes would mirror one that a selector left.
-	endpoints := deleteEndpoints(have)
-	// Kubernetes would make these again before the selector is gone and mirroring is off.
+	endpoints := endpointsSteps(want, have)
+	// These go last: Kubernetes would make them again before the selector is gone and mirroring is off.
 	stale := deleteSlices(have.Slices, have.selectedSlice)
-	if !have.onHost() {
+	if !have.onHost() || want.withEndpoints && have.mayWriteEndpoints() {
 		stale = append(stale, deleteSlices(have.Slices, mirroredSlice)...)
-		if want.service.Spec.Type != corev1.ServiceTypeExternalName {
-			endpoints = endpointsSteps(unmirrored(newEndpoints(kubename.Of(want.service), config.ControlledBy, want.slices)), have.Endpoints)
-		}
 	}
-	if have.Service == nil {
+	switch {
+	case have.Service == nil:
 		// The slices need their owner's UID.
 		return slices.Concat(service, fill, drain, endpoints, stale)
+	case have.onHost() && servesSlices(have.Service) && servesSlices(want.service):
+		// The backends stay current even while the host refuses a change to the Service.
+		return slices.Concat(fill, drain, endpoints, service, stale)
 	}
 	return slices.Concat(fill, service, drain, endpoints, stale)
+}
+
+// servesSlices reports whether a Service answers with the slices that we write, and no others.
+func servesSlices(service *corev1.Service) bool {
+	return service.Spec.Type != corev1.ServiceTypeExternalName && len(service.Spec.Selector) == 0
 }
 
 func events(want desired, have Objects) []Event {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -29,15 +30,22 @@ func newEndpoints(ref kubename.Ref, owner string, from []*discoveryv1.EndpointSl
 			for _, endpoint := range slice.Endpoints {
 				// An endpoint that moves is in two slices for a while.
 				key := member{at, endpoint.Addresses[0]}
-				address := corev1.EndpointAddress{IP: key.ip, Hostname: ptr.Deref(endpoint.Hostname, "")}
-				switch {
-				case Ready(endpoint) != ready || listed[key] || !ready && ptr.Deref(endpoint.Conditions.Terminating, false):
-				case len(listed) == endpointsCapacity:
+				gone := !ready && ptr.Deref(endpoint.Conditions.Terminating, false)
+				if Ready(endpoint) != ready || listed[key] || gone {
+					continue
+				}
+				if len(listed) == endpointsCapacity {
 					endpoints.Annotations[corev1.EndpointsOverCapacity] = "truncated"
-				case ready:
-					subset.Addresses, listed[key] = append(subset.Addresses, address), true
-				default:
-					subset.NotReadyAddresses, listed[key] = append(subset.NotReadyAddresses, address), true
+					continue
+				}
+				listed[key] = true
+				address := corev1.EndpointAddress{
+					IP: key.ip, Hostname: ptr.Deref(endpoint.Hostname, ""), NodeName: endpoint.NodeName, TargetRef: endpoint.TargetRef,
+				}
+				if ready {
+					subset.Addresses = append(subset.Addresses, address)
+				} else {
+					subset.NotReadyAddresses = append(subset.NotReadyAddresses, address)
 				}
 			}
 		}
@@ -63,7 +71,10 @@ func legacyPorts(slice *discoveryv1.EndpointSlice) []corev1.EndpointPort {
 	for _, port := range slice.Ports {
 		if number := ptr.Deref(port.Port, 0); number != 0 {
 			ports = append(ports, corev1.EndpointPort{
-				Name: ptr.Deref(port.Name, ""), Port: number, Protocol: ptr.Deref(port.Protocol, corev1.ProtocolTCP), AppProtocol: port.AppProtocol,
+				Name:        ptr.Deref(port.Name, ""),
+				Port:        number,
+				Protocol:    ptr.Deref(port.Protocol, corev1.ProtocolTCP),
+				AppProtocol: port.AppProtocol,
 			})
 		}
 	}
@@ -74,17 +85,30 @@ func legacyPorts(slice *discoveryv1.EndpointSlice) []corev1.EndpointPort {
 	return ports
 }
 
-func unmirrored(endpoints *corev1.Endpoints) *corev1.Endpoints {
-	endpoints.Labels[discoveryv1.LabelSkipMirror] = "true"
-	return endpoints
-}
-
-func endpointsSteps(want, have *corev1.Endpoints) []Step {
-	if have != nil && applied(have) && contains(have.Labels, want.Labels) && equality.Semantic.DeepEqual(want.Subsets, have.Subsets) &&
-		want.Annotations[corev1.EndpointsOverCapacity] == have.Annotations[corev1.EndpointsOverCapacity] {
+// endpointsSteps writes the Endpoints object of a name that should have one. From any other name it
+// removes the one that a selector left, which Kubernetes would mirror.
+func endpointsSteps(want desired, have Objects) []Step {
+	if !want.withEndpoints {
+		return deleteEndpoints(have)
+	}
+	if !have.mayWriteEndpoints() {
 		return nil
 	}
-	return []Step{{Verb: Apply, Object: want}}
+	endpoints := newEndpoints(kubename.Of(want.service), config.ControlledBy, want.slices)
+	endpoints.Labels[discoveryv1.LabelSkipMirror] = "true"
+	if have.onHost() {
+		endpoints.Labels[config.LabelVCluster] = have.VCluster
+	}
+	if have.Endpoints != nil && sameEndpoints(endpoints, have.Endpoints) {
+		return nil
+	}
+	// A published Service does not need its Endpoints object in order to answer.
+	return []Step{{Verb: Apply, Object: endpoints, Independent: have.onHost()}}
+}
+
+func sameEndpoints(want, have *corev1.Endpoints) bool {
+	return applied(have) && contains(have.Labels, want.Labels) && equality.Semantic.DeepEqual(want.Subsets, have.Subsets) &&
+		want.Annotations[corev1.EndpointsOverCapacity] == have.Annotations[corev1.EndpointsOverCapacity]
 }
 
 func deleteEndpoints(have Objects) []Step {

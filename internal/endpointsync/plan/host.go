@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
@@ -16,26 +17,55 @@ import (
 
 // HostInput is what decides a Service of ours on the host, besides its mapping. All of it is on the host.
 type HostInput struct {
-	VCluster     vcluster.ID
+	VCluster vcluster.ID
+	// Domain is the host's cluster domain.
+	Domain       string
 	Source, Have Objects
 	// ControlPlane is the Service that is named after the vCluster, or nil. It owns what we make,
 	// as it owns the twins, so that all go when the vCluster does.
 	ControlPlane *corev1.Service
+	// MayWriteEndpoints is set if the permissions allow a published Service an Endpoints object.
+	MayWriteEndpoints bool
+	Retry
 }
 
 // Published plans a toHost mapping. The source is the twin at the end of the mapping's chain; if
 // there is none, why says so.
 func Published(m config.HostMapping, in HostInput, why string) Plan {
+	source := in.Source.Service
+	if m.Endpoints == config.Pods {
+		in.Source.Slices = podSlices(in.Source)
+	}
 	want := in.copyOfSource(m.To, m.Type)
 	want.source, want.origin = m.From, "the vCluster's "+m.From.String()
-	if in.Source.Service == nil {
+	want.withEndpoints = in.MayWriteEndpoints
+	switch {
+	case source == nil:
 		want.problem = Event{Reason: SourceMissing, Message: why}
+	case m.Endpoints != config.Pods:
+		// The name then answers even between two addresses. With Pods it must not, since a tenant
+		// can point its twin anywhere.
+		want.interimTarget = dnsName(source, in.Domain)
+	case len(source.Spec.Selector) == 0 && want.problem == (Event{}):
+		want.problem = eventf(SelectorMissing, "endpoints: pods publishes only the pods that a selector finds, and %s has none", want.origin)
 	}
 	if len(m.Annotations) > 0 {
 		maps.Copy(want.service.Annotations, m.Annotations)
 		want.service.Annotations[config.AnnotationConfigured] = strings.Join(slices.Sorted(maps.Keys(m.Annotations)), ",")
 	}
-	return reconcile(want, in.Have)
+	return in.reconcile(want)
+}
+
+// podSlices returns the slices that the host's own controller keeps for a Service's selector. It
+// leaves them behind, to go stale, when the selector is removed.
+func podSlices(source Objects) []*discoveryv1.EndpointSlice {
+	var found []*discoveryv1.EndpointSlice
+	for _, slice := range source.Slices {
+		if len(source.Service.Spec.Selector) > 0 && vcluster.FoundByHost(slice.Labels, slice.Annotations) {
+			found = append(found, slice)
+		}
+	}
+	return found
 }
 
 // Twin plans the twin of a routable replica. It follows the source, never the replica, which a
@@ -44,15 +74,18 @@ func Twin(m config.Mapping, in HostInput, names Names, inside *Objects) Plan {
 	var alias string
 	problem := sourceMissing(m)
 	if source := in.Source.Service; source != nil && source.Spec.Type == corev1.ServiceTypeExternalName {
-		if alias, problem = names.aliasTarget(m, source); alias == "" {
+		alias, problem = names.aliasTarget(m, source)
+		if alias == "" {
 			in.Source = Objects{}
 		}
 	}
-	switch {
-	case inside == nil:
-	case inside.Service == nil && in.Source.Service == nil, inside.Service != nil && !inside.mayWrite():
-		// The name is the tenant's, and vCluster gives its Service no twin while ours is in the way.
-		return Prune(in.Have)
+	if inside != nil {
+		tenants := inside.Service != nil && !inside.mayWrite()
+		unneeded := inside.Service == nil && in.Source.Service == nil
+		// vCluster gives a tenant's Service no twin while ours is in the way.
+		if tenants || unneeded {
+			return Prune(in.Have)
+		}
 	}
 	if !in.Have.ourService() && (inside == nil || !inside.ourService() || in.Source.Service == nil) {
 		// The replica comes first, and its own plan says what is wrong with the source.
@@ -70,7 +103,8 @@ func Twin(m config.Mapping, in HostInput, names Names, inside *Objects) Plan {
 	labels, annotations := in.VCluster.TwinMetadata(m.To)
 	maps.Copy(want.service.Labels, labels)
 	maps.Copy(want.service.Annotations, annotations)
-	return reconcile(want, in.Have)
+	// The twin gets no Endpoints object: vCluster deletes one that has a translated name.
+	return in.reconcile(want)
 }
 
 // copyOfSource has the source's ports, families and backends, and nothing else that a tenant can

@@ -36,7 +36,8 @@ func (n Names) aliasTarget(m config.Mapping, source *corev1.Service) (string, Ev
 	if target, ok := n.inside(source.Spec.ExternalName, m.To.Namespace); ok {
 		return target, Event{}
 	}
-	return "", eventf(TargetNotReplicated, "the host's %s is an alias of %s, a host Service that no mapping replicates", m.From, source.Spec.ExternalName)
+	return "", eventf(TargetNotReplicated,
+		"the host's %s is an alias of %s, a host Service that no mapping replicates", m.From, source.Spec.ExternalName)
 }
 
 // inside gives the target of a host alias for a replica in the given namespace. It fails for the

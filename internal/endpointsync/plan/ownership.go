@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -41,6 +42,11 @@ func ServiceOf(slice *discoveryv1.EndpointSlice) kubename.Ref {
 	return kubename.Ref{Namespace: slice.Namespace, Name: service}
 }
 
+// ClaimOf reads what a host slice's metadata says about its Service and its author.
+func ClaimOf(slice *discoveryv1.EndpointSlice) vcluster.SliceClaim {
+	return vcluster.ReadSliceClaim(slice.Namespace, slice.Labels, slice.Annotations)
+}
+
 // madeBySync reports whether an endpoint-sync made a slice. Taking a label off is an edit like any
 // other; naming another manager claims the slice.
 func madeBySync(slice *discoveryv1.EndpointSlice) bool {
@@ -56,8 +62,12 @@ func madeBySync(slice *discoveryv1.EndpointSlice) bool {
 	return false
 }
 
-// ourSlice also tells ours from those of another vCluster's endpoint-sync in the same namespace.
+// ourSlice also tells ours from a tenant's imitation, and from those of another vCluster's
+// endpoint-sync in the same namespace.
 func (o Objects) ourSlice(slice *discoveryv1.EndpointSlice) bool {
+	if o.onHost() && ClaimOf(slice).ByTenant() {
+		return false
+	}
 	return madeBySync(slice) && (o.labelled(slice) || slice.Labels[config.LabelVCluster] == "" && o.ourService())
 }
 
@@ -71,9 +81,10 @@ func (o Objects) mappingSlice(slice *discoveryv1.EndpointSlice) bool {
 
 // mirroredSlice is one that Kubernetes made from the name's Endpoints object.
 func mirroredSlice(slice *discoveryv1.EndpointSlice) bool {
-	return slice.Labels[discoveryv1.LabelManagedBy] == mirroringController && slices.ContainsFunc(slice.OwnerReferences, func(owner metav1.OwnerReference) bool {
+	ofEndpoints := func(owner metav1.OwnerReference) bool {
 		return owner.Kind == "Endpoints" && owner.Name == ServiceOf(slice).Name
-	})
+	}
+	return slice.Labels[discoveryv1.LabelManagedBy] == mirroringController && slices.ContainsFunc(slice.OwnerReferences, ofEndpoints)
 }
 
 // selectedSlice is one that Kubernetes made for the Service's selector. It leaves those behind when the selector goes.
@@ -86,7 +97,11 @@ func controlledBy(object metav1.Object) string {
 }
 
 func ownedBy(object metav1.Object, service *corev1.Service) bool {
-	return service != nil && slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == service.UID })
+	return service != nil && hasOwner(object, service.UID)
+}
+
+func hasOwner(object metav1.Object, uid types.UID) bool {
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == uid })
 }
 
 // applied tells what we wrote from a copy of it, which has the same labels.
@@ -105,6 +120,7 @@ func shared(service *corev1.Service) bool {
 	})
 }
 
+// labelled reports whether an object names this vCluster on the host, or none inside.
 func (o Objects) labelled(object metav1.Object) bool {
 	return object.GetLabels()[config.LabelVCluster] == o.VCluster
 }
@@ -120,7 +136,13 @@ func (o Objects) ourService() bool {
 }
 
 func (o Objects) ourEndpoints() bool {
-	return !o.onHost() && o.Endpoints != nil && controlledBy(o.Endpoints) == config.ControlledBy && applied(o.Endpoints)
+	return o.Endpoints != nil && controlledBy(o.Endpoints) == config.ControlledBy && applied(o.Endpoints) && o.labelled(o.Endpoints)
+}
+
+// mayWriteEndpoints reports whether our Service's Endpoints object is ours to write. On the host,
+// one that someone made by hand is not.
+func (o Objects) mayWriteEndpoints() bool {
+	return !o.onHost() || o.Endpoints == nil || o.replicatedEndpoints()
 }
 
 // replicatedEndpoints reports whether the Endpoints object came of our replication or vCluster's.

@@ -44,8 +44,10 @@ const (
 type Step struct {
 	Verb   Verb
 	Object metav1.Object
-	// RequestsAddress is set if the step asks for an address or a type that the vCluster may refuse.
+	// RequestsAddress is set if the step asks for an address or a type, and has a fallback: see Retry.
 	RequestsAddress bool
+	// Independent is set if the later steps are safe even when this one fails.
+	Independent bool
 }
 
 func (s Step) String() string {
@@ -67,6 +69,7 @@ const (
 	SourceMissing       Reason = "SourceMissing"
 	SourceUnreadable    Reason = "SourceUnreadable"
 	TargetNotReplicated Reason = "TargetNotReplicated"
+	SelectorMissing     Reason = "SelectorMissing"
 	TypeUnavailable     Reason = "TypeUnavailable"
 	AddressRefused      Reason = "AddressRefused"
 	AddressChanging     Reason = "AddressChanging"
@@ -107,7 +110,7 @@ type Plan struct {
 	Problem Event
 	// Waiting is set if the name cannot be decided yet.
 	Waiting bool
-	// Refusal is the vCluster's recorded "no" to the replica's address or type, if one stands.
+	// Refusal is the message about a refused address or type, if such a refusal stands.
 	Refusal string
 	// Events become true with the steps, and are about a Service that exists after them. A plan
 	// without steps has none, so a restart repeats no Event.

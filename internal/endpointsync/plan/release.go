@@ -25,9 +25,9 @@ func Release(have Objects) Plan {
 	want := newService(kubename.Of(service), vcluster.ControlledByVCluster, headless(portsOf(service)))
 	if service.Spec.Type == corev1.ServiceTypeExternalName && service.Spec.ExternalName != betweenAddresses {
 		want.Spec = aliasOf(service.Spec.ExternalName, service)
-		return Plan{Steps: slices.Concat(serviceSteps(want, have), deleteEndpoints(have), removal)}
+		return Plan{Steps: slices.Concat(serviceSteps(want, have, betweenAddresses), deleteEndpoints(have), removal)}
 	}
-	steps, endpoints := serviceSteps(want, have), have.Endpoints
+	steps, endpoints := serviceSteps(want, have, betweenAddresses), have.Endpoints
 	// Once it is vCluster's, some of the slices that it was made from may be gone.
 	if endpoints == nil || controlledBy(endpoints) != vcluster.ControlledByVCluster {
 		endpoints = newEndpoints(kubename.Of(service), vcluster.ControlledByVCluster, ours)
@@ -54,7 +54,9 @@ func ReleasePublished(have Objects, twin *corev1.Service) Plan {
 			spec.Selector, model = twin.Spec.Selector, twin
 		}
 		want := newService(kubename.Of(service), vcluster.ControlledByVCluster, withFamiliesOf(spec, model))
-		want.OwnerReferences = slices.DeleteFunc(slices.Clone(service.OwnerReferences), func(owner metav1.OwnerReference) bool { return owner.Name != have.VCluster })
+		want.OwnerReferences = slices.DeleteFunc(slices.Clone(service.OwnerReferences), func(owner metav1.OwnerReference) bool {
+			return owner.Name != have.VCluster
+		})
 		for _, key := range configuredKeys(service) {
 			if value, ok := service.Annotations[key]; ok {
 				want.Annotations[key] = value
@@ -63,14 +65,20 @@ func ReleasePublished(have Objects, twin *corev1.Service) Plan {
 		// In one request: it removes the annotations that a second attempt would start from.
 		steps, service = []Step{{Verb: Apply, Object: want}}, want
 	} else if !have.vClustersService() {
-		return Plan{Steps: removal}
+		return Plan{Steps: leftovers(have)}
 	}
-	if len(service.Spec.Selector) > 0 && slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return have.ourSlice(slice) && HasReady(slice) }) {
+	hasReady := slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return have.ourSlice(slice) && HasReady(slice) })
+	switch {
+	case len(service.Spec.Selector) == 0:
+		removal = leftovers(have)
+	case hasReady:
+		// Kubernetes takes over the Endpoints object by itself.
 		steps = append(steps, Step{Verb: WaitForSelector, Object: service})
 	}
 	p := Plan{Steps: append(steps, removal...)}
 	if len(service.Spec.Selector) == 0 && len(removal) > 0 {
-		p.Problem = eventf(SourceMissing, "vCluster publishes a source by its selector, and this one has none, so the Service is left without endpoints")
+		p.Problem = eventf(SourceMissing,
+			"vCluster publishes a source by its selector, and this one has none, so the Service is left without endpoints")
 	}
 	return p
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,14 +23,6 @@ type Input struct {
 	Retry
 }
 
-// Retry tells a plan what became of a request for an address.
-type Retry struct {
-	// Refusal is the vCluster's reply to a step that RequestsAddress, if it has just refused one.
-	Refusal string
-	// AskAgain is set when it is time to repeat a request that was refused.
-	AskAgain bool
-}
-
 // Replica plans one fromHost mapping.
 func Replica(in Input) Plan {
 	var want desired
@@ -42,11 +35,8 @@ func Replica(in Input) Plan {
 		want = in.withEndpoints()
 	}
 	want.source, want.origin = in.Mapping.From, "the host's "+in.Mapping.From.String()
-	p := reconcile(want, in.Have)
-	if p.Problem.Reason == AddressRefused && want.service.Annotations[config.AnnotationRefused] != "" {
-		p.Refusal = p.Problem.Message
-	}
-	return p
+	want.withEndpoints = want.service.Spec.Type != corev1.ServiceTypeExternalName
+	return reconcile(want, in.Have)
 }
 
 // Unreadable plans a mapping whose source cannot be read: a replica says why, and otherwise stays as it is.
@@ -92,14 +82,18 @@ func (in Input) alias() desired {
 	}
 	want := desired{service: in.service(aliasOf(target, source))}
 	if m.Type != config.Headless || m.Endpoints != config.Service {
-		want.problem = eventf(TypeUnavailable, "the host's %s is an alias, so the replica is one too, whatever the mapping's type and endpoints", m.From)
+		want.problem = eventf(TypeUnavailable,
+			"the host's %s is an alias, so the replica is one too, whatever the mapping's type and endpoints", m.From)
 	}
 	return want
 }
 
 // CopiesBackends reports whether a mapping's plan reads the slices of its source, which may be nil.
 func CopiesBackends(m config.Mapping, source *corev1.Service) bool {
-	return source != nil && source.Spec.Type != corev1.ServiceTypeExternalName && (len(Addresses(source)) == 0 || m.Endpoints == config.Backends)
+	if source == nil || source.Spec.Type == corev1.ServiceTypeExternalName {
+		return false
+	}
+	return len(Addresses(source)) == 0 || m.Endpoints == config.Backends
 }
 
 func (in Input) withEndpoints() desired {
@@ -107,7 +101,8 @@ func (in Input) withEndpoints() desired {
 	want := desired{service: in.service(headless(portsOf(source)))}
 	addresses := Addresses(source)
 	balanced := source.Spec.Type == corev1.ServiceTypeLoadBalancer
-	if outside := outsideAddresses(source); balanced && outside != "" {
+	outside := outsideAddresses(source)
+	if balanced && outside != "" {
 		want.service.Annotations[config.AnnotationLoadBalancer] = outside
 	}
 	if CopiesBackends(m, source) {
@@ -118,41 +113,52 @@ func (in Input) withEndpoints() desired {
 	switch {
 	case m.Type == config.Headless:
 	case len(addresses) == 0:
-		want.problem = eventf(TypeUnavailable, "type %s needs a source with an address, but the host's %s is headless", m.Type, m.From)
+		want.problem = eventf(TypeUnavailable,
+			"type %s needs a source with an address, but the host's %s is headless", m.Type, m.From)
 	case m.Type == config.LoadBalancer && !balanced:
-		want.problem = eventf(TypeUnavailable, "type LoadBalancer needs a source of that type, but the host's %s is a %s", m.From, source.Spec.Type)
+		want.problem = eventf(TypeUnavailable,
+			"type LoadBalancer needs a source of that type, but the host's %s is a %s", m.From, source.Spec.Type)
 	default:
-		want.problem = in.requestAddress(want.service)
+		in.requestAddress(&want)
+		return want
 	}
+	in.keepAddressIfRefused(&want)
 	return want
 }
 
-// requestAddress gives a headless service the source's addresses, or says why not. Each attempt interrupts
-// the name, so one that was refused is recorded, and repeated only when AskAgain says so.
-func (in Input) requestAddress(service *corev1.Service) Event {
+// requestAddress gives a headless replica the source's addresses, or says why not.
+func (in Input) requestAddress(want *desired) {
+	request := string(in.Mapping.Type) + " " + strings.Join(Addresses(in.Source.Service), ",")
+	if in.Holder != nil {
+		want.problem = eventf(AddressRefused,
+			"the replica is headless, because the vCluster's %s has an address of %s", kubename.Of(in.Holder), request)
+		return
+	}
+	if !in.fallsBack(want, in.Have, request, "the replica is headless, because the vCluster") {
+		in.giveAddress(want.service, corev1.ServiceType(in.Mapping.Type))
+	}
+}
+
+// keepAddressIfRefused is for a replica that may not become headless. It can keep its address only
+// while the source has that too, since the host may give an old one to someone else.
+func (in Input) keepAddressIfRefused(want *desired) {
+	original := in.original(in.Have)
+	if len(Addresses(original)) == 0 || !slices.Equal(Addresses(original), Addresses(in.Source.Service)) {
+		return
+	}
+	if in.fallsBack(want, in.Have, string(config.Headless), "the replica keeps its address, because the vCluster") {
+		in.giveAddress(want.service, original.Spec.Type)
+	}
+}
+
+func (in Input) giveAddress(replica *corev1.Service, kind corev1.ServiceType) {
 	source := in.Source.Service
-	addresses := Addresses(source)
-	request := string(in.Mapping.Type) + " " + strings.Join(addresses, ",")
-	switch have := in.Have.Service; {
-	case in.Holder != nil:
-		return eventf(AddressRefused, "the replica is headless, because the vCluster's %s has an address of %s", kubename.Of(in.Holder), request)
-	case in.Refusal != "":
-		service.Annotations[config.AnnotationRefused] = request
-		return eventf(AddressRefused, "the replica is headless, because the vCluster refused %s: %s", request, in.Refusal)
-	case have != nil && !in.AskAgain && have.Annotations[config.AnnotationRefused] == request:
-		service.Annotations[config.AnnotationRefused] = request
-		if message, ok := strings.CutPrefix(have.Annotations[config.AnnotationDegraded], Event{Reason: AddressRefused}.String()); ok {
-			return Event{Reason: AddressRefused, Message: message}
-		}
-		return eventf(AddressRefused, "the replica is headless, because the vCluster refused %s", request)
+	replica.Spec.ClusterIP, replica.Spec.ClusterIPs = source.Spec.ClusterIPs[0], source.Spec.ClusterIPs
+	replica.Spec = withFamilies(replica.Spec)
+	if kind == corev1.ServiceTypeLoadBalancer {
+		replica.Spec.Type, replica.Spec.AllocateLoadBalancerNodePorts = kind, new(false)
+		replica.Status.LoadBalancer = source.Status.LoadBalancer
 	}
-	service.Spec.ClusterIP, service.Spec.ClusterIPs = addresses[0], addresses
-	service.Spec = withFamilies(service.Spec)
-	if in.Mapping.Type == config.LoadBalancer {
-		service.Spec.Type, service.Spec.AllocateLoadBalancerNodePorts = corev1.ServiceTypeLoadBalancer, new(false)
-		service.Status.LoadBalancer = source.Status.LoadBalancer
-	}
-	return Event{}
 }
 
 func outsideAddresses(source *corev1.Service) string {

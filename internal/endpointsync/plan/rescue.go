@@ -35,7 +35,8 @@ func Rescue(have Objects, twin []*discoveryv1.EndpointSlice) Plan {
 	switch {
 	case len(p.Steps) == 0 || have.Service == nil:
 	case !Rescued(have):
-		p.Events = []Event{eventf(EndpointsRescued, "the Service has no ready endpoint in the vCluster, so those of its twin on the host are published")}
+		p.Events = []Event{eventf(EndpointsRescued,
+			"the Service has no ready endpoint in the vCluster, so those of its twin on the host are published")}
 	case len(want) == 0:
 		p.Events = []Event{eventf(RescueEnded, "the endpoints of the twin on the host are withdrawn")}
 	}

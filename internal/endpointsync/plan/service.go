@@ -16,15 +16,16 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// betweenAddresses is a Service's target for the moment in which it is an alias: only that way
-// can a Service change its ClusterIP and stay the same object.
+// betweenAddresses is a Service's target for the moment in which it is an alias, unless it has one
+// that resolves. Only by way of an alias can a Service change its ClusterIP and stay the same object.
 const betweenAddresses = "changing-address.vclusterdns.invalid"
 
 // ownAnnotations returns those of the Service's annotations that are ours to set and to remove.
 func (o Objects) ownAnnotations() map[string]string {
 	keys := []string{config.AnnotationSource, config.AnnotationLoadBalancer, config.AnnotationDegraded, config.AnnotationRefused}
 	if o.onHost() {
-		keys = slices.Concat(keys, []string{config.AnnotationConfigured, vcluster.AnnotationName, vcluster.AnnotationNamespace}, configuredKeys(o.Service))
+		keys = append(keys, config.AnnotationConfigured, vcluster.AnnotationName, vcluster.AnnotationNamespace)
+		keys = append(keys, configuredKeys(o.Service)...)
 	}
 	found := map[string]string{}
 	for _, key := range keys {
@@ -139,15 +140,17 @@ func changesAddress(want, have corev1.ServiceSpec) bool {
 	switch {
 	case want.Type == corev1.ServiceTypeExternalName || have.Type == corev1.ServiceTypeExternalName:
 		return false
-	case want.ClusterIP == "": // any address will do, of the right family
-		return have.ClusterIP == corev1.ClusterIPNone || len(want.IPFamilies) > 0 && string(want.IPFamilies[0]) != string(familyOf(have.ClusterIP))
+	case want.ClusterIP == "": // Any address of the right family will do.
+		wrongFamily := len(want.IPFamilies) > 0 && want.IPFamilies[0] != corev1.IPFamily(familyOf(have.ClusterIP))
+		return have.ClusterIP == corev1.ClusterIPNone || wrongFamily
 	}
 	both := min(len(want.ClusterIPs), len(have.ClusterIPs))
 	return !slices.Equal(want.ClusterIPs[:both], have.ClusterIPs[:both])
 }
 
-func serviceSteps(want *corev1.Service, have Objects) []Step {
-	steps, before := specSteps(want, have), have.Service
+// serviceSteps writes a Service. If its ClusterIP changes, it is an alias of interimTarget in between.
+func serviceSteps(want *corev1.Service, have Objects, interimTarget string) []Step {
+	steps, before := specSteps(want, have, interimTarget), have.Service
 	if before == nil || changesAddress(want.Spec, before.Spec) {
 		before = &corev1.Service{}
 	}
@@ -158,21 +161,26 @@ func serviceSteps(want *corev1.Service, have Objects) []Step {
 	return steps
 }
 
-func specSteps(want *corev1.Service, have Objects) []Step {
-	service, requestsAddress := have.Service, len(Addresses(want)) > 0
+func specSteps(want *corev1.Service, have Objects, interimTarget string) []Step {
+	service, namesAddress := have.Service, len(Addresses(want)) > 0
 	if service == nil {
-		return []Step{{Verb: Apply, Object: want, RequestsAddress: requestsAddress}}
+		return []Step{{Verb: Apply, Object: want, RequestsAddress: namesAddress}}
 	}
-	requestsAddress = requestsAddress && (want.Spec.Type != service.Spec.Type || !slices.Equal(Addresses(want), Addresses(service)))
+	requestsAddress := namesAddress && (want.Spec.Type != service.Spec.Type || !slices.Equal(Addresses(want), Addresses(service)))
+	if have.BetweenAddresses() && want.Spec.Type != corev1.ServiceTypeExternalName {
+		requestsAddress = true
+	}
 	var steps []Step
 	before := service.Spec
 	if changesAddress(want.Spec, before) {
-		alias := aliasBetween(want, have)
-		steps, before = []Step{{Verb: Apply, Object: alias}}, alias.Spec
+		alias := aliasBetween(want, have, interimTarget)
+		steps = []Step{{Verb: Apply, Object: alias}}
 		if shared(service) {
 			steps[0].Verb = Reset
 		}
+		before, requestsAddress = alias.Spec, true
 	}
+	// whole is the spec that a Reset writes. On the host, it keeps what others have set.
 	whole, same := want, sameSpec(want.Spec, before)
 	if have.onHost() {
 		whole = &corev1.Service{ObjectMeta: want.ObjectMeta, Spec: overlay(want.Spec, before)}
@@ -189,17 +197,20 @@ func specSteps(want *corev1.Service, have Objects) []Step {
 }
 
 func sameMetadata(want *corev1.Service, have Objects) bool {
-	return applied(have.Service) && contains(have.Service.Labels, want.Labels) && maps.Equal(want.Annotations, have.ownAnnotations()) &&
-		!slices.ContainsFunc(want.OwnerReferences, func(owner metav1.OwnerReference) bool {
-			return !slices.ContainsFunc(have.Service.OwnerReferences, func(had metav1.OwnerReference) bool { return had.UID == owner.UID })
-		})
+	for _, owner := range want.OwnerReferences {
+		if !hasOwner(have.Service, owner.UID) {
+			return false
+		}
+	}
+	return applied(have.Service) && contains(have.Service.Labels, want.Labels) && maps.Equal(want.Annotations, have.ownAnnotations())
 }
 
-func aliasBetween(want *corev1.Service, have Objects) *corev1.Service {
-	alias := newService(kubename.Of(want), config.ControlledBy, aliasOf(betweenAddresses, have.Service))
+func aliasBetween(want *corev1.Service, have Objects, target string) *corev1.Service {
+	alias := newService(kubename.Of(want), config.ControlledBy, aliasOf(target, have.Service))
 	alias.Labels, alias.OwnerReferences = maps.Clone(want.Labels), want.OwnerReferences
 	alias.Labels[vcluster.LabelControlledBy] = config.ControlledBy
 	maps.Copy(alias.Annotations, have.ownAnnotations())
-	alias.Annotations[config.AnnotationDegraded] = eventf(AddressChanging, "the Service is an alias for a moment, since a ClusterIP cannot be edited").String()
+	changing := eventf(AddressChanging, "the Service is an alias for a moment, since a ClusterIP cannot be edited")
+	alias.Annotations[config.AnnotationDegraded] = changing.String()
 	return alias
 }

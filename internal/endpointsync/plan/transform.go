@@ -53,11 +53,16 @@ func TransformSlice(slice *discoveryv1.EndpointSlice) {
 }
 
 func slimSliceMeta(slice *discoveryv1.EndpointSlice) {
-	slice.Annotations = nil
 	if !madeBySync(slice) {
 		slice.ManagedFields = nil
 	}
+	// This one annotation tells vCluster's copy of a tenant's slice from a slice that the host found.
+	name := slice.Annotations[vcluster.AnnotationName]
+	slice.Annotations = nil
 	slimMeta(&slice.ObjectMeta)
+	if name != "" {
+		slice.Annotations = map[string]string{vcluster.AnnotationName: name}
+	}
 }
 
 // TransformEndpoints slims an Endpoints object.
