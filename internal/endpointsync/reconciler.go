@@ -3,12 +3,14 @@ package endpointsync
 import (
 	"context"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/vclusterdns/vclusterdns/internal/controller"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
@@ -76,7 +78,7 @@ func (r *reconciler) run(ctx context.Context, settings Settings, updates <-chan 
 	running.Go(func() { r.virtualCache.Run(ctx) })
 	running.Go(func() { r.Virtual.Health.Probe(ctx, r.Virtual.Core.RESTClient()) })
 	running.Go(func() { r.Host.Health.Probe(ctx, r.Host.Core.RESTClient()) })
-	leftTwins := make(chan bool, 1)
+	leftTwins := make(chan bool, 2) // seekTwins sends at most twice
 	running.Go(func() { r.seekTwins(ctx, leftTwins) })
 	running.Go(func() {
 		defer stop()
@@ -144,20 +146,34 @@ func (r *reconciler) stateChanged() {
 	}
 }
 
-// seekTwins asks the host until it answers, and sends whether a routable replica's twin exists.
+// seekTwins sends whether a routable replica's twin exists. Without the permission to look, it sends
+// false and goes on asking: most installs never get that, but an upgrade may grant it a moment late.
 func (r *reconciler) seekTwins(ctx context.Context, result chan<- bool) {
-	// The only error is that ctx has ended.
-	_ = kube.Backoff().DelayFunc().Until(ctx, true, false, func(ctx context.Context) (bool, error) {
+	afterFailure := kube.Backoff()
+	afterDenial := wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.MaxInt32, Cap: 5 * time.Minute}
+	reported := false
+	for ctx.Err() == nil {
 		found, err := r.hasTwins(ctx)
 		if err == nil {
 			result <- found
+			return
 		}
-		return err == nil, nil
-	})
+		backoff := &afterFailure
+		if apierrors.IsForbidden(err) {
+			backoff = &afterDenial
+			if !reported {
+				reported = true
+				result <- false
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(backoff.Step()):
+		}
+	}
 }
 
-// hasTwins reports whether a routable replica's twin exists. Without the permission to look, there
-// is none that this process could remove.
+// hasTwins reports whether a routable replica's twin exists.
 func (o Options) hasTwins(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -165,8 +181,5 @@ func (o Options) hasTwins(ctx context.Context) (bool, error) {
 		"," + config.LabelVCluster + "=" + o.VCluster.Name +
 		"," + vcluster.LabelManagedBy
 	list, err := o.Host.Core.Services(o.VCluster.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 1})
-	if apierrors.IsForbidden(err) {
-		return false, nil
-	}
 	return err == nil && len(list.Items) > 0, err
 }

@@ -49,7 +49,8 @@ func (o Options) releaseHost(ctx context.Context) error {
 	}
 	if !o.ToHost {
 		found, err := o.hasTwins(ctx)
-		if err != nil {
+		// An account that may not look has made none.
+		if err != nil && !apierrors.IsForbidden(err) {
 			slog.Warn("cannot look for the twins of routable replicas, so any stay on the host", "error", err)
 		}
 		if !found {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheBinaryDoesNotLinkCoreDNS(t *testing.T) {
+	t.Parallel()
 	info, err := buildinfo.ReadFile(lab.Built(t, "endpoint-sync"))
 	lab.Check(t, err)
 	contains(t, info.String(), "k8s.io/client-go")
@@ -23,6 +24,7 @@ func TestTheBinaryDoesNotLinkCoreDNS(t *testing.T) {
 }
 
 func TestAWrongCommandLineIsExplained(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	replaceFile(t, filepath.Join(dir, "good"), "networking: {replicateServices: {fromHost: []}}")
 	replaceFile(t, filepath.Join(dir, "empty"), "")

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAReplicaFollowsItsSourceAndItsMapping(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	const (
 		source = "clusterIP: 10.96.0.30, selector: {app: web}, "
 		https  = "ports: [{name: https, port: 443, targetPort: 8443}]"
@@ -82,7 +82,7 @@ func TestAReplicaFollowsItsSourceAndItsMapping(t *testing.T) {
 }
 
 func TestEditsAreUndone(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.35, "+http80), service("lb", "type: LoadBalancer, clusterIP: 10.96.0.36, "+http80))
 	f.apply(t, f.inside.Cluster, pod("other-0", "other", "10.244.3.1"))
 	f.configure(t, same("s"), same("lb", "type: LoadBalancer"))
@@ -146,12 +146,12 @@ func TestEditsAreUndone(t *testing.T) {
 }
 
 func TestAnAddressThatCannotBeHadLeavesTheReplicaHeadless(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("held", "clusterIP: 10.96.0.40, "+http80), service("lb", "type: LoadBalancer, clusterIP: 10.96.0.41, "+http80))
 	f.apply(t, f.inside.Cluster,
 		`{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: holder, labels: {vcluster.loft.sh/controlled-by: other}}, spec: {clusterIP: 10.96.0.40, `+http80+`}}`,
 		`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: $NS, name: none}, spec: {hard: {services.loadbalancers: "0"}}}`)
-	lab.Eventually(t, func() error { return f.quotaCounted(t, "none") })
+	lab.Eventually(t, func() error { return quotaCounted(t, f.inside.Cluster, f.namespace, "none") })
 	f.configure(t, same("held", "type: ClusterIP"), same("lb", "type: LoadBalancer"))
 	p := f.start(t)
 	f.expect(t, "held", shape{service: "ClusterIP None http:80", endpoints: "10.96.0.40:80", degraded: "AddressRefused"})
@@ -177,7 +177,7 @@ func TestAnAddressThatCannotBeHadLeavesTheReplicaHeadless(t *testing.T) {
 
 // An API server that is killed between allocating an address and storing the Service leaves such an IPAddress.
 func TestAnAddressThatIsAllocatedToNoServiceIsAskedForAgain(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.42, "+http80))
 	f.apply(t, f.inside.Cluster, `{apiVersion: networking.k8s.io/v1, kind: IPAddress, spec: {parentRef: {resource: services, namespace: $NS, name: lost}},
   metadata: {name: 10.96.0.42, labels: {ipaddress.kubernetes.io/ip-family: IPv4, ipaddress.kubernetes.io/managed-by: ipallocator.k8s.io}}}`)
@@ -193,8 +193,8 @@ func TestAnAddressThatIsAllocatedToNoServiceIsAskedForAgain(t *testing.T) {
 	f.expect(t, "s", shape{service: "ClusterIP 10.96.0.42 http:80", endpoints: "10.96.0.42:80"})
 }
 
-func (f *fixture) quotaCounted(t *testing.T, name string) error {
-	quota, err := f.inside.Client.CoreV1().ResourceQuotas(f.namespace).Get(t.Context(), name, metav1.GetOptions{})
+func quotaCounted(t *testing.T, c *lab.Cluster, namespace, name string) error {
+	quota, err := c.Client.CoreV1().ResourceQuotas(namespace).Get(t.Context(), name, metav1.GetOptions{})
 	if err == nil && len(quota.Status.Used) == 0 {
 		return errors.New("the quota is not counted yet")
 	}

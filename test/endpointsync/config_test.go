@@ -10,7 +10,7 @@ import (
 )
 
 func TestOnlyAGoodConfigPrunes(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("a", "clusterIP: 10.96.0.45, "+http80), service("b", "clusterIP: 10.96.0.46, "+http80), service("c", "clusterIP: 10.96.0.47, "+http80))
 	f.configure(t, same("a"), same("b"), same("c"))
 	p := f.start(t)
@@ -63,7 +63,7 @@ func TestOnlyAGoodConfigPrunes(t *testing.T) {
 }
 
 func TestASourceThatMayNotBeReadIsNotTakenForDeleted(t *testing.T) {
-	f := newFixture(t, mayWatch(t, "closed"))
+	f := newParallelFixture(t, mayWatch(t, "closed"))
 	f.apply(t, f.host, service("open", "clusterIP: 10.96.0.50, "+http80), strings.Replace(service("s", "clusterIP: 10.96.0.51, "+http80), "$NS", "closed", 1))
 	f.configure(t, "from: closed/s, to: $NS/s, type: ClusterIP")
 	p := f.start(t)
@@ -90,10 +90,10 @@ func TestASourceThatMayNotBeReadIsNotTakenForDeleted(t *testing.T) {
 }
 
 func TestAMappingThatCannotBeWrittenHoldsUpNoOther(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.55, "+http80))
 	f.apply(t, f.inside.Cluster, `{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: $NS, name: none}, spec: {hard: {services: "0"}}}`)
-	lab.Eventually(t, func() error { return f.quotaCounted(t, "none") })
+	lab.Eventually(t, func() error { return quotaCounted(t, f.inside.Cluster, f.namespace, "none") })
 	f.configure(t, same("s"), "from: $NS/s, to: $NS-free/s")
 	p := f.start(t)
 	p.awaitMetric(t, 1, "mappings", "state=ready")

@@ -34,6 +34,7 @@ func listed(pattern, text string) []string {
 }
 
 func TestTheManualsExamplesParse(t *testing.T) {
+	t.Parallel()
 	configs := 0
 	for _, block := range yamlBlock.FindAllStringSubmatch(manual(t), -1) {
 		if strings.HasPrefix(block[1], "rules:") {
@@ -53,6 +54,7 @@ func TestTheManualsExamplesParse(t *testing.T) {
 }
 
 func TestTheGuidesValuesRender(t *testing.T) {
+	t.Parallel()
 	for _, guide := range []string{"publish-a-service-on-the-host"} {
 		text, err := os.ReadFile("../../docs/guides/" + guide + ".md")
 		lab.Check(t, err)
@@ -68,6 +70,7 @@ func TestTheGuidesValuesRender(t *testing.T) {
 }
 
 func TestTheManualListsEveryFlag(t *testing.T) {
+	t.Parallel()
 	help, err := lab.RunCommand(t.Context(), lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: []string{"--help"}})
 	lab.Check(t, err)
 	if diff := cmp.Diff(listed(`(?m)^  (--[a-z-]+)`, help), listed("(?m)^\\| `(--[a-z-]+)", manual(t))); diff != "" {
@@ -76,7 +79,7 @@ func TestTheManualListsEveryFlag(t *testing.T) {
 }
 
 func TestTheManualListsEveryMetric(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.90, "+http80))
 	f.configure(t, same("s"))
 	p := f.start(t)

@@ -1,24 +1,14 @@
 package endpointsync_test
 
 import (
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
@@ -26,18 +16,6 @@ import (
 func (f *fixture) writeKubeconfig(t *testing.T, authority []byte, token string) {
 	t.Helper()
 	replaceFile(t, f.kubeconfig, kubeconfigFor(t, "https://localhost:8443", authority, token))
-}
-
-func kubeconfigFor(t *testing.T, server string, authority []byte, token string) string {
-	t.Helper()
-	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: server, CertificateAuthorityData: authority}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"u": {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "u"}},
-		CurrentContext: "c",
-	})
-	lab.Check(t, err)
-	return string(data)
 }
 
 // gate stands before an API server. Each time it is opened, it lets one write through.
@@ -58,25 +36,12 @@ func (g *gate) passed() bool {
 	return !g.open
 }
 
-// serveBefore puts a handler, which is given a proxy to pass requests on, before an API server. It
-// returns a kubeconfig that leads there.
-func serveBefore(t *testing.T, config *rest.Config, handle func(proxy http.Handler, w http.ResponseWriter, r *http.Request)) string {
-	t.Helper()
-	target, err := url.Parse(config.Host)
-	lab.Check(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(config)
-	lab.Check(t, err)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(proxy, w, r) }))
-	server.Config.ErrorLog = proxy.ErrorLog
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	return kubeconfigFor(t, server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), "")
+func isWrite(r *http.Request) bool {
+	return r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews")
 }
 
 func (g *gate) handle(proxy http.Handler, w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodGet {
+	if isWrite(r) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if !g.open {
@@ -109,17 +74,14 @@ func (f *fixture) stumble(t *testing.T, g *gate, done func() error, flags ...str
 	t.Logf("%d kills on the way", kills)
 }
 
-func TestAKillAfterAnyWriteLosesNothing(t *testing.T) {
-	f := newFixture(t)
+func TestLongAKillAfterAnyWriteLosesNothing(t *testing.T) {
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "type: LoadBalancer, clusterIP: 10.96.0.70, ports: [{name: https, port: 443}]"),
 		service("db", "clusterIP: None, "+http80), slice("db-1", "db", "10.244.6.1"), slice("db-2", "db", "10.244.6.2"))
 	lab.Check(t, f.host.SetLoadBalancerIP(t.Context(), f.namespace, "s", "192.0.2.70"))
 	f.plantBuiltIn(t, "s")
-	f.configure(t)
-	f.release(t) // what earlier tests left would take up the writes
 	g := &gate{}
-	f.server = ""
-	replaceFile(t, f.kubeconfig, serveBefore(t, f.inside.Config, g.handle))
+	f.proxyInside(t, g.handle)
 	stumble := func(name string, want shape, flags ...string) {
 		t.Helper()
 		f.stumble(t, g, func() error { return f.has(t.Context(), name, want) }, flags...)
@@ -167,8 +129,8 @@ func (f *fixture) expectNoDeletes(t *testing.T, name string) {
 	}
 }
 
-func TestAnOutageOfEitherAPIServerLosesNothing(t *testing.T) {
-	f := newFixture(t)
+func TestLongAnOutageOfEitherAPIServerLosesNothing(t *testing.T) {
+	f := newOutageFixture(t)
 	f.apply(t, f.host, service("kept", "clusterIP: 10.96.0.75, "+http80), service("gone", "clusterIP: 10.96.0.76, "+http80))
 	f.configure(t, same("kept"), same("gone"), same("new"))
 	p := f.start(t)
@@ -210,7 +172,7 @@ func TestAnOutageOfEitherAPIServerLosesNothing(t *testing.T) {
 	}
 }
 
-func TestRotatedCredentialsAreUsed(t *testing.T) {
+func TestLongRotatedCredentialsAreUsed(t *testing.T) {
 	f := newFixture(t)
 	grant := mayReplicate(t)
 	useAccount := func(name string) *lab.Account {
@@ -250,8 +212,8 @@ func TestRotatedCredentialsAreUsed(t *testing.T) {
 	f.expectNoDeletes(t, "s")
 }
 
-func TestOnlyTheLeaderWrites(t *testing.T) {
-	f := newFixture(t, mayLead(t))
+func TestLongOnlyTheLeaderWrites(t *testing.T) {
+	f := newParallelFixture(t, mayLead(t))
 	f.apply(t, f.host, service("a", "clusterIP: 10.96.0.85, "+http80))
 	f.configure(t, same("a"), same("b"), same("c"))
 	first := f.start(t, "--leader-elect")

@@ -3,7 +3,6 @@ package endpointsync_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,16 +20,27 @@ const (
 	routableValues = "fromHost: [{from: a/b, to: a/b, routable: true}]"
 )
 
-// newHostFixture is for a test that writes on the host. The tests share HOST_NS, so it clears that of ours afterwards.
+// newHostFixture is newParallelFixture for a test that writes on the host.
 func newHostFixture(t *testing.T, values string) *fixture {
 	t.Helper()
-	f := newFixture(t, chartGrant(t, hostNamespace, values))
+	f := newParallelFixture(t, chartGrant(t, hostNamespace, values))
+	f.willWriteOnHost(t)
+	return f
+}
+
+// willWriteOnHost lets the test write in HOST_NS. The tests share that, so it removes what this one leaves.
+func (f *fixture) willWriteOnHost(t *testing.T) {
 	f.writesOnHost = true
 	t.Cleanup(func() {
-		_, err := f.host.Kubectl(context.WithoutCancel(t.Context()), "-n", hostNamespace, "delete", "services,endpointslices", "-l", "vclusterdns/vcluster", "--wait=false")
+		ctx, services := context.WithoutCancel(t.Context()), f.host.Client.CoreV1().Services(hostNamespace)
+		ours, err := services.List(ctx, metav1.ListOptions{LabelSelector: "vcluster.loft.sh/controlled-by=vclusterdns"})
 		lab.Check(t, err)
+		for _, service := range ours.Items {
+			if !f.belongsToOthers([]byte(service.Name)) {
+				lab.Check(t, services.Delete(ctx, service.Name, metav1.DeleteOptions{}))
+			}
+		}
 	})
-	return f
 }
 
 // published maps a virtual Service to the host's $NS-TO.
@@ -67,7 +77,8 @@ func (f *fixture) expectOnHost(t *testing.T, name string, want shape) {
 // hostHas is has for the host, which allocates the addresses: a shape gives each as v4 or v6.
 func (f *fixture) hostHas(ctx context.Context, name string, want shape) error {
 	name = f.expand(name)
-	list, err := f.host.Client.DiscoveryV1().EndpointSlices(hostNamespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name})
+	byName := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name}
+	list, err := f.host.Client.DiscoveryV1().EndpointSlices(hostNamespace).List(ctx, byName)
 	if err != nil {
 		return err
 	}
@@ -91,8 +102,20 @@ func (f *fixture) hostHas(ctx context.Context, name string, want shape) error {
 			return fmt.Errorf("the host's %s has the stale slice %s", name, slice.Name)
 		}
 	}
-	if _, err := f.host.Client.CoreV1().Endpoints(hostNamespace).Get(ctx, name, metav1.GetOptions{}); !want.theirs && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("the host's %s has an Endpoints object: %w", name, err)
+	if want.theirs {
+		return nil
+	}
+	legacy, err := f.host.Client.CoreV1().Endpoints(hostNamespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	isTwin := strings.HasSuffix(name, "-x-vcluster")
+	hasLegacy, wantsLegacy := err == nil, want != absent && !isTwin && !f.withoutEndpoints
+	switch {
+	case hasLegacy != wantsLegacy:
+		return fmt.Errorf("the host's %s has Endpoints: %t, want %t", name, hasLegacy, wantsLegacy)
+	case hasLegacy && listLegacy(legacy) != want.endpoints:
+		return fmt.Errorf("the host's Endpoints of %s are %q, want %q", name, listLegacy(legacy), want.endpoints)
 	}
 	return nil
 }
@@ -102,7 +125,7 @@ func (f *fixture) neverEmptyOnHost(t *testing.T, name string, change func()) {
 	t.Helper()
 	gaps := watchForGaps(t, f.host, hostNamespace, f.expand(name))
 	change()
-	if got := slices.DeleteFunc(gaps(), func(kind string) bool { return kind == "Endpoints" }); len(got) > 0 {
+	if got := gaps(); len(got) > 0 {
 		t.Errorf("the host's %s was empty for a moment in %v", name, got)
 	}
 }

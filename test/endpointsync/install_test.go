@@ -12,12 +12,11 @@ import (
 )
 
 func TestASleepingVClusterIsTakenQuietlyAndNotWoken(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	var asleep atomic.Bool
 	awake, endWatches := context.WithCancel(t.Context())
 	defer endWatches()
-	f.server = ""
-	replaceFile(t, f.kubeconfig, serveBefore(t, f.inside.Config, func(proxy http.Handler, w http.ResponseWriter, r *http.Request) {
+	f.proxyInside(t, func(proxy http.Handler, w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Sleep-Mode-Ignore") != "true" {
 			t.Errorf("%s %s would count as activity", r.Method, r.URL)
 		}
@@ -29,7 +28,7 @@ func TestASleepingVClusterIsTakenQuietlyAndNotWoken(t *testing.T) {
 			r = r.WithContext(awake)
 		}
 		proxy.ServeHTTP(w, r)
-	}))
+	})
 	f.apply(t, f.host, service("a", "clusterIP: 10.96.0.100, "+http80))
 	f.configure(t, same("a"), "from: $NS/a, to: $NS/b")
 	p := f.start(t)
@@ -50,7 +49,7 @@ func TestASleepingVClusterIsTakenQuietlyAndNotWoken(t *testing.T) {
 }
 
 func TestASourceNamespaceThatIsMissingAffectsOnlyItsOwnMappings(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.101, "+http80))
 	f.configure(t, same("s"), "from: $NS-late/s, to: $NS-new/late")
 	p := f.start(t)
@@ -66,13 +65,14 @@ func TestASourceNamespaceThatIsMissingAffectsOnlyItsOwnMappings(t *testing.T) {
 }
 
 func TestTheChartGrantsWritesOnTheHostOnlyWhenAMappingNeedsThem(t *testing.T) {
+	t.Parallel()
 	const writes = "services[get create patch delete] endpointslices[create patch delete] events[get create update]"
 	for values, want := range map[string]string{
 		"fromHost: [{from: b, to: a/b}], rescueEndpoints: true": "",
 		"fromHost: [{from: a/b, to: a/b, routable: false}]":     "services[delete] endpointslices[delete]",
-		"toHost: []":   "services[delete] endpointslices[delete]",
+		"toHost: []":   "services[delete] endpointslices[delete] endpoints[list watch delete]",
 		routableValues: writes,
-		toHostValues:   writes + " endpoints[list watch delete]",
+		toHostValues:   writes + " endpoints[list watch create patch delete]",
 	} {
 		var got []string
 		for _, rule := range chartGrant(t, hostNamespace, values).Rules {
@@ -87,6 +87,7 @@ func TestTheChartGrantsWritesOnTheHostOnlyWhenAMappingNeedsThem(t *testing.T) {
 }
 
 func TestWhatTheChartRendersAndRefusesWithoutACluster(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		values string
 		want   []string

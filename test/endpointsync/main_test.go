@@ -1,6 +1,9 @@
 // Package endpointsync_test runs the built endpoint-sync between real API servers, under the
-// permissions that the chart grants. A process removes every replica that is not in its config,
-// so the tests take turns.
+// permissions that the chart grants.
+//
+// A process removes every Service of ours that is not in its config. So a test either has the lab
+// to itself (newFixture), or reaches it through proxies that hide the other tests' objects
+// (newParallelFixture). Go runs the first kind before the second.
 package endpointsync_test
 
 import (
@@ -12,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,59 +26,81 @@ import (
 const hostNamespace = "vcluster"
 
 var (
-	// started is nil until a test needs the lab. The benchmark has one of its own.
-	started   *lab.Lab
-	sharedLab = sync.OnceValues(func() (_ *lab.Lab, err error) {
-		started, err = lab.Start(context.Background(), lab.Options{VClusters: []string{lab.ScenarioVCluster}, Audit: true})
-		return started, err
-	})
-	fixtures int
+	sharedLab = lab.Shared{Options: lab.Options{VClusters: []string{lab.ScenarioVCluster}, Audit: true}}
+	// outageLab is for the tests that kill an API server. They take turns.
+	outageLab  = lab.Shared{Options: sharedLab.Options}
+	outageTurn sync.Mutex
+
+	fixtures atomic.Int64
 )
 
 func TestMain(m *testing.M) {
 	m.Run()
-	if started != nil {
-		started.Close()
-	}
+	sharedLab.Close()
+	outageLab.Close()
 }
 
 // fixture is one test's share of the lab: a namespace of the same name on both sides, an account
 // that may watch it on the host, and the files. "$NS" in a text stands for the namespace.
 type fixture struct {
-	lab        *lab.Lab
-	host       *lab.Cluster
-	inside     *lab.VCluster
-	namespace  string
-	account    *lab.Account
-	config     string
-	kubeconfig string
-	server     string
+	lab            *lab.Lab
+	host           *lab.Cluster
+	inside         *lab.VCluster
+	namespace      string
+	account        *lab.Account
+	config         string
+	kubeconfig     string
+	server         string
+	hostKubeconfig string
+	// parallel is set if other tests use the lab meanwhile.
+	parallel bool
 	// toHost is the config's second list, if it is not nil.
 	toHost []string
 	// writesOnHost is set for a test whose mappings need that.
 	writesOnHost bool
+	// refusedOnHost is set for a test in which the host forbids some writes.
+	refusedOnHost bool
+	// withoutEndpoints is set while the account may not give a published Service an Endpoints object.
+	withoutEndpoints bool
 }
 
 func newFixture(t *testing.T, grants ...lab.Grant) *fixture {
 	t.Helper()
-	l, err := sharedLab()
-	lab.Check(t, err)
-	f := fixtureIn(t, l, grants...)
+	f := fixtureIn(t, sharedLab.Get(t), grants...)
+	t.Cleanup(func() { f.checkAuditLogs(t) })
+	return f
+}
+
+func newParallelFixture(t *testing.T, grants ...lab.Grant) *fixture {
+	t.Helper()
+	t.Parallel()
+	f := newFixture(t, grants...)
+	f.parallel = true
+	f.proxyInside(t, passOn)
+	f.proxyHost(t, passOn)
+	return f
+}
+
+func newOutageFixture(t *testing.T, grants ...lab.Grant) *fixture {
+	t.Helper()
+	t.Parallel()
+	lab.Hold(t, &outageTurn)
+	f := fixtureIn(t, outageLab.Get(t), grants...)
 	t.Cleanup(func() { f.checkAuditLogs(t) })
 	return f
 }
 
 func fixtureIn(tb testing.TB, l *lab.Lab, grants ...lab.Grant) *fixture {
 	tb.Helper()
-	fixtures++
 	dir := tb.TempDir()
 	f := &fixture{
-		lab: l, host: l.Host, inside: l.VClusters[0], namespace: fmt.Sprint("ns", fixtures), server: l.VClusters[0].URL,
+		lab: l, host: l.Host, inside: l.VClusters[0], namespace: fmt.Sprint("ns", fixtures.Add(1)), server: l.VClusters[0].URL,
 		config: filepath.Join(dir, "vcluster.yaml"), kubeconfig: filepath.Join(dir, "kubeconfig"),
 	}
 	var err error
 	f.account, err = f.host.NewAccount(tb.Context(), hostNamespace, "sync-"+f.namespace, append(grants, mayWatch(tb, f.namespace))...)
 	lab.Check(tb, err)
+	f.hostKubeconfig = f.account.Kubeconfig
 	secret, err := f.host.Client.CoreV1().Secrets(hostNamespace).Get(tb.Context(), f.inside.ID.KubeconfigSecret(), metav1.GetOptions{})
 	lab.Check(tb, err)
 	replaceFile(tb, f.kubeconfig, string(secret.Data["config"]))
@@ -117,7 +143,7 @@ type process struct {
 
 func (f *fixture) flags(more ...string) []string {
 	return append([]string{
-		"--config", f.config, "--vcluster", lab.ScenarioVCluster, "--host-kubeconfig", f.account.Kubeconfig,
+		"--config", f.config, "--vcluster", lab.ScenarioVCluster, "--host-kubeconfig", f.hostKubeconfig,
 		"--virtual-kubeconfig", f.kubeconfig, "--virtual-server", f.server,
 	}, more...)
 }
@@ -156,14 +182,14 @@ func (p process) awaitLog(tb testing.TB, text string) {
 	lab.Check(tb, p.WaitLog(tb.Context(), text))
 }
 
-// writesInside lists what endpoint-sync has sent to the vCluster, in any namespace.
+// writesInside lists what endpoint-sync has sent to the vCluster, in the test's namespaces.
 func (f *fixture) writesInside(ctx context.Context, t *testing.T) []lab.Write {
 	t.Helper()
 	all, err := f.inside.Writes(ctx)
 	lab.Check(t, err)
 	var ours []lab.Write
 	for _, write := range all {
-		if strings.HasPrefix(write.UserAgent, "endpoint-sync/") {
+		if strings.HasPrefix(write.UserAgent, "endpoint-sync/") && !f.belongsToOthers([]byte(write.Namespace+"/"+write.Name)) {
 			ours = append(ours, write)
 		}
 	}
@@ -185,8 +211,11 @@ func (f *fixture) writesTo(t *testing.T, name string) []string {
 // checkAuditLogs ends every test.
 func (f *fixture) checkAuditLogs(t *testing.T) {
 	ctx := context.WithoutCancel(t.Context())
-	inside := f.writesInside(ctx, t)
-	if len(inside) == 0 && !f.writesOnHost {
+	inside, onHost := f.writesInside(ctx, t), f.hostWrites(ctx, t)
+	if f.writesOnHost && len(onHost) == 0 {
+		t.Error("the host's audit log has no write of endpoint-sync's, so it proves nothing")
+	}
+	if !f.writesOnHost && len(inside) == 0 {
 		t.Error("the vCluster's audit log has no write of endpoint-sync's, so it proves nothing")
 	}
 	for _, write := range inside {
@@ -197,8 +226,8 @@ func (f *fixture) checkAuditLogs(t *testing.T) {
 			t.Errorf("a namespace may only be created: %+v", write)
 		}
 	}
-	for _, write := range f.hostWrites(ctx, t) {
-		if !f.writesOnHost || write.Namespace != hostNamespace || write.Code == http.StatusForbidden {
+	for _, write := range onHost {
+		if !f.writesOnHost || write.Namespace != hostNamespace || write.Code == http.StatusForbidden && !f.refusedOnHost {
 			t.Errorf("this may not be written to the host: %+v", write)
 		}
 	}

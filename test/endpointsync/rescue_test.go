@@ -10,7 +10,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-func TestRescueStandsInWhileTheVClustersEndpointsAreMissing(t *testing.T) {
+func TestLongRescueStandsInWhileTheVClustersEndpointsAreMissing(t *testing.T) {
 	f := newFixture(t, mayWatch(t, hostNamespace))
 	ctx := t.Context()
 	f.apply(t, f.inside.Cluster,

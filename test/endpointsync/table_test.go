@@ -137,8 +137,8 @@ func TestEachKindOfSource(t *testing.T) {
 	})
 }
 
-func TestAHeadlessSourceWith2500Backends(t *testing.T) {
-	f := newFixture(t)
+func TestLongAHeadlessSourceWith2500Backends(t *testing.T) {
+	f := newParallelFixture(t)
 	block := func(number, size int) string {
 		var addresses []string
 		for i := range size {

@@ -78,7 +78,7 @@ func (f *fixture) keepsResolving(t *testing.T, server *lab.DNSServer, name strin
 }
 
 func TestTakingOverAndHandingBack(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host,
 		service("billing", "clusterIP: 10.96.2.1, "+http80),
 		service("moved", "type: LoadBalancer, clusterIP: 10.96.0.60, ports: [{name: https, port: 443}]"),
@@ -140,7 +140,7 @@ func TestTakingOverAndHandingBack(t *testing.T) {
 }
 
 func TestAServiceThatIsNotOursIsLeftAlone(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.65, "+http80))
 	// The second is a user's copy of a replica's manifest.
 	f.apply(t, f.inside.Cluster, service("taken", "clusterIP: None, ports: [{name: theirs, port: 1}]"), slice("taken", "taken", "10.244.4.1"),
@@ -159,22 +159,19 @@ func TestAServiceThatIsNotOursIsLeftAlone(t *testing.T) {
 		t.Errorf("want one Event and nothing else, got %s", writes)
 	}
 
-	t.Log("one that is deleted and created again at once, as vCluster does to change its address, keeps its name")
+	t.Log("once it is out of the way the replica is made, but not before its owner has had 3 s to create it again")
 	f.start(t).awaitMetric(t, 1, "mappings", "state=blocked")
+	f.kubectl(t, f.inside.Cluster, "delete", "endpointslice/taken")
+	deletedAt := time.Now()
 	f.deleteService(t, f.inside.Cluster, "taken")
-	time.Sleep(300 * time.Millisecond) // ample for a replica to be made, if one were
-	_, err := f.inside.Client.CoreV1().Services(f.namespace).Create(t.Context(), &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "taken"}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
-	}, metav1.CreateOptions{})
-	lab.Check(t, err)
-
-	t.Log("once it is out of the way, the replica is made")
-	f.kubectl(t, f.inside.Cluster, strings.Fields("delete endpointslice/taken service/taken --wait=false")...)
 	f.expect(t, "taken", headlessAt("10.96.0.65"))
+	if waited := time.Since(deletedAt); waited < 3*time.Second {
+		t.Errorf("the name was taken after only %s", waited)
+	}
 }
 
 func TestASliceIsNotOursForItsNameAlone(t *testing.T) {
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	f.apply(t, f.host, service("web", "clusterIP: 10.96.0.66, "+http80), service("db", "clusterIP: 10.96.0.67, "+http80))
 	users := func(name, service string) string {
 		return strings.Replace(slice(name, service, "10.244.4.2"), "labels: {", "labels: {endpointslice.kubernetes.io/managed-by: me, ", 1)

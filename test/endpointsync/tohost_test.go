@@ -75,6 +75,8 @@ func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 	}
 	contains(t, f.onHost(t, "get", "endpointslices", "-l", "kubernetes.io/service-name=$NS-plain-loadbalancer", "-o", "yaml"),
 		"nodeName: "+lab.NodeName, f.expand("name: web-0-x-$NS-x-vcluster"))
+	contains(t, f.onHost(t, "get", "endpoints", "$NS-plain-loadbalancer", "-o", "yaml"),
+		"nodeName: "+lab.NodeName, f.expand("name: web-0-x-$NS-x-vcluster"))
 
 	p = f.expectQuietRestart(t, p, ready, flags...)
 	f.publish(t)
@@ -256,7 +258,7 @@ func (f *fixture) plantPublished(t *testing.T, source, name string) *corev1.Serv
 	return service
 }
 
-func TestAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.T) {
+func TestLongAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.T) {
 	f := newHostFixture(t, toHostValues)
 	f.apply(t, f.inside.Cluster, selecting("s", "web"), selecting("db", "web", "clusterIP: None"), pod("web-0", "web", "10.244.11.1"))
 	original := f.plantPublished(t, "s", "$NS-s")
@@ -265,11 +267,11 @@ func TestAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.T) {
 	f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80 selector", endpoints: web, theirs: true})
 	f.expectOnHost(t, "$NS-db", shape{service: "ClusterIP None http:80 selector", endpoints: web, theirs: true})
 
-	g, gated := &gate{}, t.TempDir()+"/kubeconfig"
-	replaceFile(t, gated, serveBefore(t, f.account.Config, g.handle))
+	g := &gate{}
+	f.proxyHost(t, g.handle)
 	stumble := func(name string, want shape, flags ...string) {
 		t.Helper()
-		f.stumble(t, g, func() error { return f.hostHas(t.Context(), name, want) }, append(flags, "--to-host", "--host-kubeconfig", gated)...)
+		f.stumble(t, g, func() error { return f.hostHas(t.Context(), name, want) }, append(flags, "--to-host")...)
 	}
 	f.neverEmptyOnHost(t, "$NS-s", func() {
 		f.publish(t, published("s", "s", "type: LoadBalancer", "annotations: {a: b}"))
@@ -303,8 +305,9 @@ func TestAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.T) {
 	stumble("$NS-new", absent)
 }
 
-func TestAnOutageOfEitherAPIServerLosesNothingOnTheHost(t *testing.T) {
-	f := newHostFixture(t, toHostValues)
+func TestLongAnOutageOfEitherAPIServerLosesNothingOnTheHost(t *testing.T) {
+	f := newOutageFixture(t, chartGrant(t, hostNamespace, toHostValues))
+	f.willWriteOnHost(t)
 	f.apply(t, f.inside.Cluster, selecting("s", "web"), pod("web-0", "web", "10.244.12.1"))
 	f.apply(t, f.host, selecting("db", "db"), pod("db-0", "db", "10.244.12.9"))
 	f.toHost = []string{published("s", "s", "type: LoadBalancer")}

@@ -58,6 +58,7 @@ func (c *Chains) setSlice(ref kubename.Ref, slice *discoveryv1.EndpointSlice) {
 func (c *Chains) Follow(published, source kubename.Ref) (twin kubename.Ref, whyNone string) {
 	start := c.vc.HostService(source)
 	c.Track(published, func() []kubename.Ref {
+		twin, whyNone = kubename.Ref{}, "" // Track may call this more than once.
 		// The origin is checked, because two virtual names can have the same translated name.
 		if c.index.Twin(vcluster.Origin{VCluster: c.vc, Virtual: source}) == nil {
 			whyNone = fmt.Sprintf("the vCluster has no Service %s that is synced to the host", source)
