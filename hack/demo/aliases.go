@@ -22,8 +22,8 @@ func showAliases(ctx context.Context, out io.Writer, a asker, s servers) error {
 	fmt.Fprintf(out, `
 1. In the vCluster, a/svc-a has the address %s. Two ExternalName Services point at it:
 
-  b/svc-b       at its virtual name  %s
-  b/translated  at its translated name %s
+  b/svc-b       at its virtual name     %s
+  b/translated  at its translated name  %s
 
 `, targetAddress, targetName, targetHostName)
 	rows := [][]string{{"ASKED", "NAME", "STOCK COREDNS", "VCLUSTERDNS"}}

@@ -62,11 +62,12 @@ func TestWrongAnswersFailTheDemo(t *testing.T) {
 	ignorant := lab.Upstream(t)
 	s := servers{inside: pair{ignorant, ignorant}, host: pair{ignorant, ignorant}, hostNames: ignorant}
 	for name, err := range map[string]error{
-		"aliases":                   showAliases(t.Context(), io.Discard, asker{}, s),
-		"host names":                showHostNames(t.Context(), io.Discard, asker{}, s),
-		"replica's address":         showReplicaAddress(t.Context(), io.Discard, asker{}, s),
-		"Ingress left as it was":    showIngress(io.Discard, backends{"svc-b:80", aliasBackend, aliasBackend}),
-		"replica with a status":     compareReplica(io.Discard, serviceRow{}, serviceRow{"ClusterIP", "None", "192.0.2.10", "10.96.2.2:80"}),
+		"aliases":                showAliases(t.Context(), io.Discard, asker{}, s),
+		"host names":             showHostNames(t.Context(), io.Discard, asker{}, s),
+		"replica's address":      showReplicaAddress(t.Context(), io.Discard, asker{}, s),
+		"Ingress left as it was": showIngress(io.Discard, backends{"svc-b:80", aliasBackend, aliasBackend}),
+		"replica with a status": compareReplica(io.Discard, serviceRow{},
+			serviceRow{"ClusterIP", "None", "192.0.2.10", "10.96.2.2:80"}),
 		"replica with no endpoints": compareReplica(io.Discard, serviceRow{}, serviceRow{"ClusterIP", "None", none, none}),
 	} {
 		if err == nil || !strings.HasPrefix(err.Error(), "wrong ") {
@@ -98,7 +99,8 @@ func TestLongPlayground(t *testing.T) {
 		}
 		for i, command := range commands {
 			lab.Eventually(t, func() error {
-				out, err := lab.RunCommand(t.Context(), lab.Command{Path: "/bin/sh", Args: []string{"-c", command[1]}, Env: []string{"HOME=" + temp}})
+				out, err := lab.RunCommand(t.Context(),
+					lab.Command{Path: "/bin/sh", Args: []string{"-c", command[1]}, Env: []string{"HOME=" + temp}})
 				if err == nil && !strings.Contains(out, wants[i]) {
 					return fmt.Errorf("%s printed no %q:\n%s", command[1], wants[i], out)
 				}

@@ -69,7 +69,8 @@ func (s *stage) startRouteWebhook(ctx context.Context) error {
 }
 
 func readBackends(ctx context.Context, c *lab.Cluster, namespace, name string) (string, error) {
-	ingress, err := dynamic.NewForConfigOrDie(c.Config).Resource(routelab.Ingresses).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	ingresses := dynamic.NewForConfigOrDie(c.Config).Resource(routelab.Ingresses).Namespace(namespace)
+	ingress, err := ingresses.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}

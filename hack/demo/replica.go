@@ -76,7 +76,8 @@ func showReplica(ctx context.Context, out io.Writer, l *lab.Lab) error {
 }
 
 func compareReplica(out io.Writer, source, replica serviceRow) error {
-	fmt.Fprintf(out, "\n3. endpoint-sync replicates the host's LoadBalancer Service %s/%s into the vCluster:\n\n", sourceNamespace, sourceName)
+	fmt.Fprintf(out, "\n3. endpoint-sync replicates the host's LoadBalancer Service %s/%s into the vCluster:\n\n",
+		sourceNamespace, sourceName)
 	err := printTable(out, [][]string{
 		{"SERVICE", "TYPE", "CLUSTER-IP", "LOAD-BALANCER", "ENDPOINTS"},
 		{"source, on host", source.kind, source.clusterIP, source.loadBalancer, source.endpoints},

@@ -81,7 +81,8 @@ func (s *stage) startEndpointSync(ctx context.Context) error {
 	}
 	account, err := s.lab.Host.NewAccount(ctx, s.lab.VClusters[0].ID.Namespace, "endpoint-sync", lab.Grant{
 		Namespace: sourceNamespace,
-		Rules:     []rbacv1.PolicyRule{lab.Rule("", "services", "list watch"), lab.Rule("discovery.k8s.io", "endpointslices", "list watch")},
+		Rules: []rbacv1.PolicyRule{lab.Rule("", "services", "list watch"),
+			lab.Rule("discovery.k8s.io", "endpointslices", "list watch")},
 	})
 	if err != nil {
 		return err

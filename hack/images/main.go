@@ -94,7 +94,8 @@ func run(ctx context.Context, opts options, report io.Writer) error {
 		}
 		line := fmt.Sprintf("wrote %s %s\n", folder, digest)
 		if tag, push := tags[image]; push {
-			if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+			err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
+			if err != nil {
 				return fmt.Errorf("pushing %s: %w", tag, err)
 			}
 			line += fmt.Sprintf("pushed %s@%s\n", tag, digest)

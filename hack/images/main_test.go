@@ -163,14 +163,18 @@ func TestBadInputWritesNothing(t *testing.T) {
 		{name: "version that is no tag", version: "v1+build", want: `version "v1+build" cannot be an image's tag`},
 		{name: "no version", want: `version "" cannot be an image's tag`},
 		{name: "registry as a URL", version: "v1", pushTo: "http://127.0.0.1:1/team", want: "wants REGISTRY/PATH"},
-		{name: "dynamic program", version: "v1", file: stubProgram(t, "endpoint-sync", elf.EM_X86_64, elf.PT_INTERP), want: "CGO_ENABLED=0"},
-		{name: "other architecture", version: "v1", file: stubProgram(t, "coredns", elf.EM_RISCV, elf.PT_LOAD), want: "wants amd64 or arm64"},
+		{name: "dynamic program", version: "v1", file: stubProgram(t, "endpoint-sync", elf.EM_X86_64, elf.PT_INTERP),
+			want: "CGO_ENABLED=0"},
+		{name: "other architecture", version: "v1", file: stubProgram(t, "coredns", elf.EM_RISCV, elf.PT_LOAD),
+			want: "wants amd64 or arm64"},
 		{name: "architecture twice", version: "v1", file: good, want: "both for amd64"},
-		{name: "unknown program", version: "v1", file: stubProgram(t, "other", elf.EM_X86_64, elf.PT_LOAD), want: `no image for a program named "other"`},
+		{name: "unknown program", version: "v1", file: stubProgram(t, "other", elf.EM_X86_64, elf.PT_LOAD),
+			want: `no image for a program named "other"`},
 		{name: "not a program", version: "v1", file: "main.go", want: "main.go: not a Linux program"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			opts := options{version: tc.version, out: filepath.Join(t.TempDir(), "out"), pushTo: tc.pushTo, files: []string{good}, compression: tc.compression}
+			opts := options{version: tc.version, out: filepath.Join(t.TempDir(), "out"), pushTo: tc.pushTo,
+				files: []string{good}, compression: tc.compression}
 			if tc.file != "" {
 				opts.files = append(opts.files, tc.file)
 			}

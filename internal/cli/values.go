@@ -161,7 +161,8 @@ func (f *valuesFlags) chartResult(input values.File) (values.Result, error) {
 	chart, err := values.ChartValues(input, values.File{Name: f.chartValues, Data: data}, f.options)
 	if err == nil && f.options.RemoveReplication && len(chart.Changed) > 0 {
 		err = fmt.Errorf("%s does not hold these mappings yet, so vCluster would delete the replicas; "+
-			"run this without --remove-replication, install the chart, and come back when `vclusterdns doctor` finds nothing", f.chartValues)
+			"run this without --remove-replication, install the chart, "+
+			"and come back when `vclusterdns doctor` finds nothing", f.chartValues)
 	}
 	return chart, err
 }

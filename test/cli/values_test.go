@@ -96,11 +96,12 @@ func TestThePrintedCorefileStartsAndAnswers(t *testing.T) {
 			"short.b.svc.shop.internal": "NOERROR svc-a.a.svc.shop.internal. 10.96.235.165",
 			"svc-b.b.svc.cluster.local": svcBReply,
 		}},
-		{name: "fallbackHostCluster", yaml: "networking: {advanced: {fallbackHostCluster: true}}", flags: hostDNS, answers: map[string]string{
-			"svc-b.b.svc.cluster.local":      svcBReply,
-			"billing.prod.svc.cluster.local": "NOERROR 10.96.2.1",
-			"www.example.org":                "NOERROR 192.0.2.80",
-		}},
+		{name: "fallbackHostCluster", yaml: "networking: {advanced: {fallbackHostCluster: true}}",
+			flags: hostDNS, answers: map[string]string{
+				"svc-b.b.svc.cluster.local":      svcBReply,
+				"billing.prod.svc.cluster.local": "NOERROR 10.96.2.1",
+				"www.example.org":                "NOERROR 192.0.2.80",
+			}},
 		{name: "proxyKubelets", yaml: "networking: {advanced: {proxyKubelets: {byHostname: false}}}", answers: map[string]string{
 			"node-1.nodes.vcluster.com": "NXDOMAIN -",
 		}},
@@ -111,10 +112,12 @@ func TestThePrintedCorefileStartsAndAnswers(t *testing.T) {
 			"fixed.example":                   "NOERROR 192.0.2.9",
 			"www.old.example":                 "NOERROR www.example.org. 192.0.2.80",
 		}},
-		{name: "overwriteConfig", answers: map[string]string{"svc-b.b.svc.cluster.local": svcBReply, "own.example": "NOERROR 192.0.2.1", svcAHost: "NOERROR 10.96.235.165"},
+		{name: "overwriteConfig", answers: map[string]string{"svc-b.b.svc.cluster.local": svcBReply,
+			"own.example": "NOERROR 192.0.2.1", svcAHost: "NOERROR 10.96.235.165"},
 			yaml: overwriteConfig(".:1053 {\n  health\n  ready\n  kubernetes cluster.local {\n    ttl 30\n  }\n  hosts {\n    192.0.2.1 own.example\n    fallthrough\n  }\n}\n")},
-		{name: "overwriteConfig of the embedded CoreDNS", remark: "loses the plugin `vcluster`", answers: map[string]string{"svc-b.b.svc.cluster.local": svcBReply},
-			yaml: overwriteConfig(".:1053 {\n  health\n  ready\n  vcluster\n  kubernetes cluster.local {\n    kubeconfig /data/vcluster/admin.conf\n  }\n}\n")},
+		{name: "overwriteConfig of the embedded CoreDNS", remark: "loses the plugin `vcluster`",
+			answers: map[string]string{"svc-b.b.svc.cluster.local": svcBReply},
+			yaml:    overwriteConfig(".:1053 {\n  health\n  ready\n  vcluster\n  kubernetes cluster.local {\n    kubeconfig /data/vcluster/admin.conf\n  }\n}\n")},
 		{name: "the overlay", remark: "`pods verified`; vclusterdns runs before it as an overlay",
 			yaml: overwriteConfig(".:1053 {\n  health\n  ready\n  kubernetes cluster.local {\n    pods verified\n  }\n}\n"), answers: map[string]string{
 				"short.b.svc.cluster.local":       svcBReply,
@@ -203,7 +206,8 @@ func TestCheckFailsUntilTheFileIsRewritten(t *testing.T) {
 		t.Fatalf("--in-place wrote:\n%s\nwant:\n%s", got, printed)
 	}
 	shell{}.vclusterdns(t, valuesArgs(file, "--check")...).expect(t, 0)
-	shell{}.vclusterdns(t, valuesArgs(file, "--check", "--show-host-names")...).expect(t, 1, "would change: controlPlane.coredns.overwriteConfig")
+	shell{}.vclusterdns(t, valuesArgs(file, "--check", "--show-host-names")...).expect(t, 1,
+		"would change: controlPlane.coredns.overwriteConfig")
 }
 
 func TestAnErrorLeavesEveryFileAsItWas(t *testing.T) {
@@ -257,7 +261,8 @@ func TestReplicationMovesToTheChartInTwoSteps(t *testing.T) {
 // helm renders the chart.
 func helm(t *testing.T, args ...string) result {
 	t.Helper()
-	return shell{}.run(t, lab.Need(t, "helm"), slices.Concat([]string{"template", "vclusterdns", inRepository(t, "chart"), "--namespace", "default"}, args)...)
+	return shell{}.run(t, lab.Need(t, "helm"),
+		slices.Concat([]string{"template", "vclusterdns", inRepository(t, "chart"), "--namespace", "default"}, args)...)
 }
 
 func TestChartValuesAloneLeaveCoreDNSAsItIs(t *testing.T) {
@@ -277,7 +282,8 @@ networking:
 	run("--chart-values", chartValues, "--host-dns", "10.96.0.10").expect(t, 2, "only with --image")
 
 	run("--chart-values", chartValues).expect(t, 0)
-	if got := readFile(t, chartValues); readFile(t, file) != own || !strings.Contains(got, "prod/billing") || strings.Contains(got, "toHost") {
+	if got := readFile(t, chartValues); readFile(t, file) != own || !strings.Contains(got, "prod/billing") ||
+		strings.Contains(got, "toHost") {
 		t.Fatalf("got:\n%s\nand:\n%s", readFile(t, file), got)
 	}
 	run("--chart-values", chartValues, "--to-host", "--remove-replication").expect(t, 2, "does not hold these mappings yet")

@@ -68,7 +68,8 @@ func (c noisyCase) run(tb testing.TB, account *lab.Account, scale int, memoryLim
 	if c.side == inside {
 		options = append(options, "host_dns "+upstream, "map namespace far host-namespace lossy")
 	}
-	r.DNSServer = lab.CoreDNS(tb, lab.CoreDNSOptions{Corefile: corefile(options...), Kubeconfig: account.Kubeconfig, Upstream: upstream, MemoryLimit: memoryLimit})
+	r.DNSServer = lab.CoreDNS(tb, lab.CoreDNSOptions{Corefile: corefile(options...),
+		Kubeconfig: account.Kubeconfig, Upstream: upstream, MemoryLimit: memoryLimit})
 	lab.Check(tb, r.WaitReady(r.ctx))
 
 	var watching errgroup.Group
@@ -235,7 +236,8 @@ func manyBackends(v tenant, scale int) []bulk.Object {
 	objects := []bulk.Object{v.service("many", corev1.ClusterIPNone)}
 	for number := range 50 * scale {
 		slice := v.slice("many", number, addrsFrom(100*number, 100)...)
-		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: new("admin"), Port: new(int32(81))}, discoveryv1.EndpointPort{Name: new("peer"), Port: new(int32(82))})
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: new("admin"), Port: new(int32(81))},
+			discoveryv1.EndpointPort{Name: new("peer"), Port: new(int32(82))})
 		objects = append(objects, slice)
 	}
 	return objects
@@ -327,7 +329,8 @@ func startOddUpstream(tb testing.TB, seen *sync.Map) string {
 			time.Sleep(1200 * time.Millisecond)
 		}
 		if q.Qtype == dns.TypeA {
-			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 80)}}
+			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET},
+				A: net.IPv4(192, 0, 2, 80)}}
 		}
 		_ = w.WriteMsg(reply) // the client may have gone
 	})

@@ -132,7 +132,8 @@ func askHugeHeadless(t *testing.T, s server, v tenant) {
 		lab.Check(t, err)
 		records := slices.Compact(strings.Fields(lab.Summary(reply))[1:])
 		if reply.Rcode != dns.RcodeSuccess || !reply.Truncated || len(records) != len(reply.Answer) || len(records) < test.atLeast {
-			t.Errorf("%+v: got rcode %d, TC %t, and %d distinct records of %d", test, reply.Rcode, reply.Truncated, len(records), len(reply.Answer))
+			t.Errorf("%+v: got rcode %d, TC %t, and %d distinct records of %d", test, reply.Rcode,
+				reply.Truncated, len(records), len(reply.Answer))
 		}
 		for _, record := range records {
 			dashed, _, _ := strings.Cut(strings.TrimPrefix(record, "8080:"), "."+name)
@@ -203,7 +204,8 @@ func askLongNames(t *testing.T, s server, v tenant) {
 }
 
 func askRandomNames(t *testing.T, s server, v tenant) {
-	suffixes := []string{"cluster.local.", "svc.cluster.local.", "quiet.svc.cluster.local.", "quiet.pod.cluster.local.", v.name("huge"), v.name(ringMember(0))}
+	suffixes := []string{"cluster.local.", "svc.cluster.local.", "quiet.svc.cluster.local.",
+		"quiet.pod.cluster.local.", v.name("huge"), v.name(ringMember(0))}
 	qtypes := []uint16{dns.TypeA, dns.TypeAAAA, dns.TypeSRV, dns.TypeTXT}
 	inParallel(t, floodNames, func(i int) error {
 		random := rand.New(rand.NewPCG(uint64(i), 0))

@@ -27,7 +27,8 @@ func TestLongGoInstallFromAClone(t *testing.T) {
 		t.Errorf("go.mod replaces %s", module.Replace)
 	}
 	// With -trimpath and no cgo, the build shares the cache of `make build`.
-	run(t, lab.Command{Path: "go", Args: []string{"install", "-trimpath", "./cmd/..."}, Dir: clone, Env: []string{"GOBIN=" + bin, "CGO_ENABLED=0", "GOWORK=off"}})
+	run(t, lab.Command{Path: "go", Args: []string{"install", "-trimpath", "./cmd/..."}, Dir: clone,
+		Env: []string{"GOBIN=" + bin, "CGO_ENABLED=0", "GOWORK=off"}})
 
 	// Each program's work is the next one's input.
 	values := tempFile(t, "networking: {replicateServices: {fromHost: [{from: databases/postgres, to: shop/postgres}]}}")
@@ -40,7 +41,8 @@ func TestLongGoInstallFromAClone(t *testing.T) {
 		"--config", values, "--vcluster", "team-a/dev", "--listen", listen, "--host-kubeconfig", env.Host.Kubeconfig, "--virtual-kubeconfig", dev.Kubeconfig,
 	}})
 
-	server := lab.CoreDNS(t, lab.CoreDNSOptions{Binary: filepath.Join(bin, "coredns"), Corefile: corefile, Kubeconfig: dev.Kubeconfig, Upstream: lab.Upstream(t)})
+	server := lab.CoreDNS(t, lab.CoreDNSOptions{Binary: filepath.Join(bin, "coredns"), Corefile: corefile,
+		Kubeconfig: dev.Kubeconfig, Upstream: lab.Upstream(t)})
 	lab.Eventually(t, func() error {
 		reply, err := lab.Query(t.Context(), "udp", server.Addr, "postgres.shop.svc.cluster.local", dns.TypeA)
 		if err != nil {
@@ -53,7 +55,8 @@ func TestLongGoInstallFromAClone(t *testing.T) {
 // adopt runs `vclusterdns values` on a vcluster.yaml in place, and returns the Corefile in it.
 func adopt(t *testing.T, program, file string) string {
 	t.Helper()
-	run(t, lab.Command{Path: program, Args: []string{"values", "--in-place", "-f", file, "--vcluster", "team-a/dev", "--image", "registry.example.com/coredns:v1"}})
+	run(t, lab.Command{Path: program, Args: []string{"values", "--in-place", "-f", file, "--vcluster",
+		"team-a/dev", "--image", "registry.example.com/coredns:v1"}})
 	var values struct {
 		ControlPlane struct {
 			CoreDNS struct{ OverwriteConfig string }

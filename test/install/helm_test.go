@@ -105,13 +105,16 @@ func (r release) pod(t *testing.T, component string) *corev1.Pod {
 	t.Helper()
 	var pods []corev1.Pod
 	lab.Eventually(t, func() error {
-		list, err := env.Host.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{LabelSelector: r.selector() + ",app.kubernetes.io/component=" + component})
+		list, err := env.Host.Client.CoreV1().Pods("").List(t.Context(),
+			metav1.ListOptions{LabelSelector: r.selector() + ",app.kubernetes.io/component=" + component})
 		if err != nil {
 			return err
 		}
 		pods = list.Items
 		const revision = "pod-template-hash"
-		if len(pods) == 0 || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[revision] != pods[0].Labels[revision] }) {
+		if len(pods) == 0 || slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+			return pod.Labels[revision] != pods[0].Labels[revision]
+		}) {
 			return fmt.Errorf("%s has %d pods, not all of one revision", component, len(pods))
 		}
 		return nil

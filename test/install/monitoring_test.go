@@ -61,7 +61,8 @@ func TestAMonitorThatWouldBeIgnoredIsRefused(t *testing.T) {
 func TestTheMonitoringGuidesValuesInstallAllThree(t *testing.T) {
 	t.Parallel()
 	objects := hostRelease.render(t, lab.Example(t, "guides/monitor.md", "podMonitor:"))
-	for _, name := range []string{"PodMonitor vclusterdns/vclusterdns", "PodMonitor vclusterdns/vclusterdns-vclusters", "PrometheusRule vclusterdns/vclusterdns"} {
+	for _, name := range []string{"PodMonitor vclusterdns/vclusterdns", "PodMonitor vclusterdns/vclusterdns-vclusters",
+		"PrometheusRule vclusterdns/vclusterdns"} {
 		if objects[name] == nil || objects[name].GetLabels()["release"] != "kube-prometheus-stack" {
 			t.Errorf("%s is %v", name, objects[name])
 		}

@@ -18,7 +18,8 @@ func TestEveryPodTakesLabelsAndSpreadConstraints(t *testing.T) {
 	t.Parallel()
 	const settings = `{podLabels: {team: "007"}, topologySpreadConstraints: [{maxSkew: 2, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]}`
 	deployments := 0
-	for name, object := range hostRelease.render(t, everyPod, fmt.Sprintf("{resolver: %[1]s, endpointSync: %[1]s, routes: %[1]s}", settings)) {
+	for name, object := range hostRelease.render(t, everyPod,
+		fmt.Sprintf("{resolver: %[1]s, endpointSync: %[1]s, routes: %[1]s}", settings)) {
 		if object.GetKind() != "Deployment" {
 			continue
 		}

@@ -37,7 +37,8 @@ spec: {clusterIP: None}`
 	protectionRelease.install(t, protectionValues)
 	lab.Check(t, env.Host.Apply(ctx, namespaces))
 	account := func(namespace string) kubernetes.Interface {
-		a, err := env.Host.NewAccount(ctx, namespace, "vc-synced", lab.Grant{Namespace: "synced-shop", Rules: []rbacv1.PolicyRule{lab.Rule("", "services", "delete")}})
+		a, err := env.Host.NewAccount(ctx, namespace, "vc-synced",
+			lab.Grant{Namespace: "synced-shop", Rules: []rbacv1.PolicyRule{lab.Rule("", "services", "delete")}})
 		lab.Check(t, err)
 		return a.Client
 	}
@@ -54,14 +55,17 @@ spec: {clusterIP: None}`
 		{"a copy under another name", admin, "synced-shop", "copy", synced, ""},
 		{"a copy in another namespace", admin, "not-synced", "web", synced, ""},
 		{"a copy from another vCluster", admin, "synced-shop", "web", "vcluster.loft.sh/managed-by: other", ""},
-		{"the twin of a vCluster that runs there", admin, "synced-shop", "web-x-shop-x-other", "vcluster.loft.sh/managed-by: other", "in the vCluster synced-shop/other"},
-		{"a twin that the syncer ignores", admin, "not-synced", "web-x-shop-x-synced", synced + ", vcluster.loft.sh/controlled-by: vclusterdns", ""},
+		{"the twin of a vCluster that runs there", admin, "synced-shop", "web-x-shop-x-other",
+			"vcluster.loft.sh/managed-by: other", "in the vCluster synced-shop/other"},
+		{"a twin that the syncer ignores", admin, "not-synced", "web-x-shop-x-synced",
+			synced + ", vcluster.loft.sh/controlled-by: vclusterdns", ""},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			lab.Check(t, env.Host.Apply(ctx, fmt.Sprintf(service, test.namespace, test.service, test.labels)))
 			// The first row also waits for the policy to be in force.
 			lab.Eventually(t, func() error {
-				err := test.client.CoreV1().Services(test.namespace).Delete(ctx, test.service, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+				err := test.client.CoreV1().Services(test.namespace).Delete(ctx, test.service,
+					metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 				if test.refusedAs == "" {
 					return err
 				}

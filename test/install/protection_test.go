@@ -35,7 +35,8 @@ func TestLongDeleteProtection(t *testing.T) {
 		if _, err := kubectl(t, env.Host, append([]string{"-n", "team-a", "delete", "service", dnsTwin}, asOddUser...)...); err != nil {
 			return err
 		}
-		if err := services("team-a").Delete(ctx, dnsTwin, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsForbidden(err) {
+		if err := services("team-a").Delete(ctx, dnsTwin,
+			metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsForbidden(err) {
 			return errors.Join(errors.New("the policy is not in force"), err)
 		}
 		return nil
@@ -93,7 +94,8 @@ spec: {clusterIP: None}`))
 
 		_, err = kubectl(t, env.Host, "-n", namespace, "delete", "service", twins[1], "--as", oddUser, "--as-group", "system:masters")
 		lab.Check(t, err)
-		_, err = kubectl(t, env.Host, "-n", namespace, "delete", "service", twins[2], "--as", "system:serviceaccount:kube-system:generic-garbage-collector")
+		_, err = kubectl(t, env.Host, "-n", namespace, "delete", "service", twins[2], "--as",
+			"system:serviceaccount:kube-system:generic-garbage-collector")
 		lab.Check(t, err)
 	})
 
@@ -106,7 +108,8 @@ spec: {clusterIP: None}`))
 	t.Run("a namespace's deletion finishes", func(t *testing.T) {
 		plantTwins(t, "by-namespace")
 		// With no owner left to collect them, only the namespace's controller can remove the twins.
-		lab.Check(t, services("by-namespace").Delete(ctx, "vcluster", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+		lab.Check(t, services("by-namespace").Delete(ctx, "vcluster",
+			metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
 		waitGone(t, "by-namespace", "vcluster")
 		_, err := kubectl(t, env.Host, "delete", "namespace", "by-namespace", "--timeout", lab.Patience.String())
 		lab.Check(t, err)
@@ -114,7 +117,8 @@ spec: {clusterIP: None}`))
 
 	t.Run("an admin may help a namespace that is going", func(t *testing.T) {
 		stuck := plantTwins(t, "going")[0]
-		_, err := services("going").Patch(ctx, stuck, types.MergePatchType, []byte(`{"metadata": {"finalizers": ["example.com/hold"]}}`), metav1.PatchOptions{})
+		_, err := services("going").Patch(ctx, stuck, types.MergePatchType,
+			[]byte(`{"metadata": {"finalizers": ["example.com/hold"]}}`), metav1.PatchOptions{})
 		lab.Check(t, err)
 		lab.Check(t, env.Host.Client.CoreV1().Namespaces().Delete(ctx, "going", metav1.DeleteOptions{}))
 		lab.Eventually(t, func() error { return services("going").Delete(ctx, stuck, metav1.DeleteOptions{}) })
@@ -137,9 +141,11 @@ func plantTwins(t *testing.T, namespace string) (names []string) {
 	}
 	owner := create(metav1.ObjectMeta{Name: "vcluster"})
 	for _, twin := range list.Items {
-		if _, ok := vcluster.TwinOrigin(kubename.Ref{Namespace: twin.Namespace, Name: twin.Name}, twin.Labels, twin.Annotations); ok && twin.Kind == "Service" {
+		if _, ok := vcluster.TwinOrigin(kubename.Ref{Namespace: twin.Namespace, Name: twin.Name},
+			twin.Labels, twin.Annotations); ok && twin.Kind == "Service" {
 			owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: owner.Name, UID: owner.UID}}
-			names = append(names, create(metav1.ObjectMeta{Name: twin.Name, Labels: twin.Labels, Annotations: twin.Annotations, OwnerReferences: owners}).Name)
+			names = append(names, create(metav1.ObjectMeta{Name: twin.Name, Labels: twin.Labels,
+				Annotations: twin.Annotations, OwnerReferences: owners}).Name)
 		}
 	}
 	if !slices.ContainsFunc(names, func(name string) bool { return !strings.HasSuffix(name, "-x-vcluster") }) {
@@ -152,7 +158,8 @@ func waitGone(t *testing.T, namespace string, services ...string) {
 	t.Helper()
 	for _, name := range services {
 		lab.Eventually(t, func() error {
-			if _, err := env.Host.Client.CoreV1().Services(namespace).Get(t.Context(), name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			if _, err := env.Host.Client.CoreV1().Services(namespace).Get(t.Context(), name,
+				metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 				return errors.Join(fmt.Errorf("%s/%s is still there", namespace, name), err)
 			}
 			return nil

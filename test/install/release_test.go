@@ -79,7 +79,8 @@ func TestLongInstallUpgradeRollBackAndUninstall(t *testing.T) {
 		for _, pod := range []*corev1.Pod{first, hostRelease.pod(t, "endpoint-sync")} {
 			looser := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "looser"}, Spec: *pod.Spec.DeepCopy()}
 			looser.Spec.SecurityContext.SeccompProfile = nil
-			_, err := env.Host.Client.CoreV1().Pods(pod.Namespace).Create(t.Context(), looser, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			_, err := env.Host.Client.CoreV1().Pods(pod.Namespace).Create(t.Context(), looser,
+				metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			wantError(t, err, `violates PodSecurity "restricted`)
 		}
 	})
@@ -135,10 +136,13 @@ func TestRolesGrantOnlyWhatIsNeeded(t *testing.T) {
 		want   map[string]string // by namespace
 	}{
 		{"resolver", []string{resolverValues}, map[string]string{"": watch + " namespaces:[list watch]"}},
-		{"resolver for two namespaces", []string{resolverValues, "resolver: {namespaces: [team-a, team-b]}"}, map[string]string{"team-a": watch, "team-b": watch}},
+		{"resolver for two namespaces", []string{resolverValues, "resolver: {namespaces: [team-a, team-b]}"},
+			map[string]string{"team-a": watch, "team-b": watch}},
 		{"endpoint-sync", []string{syncValues}, map[string]string{"databases": watch, "team-a": lead}},
-		{"endpoint-sync with rescue", []string{syncValues, "endpointSync: {rescueEndpoints: true}"}, map[string]string{"databases": watch, "team-a": watch + " " + lead}},
-		{"source without a namespace", []string{syncValues, "endpointSync: {fromHost: [{from: cache, to: shop/cache}]}"}, map[string]string{"team-a": watch + " " + lead}},
+		{"endpoint-sync with rescue", []string{syncValues, "endpointSync: {rescueEndpoints: true}"},
+			map[string]string{"databases": watch, "team-a": watch + " " + lead}},
+		{"source without a namespace", []string{syncValues, "endpointSync: {fromHost: [{from: cache, to: shop/cache}]}"},
+			map[string]string{"team-a": watch + " " + lead}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			got := map[string]string{}

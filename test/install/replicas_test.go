@@ -16,7 +16,8 @@ func removeReplicasAfter(t *testing.T) {
 	t.Helper()
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
-		lab.Check(t, dev.Client.CoreV1().RESTClient().Delete().Namespace("shop").Resource("services").Param("labelSelector", replicas.LabelSelector).Do(ctx).Error())
+		lab.Check(t, dev.Client.CoreV1().RESTClient().Delete().Namespace("shop").Resource("services").
+			Param("labelSelector", replicas.LabelSelector).Do(ctx).Error())
 		lab.Check(t, dev.Client.DiscoveryV1().EndpointSlices("shop").DeleteCollection(ctx, metav1.DeleteOptions{}, replicas))
 	})
 }

@@ -27,7 +27,8 @@ func TestLongATenantIsRemovedAndComesBack(t *testing.T) {
 		warning        = "so they got no Role: leaver\n"
 	)
 	ctx, r := t.Context(), resolverRelease("vclusterdns")
-	values := []string{resolverValues + syncValues, "resolver: {namespaces: [team-a, leaver]}\nendpointSync: {fromHost: [{from: leaver/web, to: shop/left}]}"}
+	values := []string{resolverValues + syncValues,
+		"resolver: {namespaces: [team-a, leaver]}\nendpointSync: {fromHost: [{from: leaver/web, to: shop/left}]}"}
 	wantRoles := func(notes string, want int) {
 		t.Helper()
 		roles, err := env.Host.Client.RbacV1().Roles("leaver").List(ctx, metav1.ListOptions{})
@@ -127,7 +128,8 @@ spec: {containers: [{name: c, image: registry.example.com/coredns:v1}]}`
 	if selects("install", "--dry-run=server") {
 		t.Error("an upgrade would take the running pods out of the Service")
 	}
-	if output, err := r.Helm(t, "template", []string{resolverValues, "resolver: {podLabels: {" + label + ": me}}"}); err == nil || !strings.Contains(output, "cannot set "+label) {
+	if output, err := r.Helm(t, "template", []string{resolverValues, "resolver: {podLabels: {" + label + ": me}}"}); err == nil ||
+		!strings.Contains(output, "cannot set "+label) {
 		t.Errorf("podLabels could set the label: %v", err)
 	}
 }
@@ -138,7 +140,8 @@ func TestLongTheNotesForwardWhatTheResolverAnswers(t *testing.T) {
 	for values, want := range map[string]string{
 		"resolver: {clusterDomain: corp.example}":  " svc.corp.example:53" + fmt.Sprintf(view, "corp[.]example") + " Or,",
 		"resolver: {namespaces: [team-a, team-b]}": " team-a.svc.cluster.local:53 team-b.svc.cluster.local:53" + fmt.Sprintf(view, "cluster[.]local") + " Or,",
-		"resolver: {expose: [{vcluster: team-a/dev, namespaces: [shop, api]}]}": " svc.cluster.local:53" + fmt.Sprintf(view, "cluster[.]local") +
+		"resolver: {expose: [{vcluster: team-a/dev, namespaces: [shop, api]}]}": " svc.cluster.local:53" +
+			fmt.Sprintf(view, "cluster[.]local") +
 			" shop.svc.cluster.local:53 api.svc.cluster.local:53 { errors forward . RESOLVER_IP { max_concurrent 1000 } } Or,",
 	} {
 		notes := resolverRelease("vclusterdns").Must(t, "install", []string{resolverValues, values}, "--dry-run=server")

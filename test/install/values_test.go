@@ -29,15 +29,18 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{"mistyped key of an address block", "networkPolicy: {dnsFrom: [{ipBlock: {cidr: 10.0.0.0/8, excepts: []}}]}", "excepts"},
 		{"switch as text", `deleteProtection: {enabled: "false"}`, "enabled"},
 		{"list left empty by a slip", "endpointSync: {fromHost: null}", "fromHost"},
-		{"two sources for one replica", "endpointSync: {fromHost: [{from: a/b, to: c/d}, {from: a/e, to: c/d}]}", "maps both a/b and a/e to c/d"},
+		{"two sources for one replica", "endpointSync: {fromHost: [{from: a/b, to: c/d}, {from: a/e, to: c/d}]}",
+			"maps both a/b and a/e to c/d"},
 		{"no image", `resolver: {image: ""}`, "resolver.image is required"},
 		{"no vCluster", `endpointSync: {vcluster: ""}`, "endpointSync.vcluster is required"},
 		{"vCluster without its namespace", "endpointSync: {vcluster: dev}", "vcluster"},
-		{"expose without every namespace", "resolver: {namespaces: [team-a], expose: [{vcluster: team-a/dev, namespaces: [shop]}]}", "leave resolver.namespaces empty"},
+		{"expose without every namespace",
+			"resolver: {namespaces: [team-a], expose: [{vcluster: team-a/dev, namespaces: [shop]}]}", "leave resolver.namespaces empty"},
 		{"allowHost in an unwatched namespace", "resolver: {namespaces: [team-a], allowHost: [{vcluster: team-a/dev, namespaces: [databases]}]}", "databases, which is not watched"},
 		{"namespace exposed twice", "resolver: {expose: [{vcluster: a/b, namespaces: [shop]}, {vcluster: c/d, namespaces: [shop]}]}", "to a/b and again to c/d"},
 		{"namespace svc exposed", "resolver: {expose: [{vcluster: a/b, namespaces: [svc]}]}", "cannot take the namespace svc"},
-		{"resolver as its own upstream", "resolver: {upstream: ['10.96.0.53:53'], service: {clusterIP: 10.96.0.53}}", "the resolver itself"},
+		{"resolver as its own upstream", "resolver: {upstream: ['10.96.0.53:53'], service: {clusterIP: 10.96.0.53}}",
+			"the resolver itself"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
@@ -64,7 +67,8 @@ func TestTheListHasNoDefault(t *testing.T) {
 // renderedMappings reads the rendered config with endpoint-sync's own parser.
 func renderedMappings(t *testing.T, values ...string) []string {
 	t.Helper()
-	text, _, err := unstructured.NestedString(syncRelease.render(t, values...)["ConfigMap team-a/dev-endpoint-sync"].Object, "data", "config.yaml")
+	text, _, err := unstructured.NestedString(syncRelease.render(t, values...)["ConfigMap team-a/dev-endpoint-sync"].Object,
+		"data", "config.yaml")
 	lab.Check(t, err)
 	parsed, err := config.Parse([]byte(text), devID)
 	lab.Check(t, err)
@@ -121,7 +125,8 @@ func TestFreeTextStaysText(t *testing.T) {
 		var deployment appsv1.Deployment
 		lab.Check(t, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(objects[name].Object, &deployment, true))
 		pod := deployment.Spec.Template
-		got := []string{pod.Annotations["note"], pod.Spec.NodeSelector["note"], pod.Spec.PriorityClassName, pod.Spec.ImagePullSecrets[0].Name, pod.Spec.Tolerations[0].Value}
+		got := []string{pod.Annotations["note"], pod.Spec.NodeSelector["note"], pod.Spec.PriorityClassName,
+			pod.Spec.ImagePullSecrets[0].Name, pod.Spec.Tolerations[0].Value}
 		if diff := cmp.Diff(slices.Repeat([]string{text}, len(got)), got); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}

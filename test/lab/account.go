@@ -76,7 +76,8 @@ func (c *Cluster) createServiceAccount(ctx context.Context, namespace, name stri
 	if err := c.EnsureNamespace(ctx, namespace); err != nil {
 		return err
 	}
-	_, err := c.Client.CoreV1().ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	_, err := c.Client.CoreV1().ServiceAccounts(namespace).Create(ctx,
+		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	return ignore(err, apierrors.IsAlreadyExists)
 }
 
@@ -132,12 +133,14 @@ func (a *Account) Grant(ctx context.Context, grant Grant) error {
 	if grant.Namespace == "" {
 		if _, err = rbac.ClusterRoles().Update(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: grant.Rules}, update); err == nil {
 			role := rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}
-			_, err = rbac.ClusterRoleBindings().Update(ctx, &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, update)
+			_, err = rbac.ClusterRoleBindings().Update(ctx,
+				&rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, update)
 		}
 	} else if err = a.cluster.EnsureNamespace(ctx, grant.Namespace); err == nil {
 		if _, err = rbac.Roles(meta.Namespace).Update(ctx, &rbacv1.Role{ObjectMeta: meta, Rules: grant.Rules}, update); err == nil {
 			role := rbacv1.RoleRef{Kind: "Role", Name: meta.Name}
-			_, err = rbac.RoleBindings(meta.Namespace).Update(ctx, &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, update)
+			_, err = rbac.RoleBindings(meta.Namespace).Update(ctx,
+				&rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, update)
 		}
 	}
 	if err != nil {
@@ -172,7 +175,8 @@ func (a *Account) waitForAccess(ctx context.Context, grant Grant, allowed bool) 
 		if len(rule.ResourceNames) > 0 {
 			access.Name = rule.ResourceNames[0]
 		}
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: a.User, ResourceAttributes: access}}
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: a.User,
+			ResourceAttributes: access}}
 		err := Wait(ctx, func() error {
 			reply, err := a.cluster.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 			if err == nil && reply.Status.Allowed != allowed {

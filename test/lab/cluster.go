@@ -120,7 +120,8 @@ func (l *Lab) Connect(name, url string, ca []byte, admin *clientcmdapi.AuthInfo)
 
 // EnsureNamespace creates a namespace unless it exists.
 func (c *Cluster) EnsureNamespace(ctx context.Context, name string) error {
-	_, err := c.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	_, err := c.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}},
+		metav1.CreateOptions{})
 	return ignore(err, apierrors.IsAlreadyExists)
 }
 

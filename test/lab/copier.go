@@ -218,5 +218,6 @@ func (c *copier[T]) settle(ctx context.Context, services map[kubename.Ref]*corev
 // oldestFirst goes by resource version, a decimal number, within one second.
 func oldestFirst[T object](a, b T) int {
 	versionA, versionB := a.GetResourceVersion(), b.GetResourceVersion()
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), len(versionA)-len(versionB), cmp.Compare(versionA, versionB))
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), len(versionA)-len(versionB),
+		cmp.Compare(versionA, versionB))
 }

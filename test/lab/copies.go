@@ -33,7 +33,8 @@ func (s *syncer) twin(virtual, host *corev1.Service) *corev1.Service {
 	}
 	for i, port := range twin.Spec.Ports {
 		twin.Spec.Ports[i].NodePort = 0
-		if at := slices.IndexFunc(host.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name }); at >= 0 && port.NodePort != 0 {
+		at := slices.IndexFunc(host.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name })
+		if at >= 0 && port.NodePort != 0 {
 			twin.Spec.Ports[i].NodePort = host.Spec.Ports[at].NodePort
 		}
 	}

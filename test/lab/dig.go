@@ -30,7 +30,8 @@ func Dig(ctx context.Context, server, name, qtype string, options ...string) (*D
 		return nil, err
 	}
 	host, port, _ := net.SplitHostPort(server)
-	args := slices.Concat([]string{"@" + host, "-p", port, "+notcp", "+ignore", "+time=10", "+tries=1"}, options, []string{"-q", name, "-t", qtype})
+	args := slices.Concat([]string{"@" + host, "-p", port, "+notcp", "+ignore", "+time=10", "+tries=1"},
+		options, []string{"-q", name, "-t", qtype})
 	cmd := exec.CommandContext(ctx, dig, args...)
 	cmd.Env = append(cmd.Environ(), "HOME=/nonexistent") // no .digrc
 	out, err := cmd.CombinedOutput()
@@ -60,7 +61,8 @@ func parseDig(output string) (*dns.Msg, error) {
 		Rcode: rcode, Response: has("qr"), Authoritative: has("aa"), Truncated: has("tc"), RecursionDesired: has("rd"),
 		RecursionAvailable: has("ra"), AuthenticatedData: has("ad"), CheckingDisabled: has("cd"),
 	}}
-	sections := map[string]*[]dns.RR{";; ANSWER SECTION:": &msg.Answer, ";; AUTHORITY SECTION:": &msg.Ns, ";; ADDITIONAL SECTION:": &msg.Extra}
+	sections := map[string]*[]dns.RR{";; ANSWER SECTION:": &msg.Answer, ";; AUTHORITY SECTION:": &msg.Ns,
+		";; ADDITIONAL SECTION:": &msg.Extra}
 	var section *[]dns.RR
 	for line := range strings.SplitSeq(output, "\n") {
 		if line == "" || line[0] == ';' {

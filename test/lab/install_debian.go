@@ -60,7 +60,8 @@ func debianInstaller(packages []string, programs ...string) installer {
 		fill: func(ctx context.Context, dir string) error {
 			state := filepath.Join(dir, "apt")
 			defer os.RemoveAll(state)
-			for _, path := range []string{filepath.Join(dir, "bin"), filepath.Join(state, "lists", "partial"), filepath.Join(state, "archives", "partial")} {
+			for _, path := range []string{filepath.Join(dir, "bin"), filepath.Join(state, "lists", "partial"),
+				filepath.Join(state, "archives", "partial")} {
 				if err := os.MkdirAll(path, 0o750); err != nil {
 					return err
 				}

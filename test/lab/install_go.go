@@ -31,7 +31,8 @@ func toolInstaller(name, pkg string) installer {
 				"k8s.io/component-base/version", release[1], release[2])
 			return runWithProgress(ctx, Command{
 				Path: "go", Dir: module, Env: []string{"CGO_ENABLED=0", "GOWORK=off"},
-				Args: []string{"build", "-v", "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-o", filepath.Join(dir, "bin", name), pkg},
+				Args: []string{"build", "-v", "-trimpath", "-buildvcs=false", "-ldflags", ldflags,
+					"-o", filepath.Join(dir, "bin", name), pkg},
 			})
 		},
 	}

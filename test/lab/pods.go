@@ -40,7 +40,8 @@ func (c *Cluster) ReadyPods(ctx context.Context, namespace, selector string, cou
 
 // PodLog returns the log of a pod's first container, which a real kubelet runs.
 func (c *Cluster) PodLog(ctx context.Context, pod *corev1.Pod) (string, error) {
-	log, err := c.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: pod.Spec.Containers[0].Name}).DoRaw(ctx)
+	log, err := c.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name,
+		&corev1.PodLogOptions{Container: pod.Spec.Containers[0].Name}).DoRaw(ctx)
 	return string(log), err
 }
 

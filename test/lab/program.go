@@ -55,7 +55,9 @@ func recipeFor(name string) recipe {
 	case "curl":
 		return recipe{name, []installer{debianInstaller([]string{name}, name)}}
 	case "helm":
-		return recipe{"Helm (https://helm.sh)", []installer{condaInstaller("helm", "kubernetes-helm"), toolInstaller(name, "helm.sh/helm/v4/cmd/helm")}}
+		return recipe{"Helm (https://helm.sh)", []installer{
+			condaInstaller("helm", "kubernetes-helm"), toolInstaller(name, "helm.sh/helm/v4/cmd/helm"),
+		}}
 	case "golangci-lint":
 		return goProgram(name, "2.12.2", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint")
 	case "actionlint":
@@ -65,9 +67,13 @@ func recipeFor(name string) recipe {
 	case "syft":
 		return goProgram(name, "1.44.0", "github.com/anchore/syft/cmd/syft")
 	case "prometheus", "promtool":
-		return recipe{name + " (Debian and Homebrew: prometheus)", []installer{debianInstaller([]string{"prometheus"}, "prometheus", "promtool")}}
+		return recipe{name + " (Debian and Homebrew: prometheus)", []installer{
+			debianInstaller([]string{"prometheus"}, "prometheus", "promtool"),
+		}}
 	case "nginx":
-		return recipe{"nginx (Debian: nginx-light)", []installer{debianInstaller([]string{"nginx-light"}, name), condaInstaller(name, "nginx")}}
+		return recipe{"nginx (Debian: nginx-light)", []installer{
+			debianInstaller([]string{"nginx-light"}, name), condaInstaller(name, "nginx"),
+		}}
 	case "dig":
 		return recipe{"dig (Debian: bind9-dnsutils; Homebrew: bind)", []installer{debianInstaller([]string{"bind9-dnsutils"}, name)}}
 	case "dnsperf":

@@ -140,7 +140,8 @@ func (w watched[T]) run(l *Lab, changed func(o T, deleted bool)) error {
 
 // startWorker reconciles what is added to the returned queue, in order, until the lab closes.
 func (l *Lab) startWorker(reconcile func(context.Context, kubename.Ref) error) workqueue.TypedInterface[kubename.Ref] {
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[kubename.Ref](10*time.Millisecond, 2*time.Second))
+	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[kubename.Ref](10*time.Millisecond, 2*time.Second)
+	queue := workqueue.NewTypedRateLimitingQueue(backOff)
 	context.AfterFunc(l.background, queue.ShutDown)
 	l.running.Go(func() {
 		for l.background.Err() == nil {

@@ -22,7 +22,8 @@ func (c *Cluster) Restart(ctx context.Context) (err error) {
 		return err
 	}
 	err = c.server.WaitFor(ctx, func() error {
-		if err := c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(10 * time.Second).MaxRetries(0).Do(ctx).Error(); err != nil {
+		ready := c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(10 * time.Second).MaxRetries(0)
+		if err := ready.Do(ctx).Error(); err != nil {
 			return err
 		}
 		_, err := c.Client.CoreV1().Services("default").Get(ctx, "kubernetes", metav1.GetOptions{})
@@ -70,7 +71,8 @@ func (c *Cluster) serverArgs() []string {
 		args = append(args, "--disable-admission-plugins=ServiceAccount", "--endpoint-reconciler-type=none")
 	}
 	if c.lab.options.Audit {
-		args = append(args, "--audit-policy-file="+c.path("audit-policy.yaml"), "--audit-log-path="+c.ownPath("audit.log"), "--audit-log-maxsize=4096")
+		args = append(args, "--audit-policy-file="+c.path("audit-policy.yaml"),
+			"--audit-log-path="+c.ownPath("audit.log"), "--audit-log-maxsize=4096")
 	}
 	return args
 }

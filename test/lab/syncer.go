@@ -92,7 +92,8 @@ func (s *syncer) settle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.services.settle(ctx, nil), s.pods.settle(ctx, nil), s.endpoints.settle(ctx, services), s.slices.settle(ctx, services))
+	return errors.Join(s.services.settle(ctx, nil), s.pods.settle(ctx, nil), s.endpoints.settle(ctx, services),
+		s.slices.settle(ctx, services))
 }
 
 func (s *syncer) hostRef(virtual kubename.Ref) kubename.Ref {

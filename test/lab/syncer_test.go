@@ -108,7 +108,8 @@ func TestLongPodReadinessReachesBothSides(t *testing.T) {
 		t.Helper()
 		lab.Check(t, env.Settle(ctx))
 		for service, c := range map[string]*lab.Cluster{"db": v.Cluster, "db-x-default-x-two": env.Host} {
-			found, err := c.Client.DiscoveryV1().EndpointSlices("").List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
+			found, err := c.Client.DiscoveryV1().EndpointSlices("").List(ctx,
+				metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
 			lab.Check(t, err)
 			var got []string
 			for _, slice := range found.Items {

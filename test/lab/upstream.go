@@ -28,7 +28,9 @@ func startUpstream(addr string) (*UpstreamServer, error) {
 	u := &UpstreamServer{Addr: addr}
 	for _, network := range []string{"udp", "tcp"} {
 		started := make(chan error, 2)
-		server := &dns.Server{Addr: addr, Net: network, Handler: dns.HandlerFunc(answerAsUpstream), NotifyStartedFunc: func() { started <- nil }}
+		server := &dns.Server{Addr: addr, Net: network, Handler: dns.HandlerFunc(answerAsUpstream), NotifyStartedFunc: func() {
+			started <- nil
+		}}
 		go func() { started <- server.ListenAndServe() }()
 		if err := <-started; err != nil {
 			u.Close()

@@ -133,7 +133,8 @@ func (v *VCluster) createSecret(ctx context.Context) error {
 	}
 	_, err = v.lab.Host.Client.CoreV1().Secrets(v.ID.Namespace).Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "vc-" + v.ID.Name},
-		Data:       map[string][]byte{"config": config, "certificate-authority": v.CA, "client-certificate": v.admin.certPEM, "client-key": v.admin.keyPEM},
+		Data: map[string][]byte{"config": config, "certificate-authority": v.CA,
+			"client-certificate": v.admin.certPEM, "client-key": v.admin.keyPEM},
 	}, metav1.CreateOptions{})
 	return err
 }
@@ -147,7 +148,8 @@ func (v *VCluster) moveAPIService(ctx context.Context, ip netip.Addr) error {
 			return err
 		}
 		_, err := services.Create(ctx, &corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Name: apiService.Name, Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
+			ObjectMeta: metav1.ObjectMeta{Name: apiService.Name,
+				Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
 			Spec: corev1.ServiceSpec{
 				ClusterIP: ip.String(),
 				Ports:     []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(8443)}},

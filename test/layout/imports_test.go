@@ -31,7 +31,8 @@ func product(t *testing.T) []goPackage {
 	t.Helper()
 	root, err := lab.Root()
 	lab.Check(t, err)
-	list := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Dir,GoFiles,Imports,Deps", "./cmd/...", "./internal/...", "./plugin/...")
+	list := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Dir,GoFiles,Imports,Deps",
+		"./cmd/...", "./internal/...", "./plugin/...")
 	list.Dir, list.Stderr = root, t.Output()
 	output, err := list.Output()
 	lab.Check(t, err)
@@ -61,7 +62,8 @@ func TestWhatAPackageMayLink(t *testing.T) {
 	}{
 		{"only the CLI has the CLI's code", everything, []string{"cmd/vclusterdns", "internal/cli"}, []string{"internal/cli"}},
 		{"only CoreDNS has its server", everything, []string{"cmd/coredns", "plugin"}, []string{"github.com/coredns/coredns/core"}},
-		{"the controllers have no part of CoreDNS", []string{"cmd/endpoint-sync", "cmd/route-webhook"}, nil, []string{"github.com/coredns"}},
+		{"the controllers have no part of CoreDNS", []string{"cmd/endpoint-sync", "cmd/route-webhook"},
+			nil, []string{"github.com/coredns"}},
 		{
 			"resolving needs no server and no client",
 			[]string{"internal/dns/resolve", "internal/dns/index", "internal/vcluster", "internal/kube/kubename"}, nil,
@@ -71,7 +73,8 @@ func TestWhatAPackageMayLink(t *testing.T) {
 			"what is shared knows no part", []string{"internal/kube", "internal/vcluster"}, nil,
 			[]string{"internal/dns", "internal/endpointsync", "internal/routes"},
 		},
-		{"DNS knows no controller", []string{"internal/dns", "plugin", "cmd/coredns"}, nil, []string{"internal/endpointsync", "internal/routes"}},
+		{"DNS knows no controller", []string{"internal/dns", "plugin", "cmd/coredns"}, nil,
+			[]string{"internal/endpointsync", "internal/routes"}},
 		{"the product has no test code", everything, nil, []string{"test", "hack"}},
 	} {
 		t.Run(rule.name, func(t *testing.T) {

@@ -70,7 +70,8 @@ func TestEndpointSyncOfTheInstallGuide(t *testing.T) {
 
 // replicasAre compares the endpoints of the replicas in the namespace shop, as "SERVICE=ADDRESS ...".
 func replicasAre(ctx context.Context, want string) error {
-	list, err := dev.Client.DiscoveryV1().EndpointSlices("shop").List(ctx, metav1.ListOptions{LabelSelector: "vcluster.loft.sh/controlled-by=vclusterdns"})
+	list, err := dev.Client.DiscoveryV1().EndpointSlices("shop").List(ctx,
+		metav1.ListOptions{LabelSelector: "vcluster.loft.sh/controlled-by=vclusterdns"})
 	if err != nil {
 		return err
 	}

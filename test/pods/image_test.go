@@ -59,9 +59,11 @@ func asSynced(t *testing.T, spec corev1.PodSpec) corev1.PodSpec {
 	lab.Check(t, err)
 
 	spec.AutomountServiceAccountToken = new(false)
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "token", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name}}})
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "token",
+		VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name}}})
 	container := &spec.Containers[0]
-	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "token", MountPath: "/var/run/secrets/kubernetes.io/serviceaccount"})
+	container.VolumeMounts = append(container.VolumeMounts,
+		corev1.VolumeMount{Name: "token", MountPath: "/var/run/secrets/kubernetes.io/serviceaccount"})
 	container.Env = []corev1.EnvVar{{Name: "KUBERNETES_SERVICE_HOST", Value: api.Spec.ClusterIP}}
 	container.SecurityContext.RunAsUser, container.SecurityContext.RunAsGroup = new(int64(1001)), new(int64(1001))
 	return spec
@@ -112,7 +114,8 @@ func TestImagesServeInVClustersPod(t *testing.T) {
 		added                 []corev1.Capability
 		status                string
 	}{
-		{"values, as vCluster sets it up", "coredns", converted.ControlPlane.CoreDNS.OverwriteConfig, []corev1.Capability{"NET_BIND_SERVICE"}, bindCapability},
+		{"values, as vCluster sets it up", "coredns", converted.ControlPlane.CoreDNS.OverwriteConfig,
+			[]corev1.Capability{"NET_BIND_SERVICE"}, bindCapability},
 		{"values, with no capability", "coredns", converted.ControlPlane.CoreDNS.OverwriteConfig, nil, noCapability},
 		{"the drop-in, with no capability", "vcluster-coredns", fmt.Sprintf(stockCorefile, 1053, ""), nil, noCapability},
 	} {

@@ -66,7 +66,8 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	node.Main(m, node.Options{VClusters: []string{"team-a/dev"}, Programs: []string{"prometheus"}}, func(ctx context.Context, n *node.Node) error {
+	options := node.Options{VClusters: []string{"team-a/dev"}, Programs: []string{"prometheus"}}
+	node.Main(m, options, func(ctx context.Context, n *node.Node) error {
 		env, dev = n, n.VClusters[0]
 		if err := env.Host.Apply(ctx, hostObjects); err != nil {
 			return err
@@ -85,7 +86,8 @@ func runPod(t *testing.T, namespace string, spec corev1.PodSpec) *corev1.Pod {
 	name := fmt.Sprint("pod-", lab.Port(t))
 	spec = *spec.DeepCopy()
 	spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{Name: "LAB_POD", Value: name})
-	pod, err := pods.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"pod": name}}, Spec: spec}, metav1.CreateOptions{})
+	pod, err := pods.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name,
+		Labels: map[string]string{"pod": name}}, Spec: spec}, metav1.CreateOptions{})
 	lab.Check(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -137,7 +139,8 @@ func wantHealthy(t *testing.T, pod *corev1.Pod) {
 // address returns IP:PORT for a port that the pod names.
 func address(pod *corev1.Pod, port string) string {
 	ports := pod.Spec.Containers[0].Ports
-	return fmt.Sprint(pod.Status.PodIP, ":", ports[slices.IndexFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == port })].ContainerPort)
+	return fmt.Sprint(pod.Status.PodIP, ":",
+		ports[slices.IndexFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == port })].ContainerPort)
 }
 
 // wantStatus checks lines of /proc/PID/status, for the program of a pod of [runPod].

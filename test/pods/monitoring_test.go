@@ -67,7 +67,8 @@ endpointSync: {enabled: true, image: %s, vcluster: team-a/dev, fromHost: []}`, n
 	for _, query := range queries {
 		lab.Eventually(t, func() error {
 			// CoreDNS exports a reply code only once it has given it.
-			if _, err := lab.Query(t.Context(), "udp", address(&resolver[0], "dns"), "ring-x-default-x-dev.team-a.svc.cluster.local", dns.TypeA); err != nil {
+			if _, err := lab.Query(t.Context(), "udp", address(&resolver[0], "dns"),
+				"ring-x-default-x-dev.team-a.svc.cluster.local", dns.TypeA); err != nil {
 				return err
 			}
 			body, err := lab.Get(t.Context(), "http://"+prometheus+"/api/v1/query?query="+url.QueryEscape(query))
@@ -92,7 +93,8 @@ func startPrometheus(t *testing.T, podMonitor string) (addr string) {
 	lab.Check(t, yaml.Unmarshal([]byte(podMonitor), &monitor))
 	config := "global: {scrape_interval: 1s}\nscrape_configs:\n- job_name: pods\n  static_configs:\n"
 	for _, namespace := range monitor.Spec.NamespaceSelector.MatchNames {
-		pods, err := env.Host.Client.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&monitor.Spec.Selector)})
+		pods, err := env.Host.Client.CoreV1().Pods(namespace).List(t.Context(),
+			metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&monitor.Spec.Selector)})
 		lab.Check(t, err)
 		for _, pod := range pods.Items {
 			config += fmt.Sprintf("  - {targets: [%q], labels: {namespace: %s, pod: %s, container: %s}}\n",

@@ -56,7 +56,8 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 	}
 	notes := installResolver(t, answers, lab.Example(t, "guides/resolve-on-the-host.md", "resolver:"))
 
-	if diff := cmp.Diff(strings.Fields(lab.Example(t, "guides/resolve-on-the-host.md", "svc.cluster.local:53")), strings.Fields(serverBlock.FindString(notes))); diff != "" {
+	if diff := cmp.Diff(strings.Fields(lab.Example(t, "guides/resolve-on-the-host.md", "svc.cluster.local:53")),
+		strings.Fields(serverBlock.FindString(notes))); diff != "" {
 		t.Errorf("the server block (-guide +notes):\n%s", diff)
 	}
 	var guide, printed corev1.PodSpec

@@ -32,7 +32,8 @@ func TestRouteWebhookRunsFromTheChart(t *testing.T) {
 
 	t.Run("a route from before the install is put right", func(t *testing.T) {
 		lab.Eventually(t, func() error {
-			ingress, err := env.Host.Client.NetworkingV1().Ingresses("team-a").Get(t.Context(), "early-x-default-x-dev", metav1.GetOptions{})
+			ingress, err := env.Host.Client.NetworkingV1().Ingresses("team-a").Get(t.Context(),
+				"early-x-default-x-dev", metav1.GetOptions{})
 			if err == nil && ingress.Spec.DefaultBackend.Service.Name != end {
 				return fmt.Errorf("the backend is %s", ingress.Spec.DefaultBackend.Service.Name)
 			}

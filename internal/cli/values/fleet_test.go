@@ -13,13 +13,15 @@ func TestWithoutAVClusterTheFileFitsEveryTenant(t *testing.T) {
 		{name: "an empty file", at: "0"},
 		{name: "rules", in: "networking: {resolveDNS: [{hostname: a.example, target: {ip: 192.0.2.9}}]}", at: "0"},
 		{name: "a Corefile of the user's", in: withCorefile(".:1053 {\n reload\n health\n kubernetes\n}"), at: "0"},
-		{name: "a file that named one", in: string(rewrite(t, "", optionsAt("")).Data), at: "0", note: "`inside team-a/dev` becomes `inside`"},
+		{name: "a file that named one", in: string(rewrite(t, "", optionsAt("")).Data), at: "0",
+			note: "`inside team-a/dev` becomes `inside`"},
 		{name: "a release", in: readTestdata(t, "flux.yaml"), at: "0/spec/values"},
 		{name: "an ApplicationSet", in: set, path: inTemplate, at: "0/" + strings.ReplaceAll(inTemplate, ".", "/")},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			result := rewrite(t, test.in, Options{Image: testImage, Path: test.path})
-			if got := valuesAt(t, result.Data, test.at).OverwriteConfig; !strings.Contains(got, " inside\n") || strings.Contains(got, "team-a") {
+			if got := valuesAt(t, result.Data, test.at).OverwriteConfig; !strings.Contains(got, " inside\n") ||
+				strings.Contains(got, "team-a") {
 				t.Errorf("got the Corefile:\n%s", got)
 			}
 			if len(result.Warnings) > 0 || !strings.Contains(strings.Join(result.Notes, "\n"), test.note) {
@@ -44,7 +46,8 @@ func TestOneVClustersNameIsNotGivenToMany(t *testing.T) {
 	oneNamespace := strings.Replace(set, `namespace: "{{tenant}}"`, "namespace: team-a", 1)
 	for _, test := range []struct{ name, in, path, want string }{
 		{"a namespace for each", set, inTemplate, refusal},
-		{"a release name for each", strings.Replace(oneNamespace, "releaseName: dev", `releaseName: "{{ .name }}"`, 1), inTemplate, refusal},
+		{"a release name for each", strings.Replace(oneNamespace, "releaseName: dev", `releaseName: "{{ .name }}"`, 1),
+			inTemplate, refusal},
 		{"the Application's name for each", strings.Replace(oneNamespace, "releaseName: dev", "", 1), inTemplate, refusal},
 		{"a patch for each", oneNamespace + "  templatePatch: '{{ .patch }}'\n", inTemplate, refusal},
 		{"values as text", strings.Replace(set, "valuesObject:", "values: |", 1), "spec.template.spec.source.helm.values", refusal},

@@ -99,8 +99,9 @@ func (w *corefileWriter) followForward(block, plugin *corefile.Statement) error 
 	upstreams, sequential := []string{nodeResolvers}, false
 	switch {
 	case w.fallbackHost && len(hostDNS) == 0:
-		return w.errorAt(w.written[keyFallbackHost], "%s forwards to the host, so give --host-dns the address of the host's DNS Service: %s. "+
-			"Or set only %s, to the drop-in image %s, which needs none: it keeps vCluster's own Corefile",
+		return w.errorAt(w.written[keyFallbackHost],
+			"%s forwards to the host, so give --host-dns the address of the host's DNS Service: %s. "+
+				"Or set only %s, to the drop-in image %s, which needs none: it keeps vCluster's own Corefile",
 			keyFallbackHost, findHostDNS, keyImage, corefile.DropInImage)
 	case w.fallbackHost:
 		upstreams = hostDNS

@@ -122,7 +122,8 @@ func locate(file File, options Options, result *Result) (*yamledit.Document, err
 		if !strings.Contains(key, ".") {
 			kind = "top-level key"
 		}
-		return nil, found.doc.Errorf(node, "%s is a %s of vCluster 0.19 and older; run `vcluster convert config` on the file first", key, kind)
+		return nil, found.doc.Errorf(node,
+			"%s is a %s of vCluster 0.19 and older; run `vcluster convert config` on the file first", key, kind)
 	}
 	for _, key := range found.children() {
 		if !isChartKey(key) {

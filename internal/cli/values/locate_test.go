@@ -80,25 +80,33 @@ func TestValuesAreEditedWhereHelmReadsThem(t *testing.T) {
 		{name: "a parent chart with values of its own", in: "replicas: 3\nrbac: {create: true}\nvcluster:\n", at: "0/vcluster"},
 		{name: "Flux", in: readTestdata(t, "flux.yaml"), at: "0/spec/values"},
 		{name: "Flux with no values", in: helmRelease("dev", "vcluster", ""), at: "0/spec/values"},
-		{name: "Flux with empty values", in: helmRelease("dev", "vcluster", "  values: {}\n  interval: 1m\n"), at: "0/spec/values", lost: "  values: {}\n"},
-		{name: "Flux with a parent chart", in: helmRelease("dev", "tenant", "  values:\n    vcluster:\n      "+domain+"\n"), at: "0/spec/values/vcluster"},
+		{name: "Flux with empty values", in: helmRelease("dev", "vcluster", "  values: {}\n  interval: 1m\n"),
+			at: "0/spec/values", lost: "  values: {}\n"},
+		{name: "Flux with a parent chart", in: helmRelease("dev", "tenant", "  values:\n    vcluster:\n      "+domain+"\n"),
+			at: "0/spec/values/vcluster"},
 		{name: "Flux among other documents", at: "2/spec/values",
-			in: "# first\n" + other + "---\n" + helmRelease("db", "redis", "  values: {}\n") + "---\n" + helmRelease("dev", "vcluster", values) + "\n# next\n---\n- a patch\n---\n" + strings.TrimSpace(other)},
-		{name: "Flux with CRLF", in: strings.ReplaceAll(other+"---\n"+helmRelease("dev", "vcluster", values), "\n", "\r\n"), at: "1/spec/values"},
+			in: "# first\n" + other + "---\n" + helmRelease("db", "redis", "  values: {}\n") + "---\n" +
+				helmRelease("dev", "vcluster", values) + "\n# next\n---\n- a patch\n---\n" + strings.TrimSpace(other)},
+		{name: "Flux with CRLF", in: strings.ReplaceAll(other+"---\n"+helmRelease("dev", "vcluster", values), "\n", "\r\n"),
+			at: "1/spec/values"},
 		{name: "Flux with no final newline", in: helmRelease("dev", "vcluster", values+"  interval: 1m"), at: "0/spec/values"},
 		{name: "Argo CD", in: readTestdata(t, "argo.yaml"), at: "0/spec/source/helm/valuesObject"},
 		{name: "Argo CD with no values", in: application(""), at: "0/spec/source/helm/valuesObject"},
-		{name: "Argo CD with text, in one of its sources", in: readTestdata(t, "argo-text.yaml"), at: "1/spec/sources/1/helm/values", lost: resolveDNS},
+		{name: "Argo CD with text, in one of its sources", in: readTestdata(t, "argo-text.yaml"),
+			at: "1/spec/sources/1/helm/values", lost: resolveDNS},
 		{name: "Argo CD with stripped text", in: application("    helm:\n      values: |-\n        " + domain + "  \n  \n        sync: {}\n  project: a\n"), at: "0/spec/source/helm/values"},
-		{name: "Argo CD with text of comments", in: application("    helm:\n      values: |\n        # none yet\n"), at: "0/spec/source/helm/values"},
-		{name: "Argo CD with quoted text", in: application("    helm:\n      values: '" + domain + "'\n"), at: "0/spec/source/helm/values", lost: "      values: '" + domain + "'\n"},
+		{name: "Argo CD with text of comments", in: application("    helm:\n      values: |\n        # none yet\n"),
+			at: "0/spec/source/helm/values"},
+		{name: "Argo CD with quoted text", in: application("    helm:\n      values: '" + domain + "'\n"),
+			at: "0/spec/source/helm/values", lost: "      values: '" + domain + "'\n"},
 		{name: "Argo CD with a parent chart in text", in: application("    helm:\n      values: |\n        vcluster:\n          " + domain + "\n"), at: "0/spec/source/helm/values/vcluster"},
 		{name: "Argo CD with helm first in a source", at: "0/spec/sources/0/helm/valuesObject", lost: "  - helm: {}\n",
 			in: "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: dev}\nspec:\n  sources:\n  - helm: {}\n    chart: vcluster\n"},
 		{name: "--path to an alias of the chart", in: "dev:\n  " + domain + "\nprod:\n  " + domain + "\n", path: "dev", at: "0/dev"},
 		{name: "--path in an empty file", path: "a.b", at: "0/a/b"},
 		{name: "--path to a ConfigMap's text", in: "apiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain + "\n", path: "data.values.yaml", at: "0/data/values.yaml"},
-		{name: "--path with two releases", in: helmRelease("prod", "vcluster", values) + "---\n" + helmRelease("dev", "vcluster", values), path: "spec.values", at: "1/spec/values"},
+		{name: "--path with two releases", in: helmRelease("prod", "vcluster", values) + "---\n" + helmRelease("dev", "vcluster", values),
+			path: "spec.values", at: "1/spec/values"},
 		{name: "--path to text in a list", in: "tenants:\n- |\n  " + domain + "\n", path: "tenants.0", at: "0/tenants/0"},
 		{name: "--path to the top", in: "newKey: 1\n", path: ".", at: "0"},
 	} {
@@ -109,7 +117,8 @@ func TestValuesAreEditedWhereHelmReadsThem(t *testing.T) {
 			if strings.Contains(test.in, "shop.internal") {
 				zones = "vclusterdns shop.internal cluster.local"
 			}
-			if got.Deployment.Image != testImage || !strings.Contains(got.OverwriteConfig, zones) || strings.Count(string(result.Data), "overwriteConfig") != 1 {
+			if got.Deployment.Image != testImage || !strings.Contains(got.OverwriteConfig, zones) ||
+				strings.Count(string(result.Data), "overwriteConfig") != 1 {
 				t.Errorf("got %+v from:\n%s", got, result.Data)
 			}
 			if diff := cmp.Diff(test.lost, lostLines(test.in, string(result.Data))); diff != "" {
@@ -127,28 +136,37 @@ func TestKeysThatHelmWouldIgnoreAreNeverWritten(t *testing.T) {
 	both := application("    helm:\n      values: '" + domain + "'\n      valuesObject: {sync: {}}\n")
 	for _, test := range []struct{ name, in, path, want string }{
 		{"settings under another key", "tenant:\n  " + domain, "", "seem to be at tenant (line 2); if they are, give --path tenant"},
-		{"settings at the top and beneath it", domain + "\nvcluster:\n  " + domain, "", "could be at the top (line 1) or vcluster (line 3); choose with --path"},
+		{"settings at the top and beneath it", domain + "\nvcluster:\n  " + domain, "",
+			"could be at the top (line 1) or vcluster (line 3); choose with --path"},
 		{"another chart's values", "replicaCount: 1\nrbac: {create: true}", "", "the keys here are not vCluster's; say with --path"},
 		{"two plain documents", domain + "\n---\n" + domain, "", "--path"},
-		{"two releases", helmRelease("dev", "vcluster", "") + "---\n" + helmRelease("prod", "vcluster", ""), "", "HelmRelease for team-a/prod (line 11); choose with --path"},
-		{"two releases, and neither is the one", helmRelease("a", "vcluster", "") + "---\n" + helmRelease("b", "vcluster", ""), "spec.values", "not just one of them is the release team-a/dev"},
-		{"another chart's release", helmRelease("dev", "redis", "  values: {}\n"), "", "no Kubernetes manifest here is a Flux HelmRelease or an Argo CD Application of the chart vcluster; give --path"},
-		{"a release whose settings are in a ConfigMap", helmRelease("dev", "vcluster", "") + "---\napiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain, "", "--path data.values.yaml"},
+		{"two releases", helmRelease("dev", "vcluster", "") + "---\n" + helmRelease("prod", "vcluster", ""),
+			"", "HelmRelease for team-a/prod (line 11); choose with --path"},
+		{"two releases, and neither is the one", helmRelease("a", "vcluster", "") + "---\n" + helmRelease("b", "vcluster", ""),
+			"spec.values", "not just one of them is the release team-a/dev"},
+		{"another chart's release", helmRelease("dev", "redis", "  values: {}\n"), "",
+			"no Kubernetes manifest here is a Flux HelmRelease or an Argo CD Application of the chart vcluster; give --path"},
+		{"a release whose settings are in a ConfigMap",
+			helmRelease("dev", "vcluster", "") + "---\napiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain,
+			"", "--path data.values.yaml"},
 		{"an ApplicationSet", "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nspec: {template: {spec: {source: {helm: {valuesObject: {" + domain + "}}}}}}", "", "--path spec.template.spec.source.helm.valuesObject"},
 		{"both of Argo CD's forms", both, "", "--path spec.source.helm.valuesObject"},
 		{"the form that Argo CD passes over", both, "spec.source.helm.values", "takes no values from spec.source.helm.values"},
 		{"an object where Argo CD wants text", application("    helm:\n      values: {" + domain + "}\n"), "", "takes no values from"},
 		{"a parameter that wins", application("    helm:\n      parameters:\n      - {name: controlPlane.coredns.deployment.image, value: a}\n"), "", ":9: controlPlane.coredns.deployment.image is set here"},
-		{"a targetPath that wins", helmRelease("dev", "vcluster", "  valuesFrom: [{kind: Secret, name: a, targetPath: networking.advanced}]\n"), "", ":6: networking.advanced is set here"},
+		{"a targetPath that wins", helmRelease("dev", "vcluster",
+			"  valuesFrom: [{kind: Secret, name: a, targetPath: networking.advanced}]\n"), "", ":6: networking.advanced is set here"},
 		{"a mistyped --path", "vcluster: {}", "vclutser", "--path vclutser leads to no key"},
 		{"--path to another chart", "redis: {auth: {}}", "redis", "leads to keys that are not vCluster's"},
 		{"--path that stops short", helmRelease("dev", "vcluster", values), "spec", "give --path spec.values"},
-		{"--path beside the values", helmRelease("dev", "vcluster", "  install: {}\n"), "spec.install", "takes no values from spec.install"},
+		{"--path beside the values", helmRelease("dev", "vcluster", "  install: {}\n"), "spec.install",
+			"takes no values from spec.install"},
 		{"--path to the top of a manifest", helmRelease("dev", "vcluster", ""), ".", "leads to a Kubernetes manifest"},
 		{"the values of 0.19", "vcluster: {image: k3s}\nsyncer: {}", "", "vcluster convert config"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			if result, err := Rewrite(File{"f.yaml", []byte(test.in)}, optionsAt(test.path)); err == nil || !strings.Contains(err.Error(), test.want) {
+			if result, err := Rewrite(File{"f.yaml", []byte(test.in)}, optionsAt(test.path)); err == nil ||
+				!strings.Contains(err.Error(), test.want) {
 				t.Errorf("got %v, want an error with %q\n%s", err, test.want, result.Data)
 			}
 		})
@@ -186,13 +204,15 @@ func TestWhatWillNotWorkIsAWarning(t *testing.T) {
 	const policy = "policies: {networkPolicy: {enabled: true}}\n"
 	const rule = "networking: {resolveDNS: [{service: a/b, target: {hostService: c/d}}]}"
 	for _, test := range []struct{ in, want string }{
-		{readTestdata(t, "namespace-syncing.yaml"), "with experimental.multiNamespaceMode.enabled, a Service of a synced namespace keeps its name on the host"},
+		{readTestdata(t, "namespace-syncing.yaml"),
+			"with experimental.multiNamespaceMode.enabled, a Service of a synced namespace keeps its name on the host"},
 		{"sync: {toHost: {namespaces: {enabled: true}}}", "its translated name will not work inside the vCluster"},
 		{"privateNodes: {enabled: true}", "translated names do not"},
 		{withCorefile(".:1053 {\n health\n kubernetes\n}"), "has no reload plugin"},
 		{policy + rule, "not the chart's resolver; make sure that 10.96.0.10 is the host's kube-dns Service"},
 		{policy + rule, "workload.egress (in v0.30, extraWorkloadRules)"},
-		{"controlPlane: {coredns: {deployment: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}}}", "a second replica stays Pending"},
+		{"controlPlane: {coredns: {deployment: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}}}",
+			"a second replica stays Pending"},
 		{helmRelease("dev", "vcluster", "  valuesFrom: [{kind: ConfigMap, name: shared}]\n"), "also has valuesFrom, which is not read"},
 		{helmRelease("dev", "vcluster", "  targetNamespace: team-b\n"), "this is the HelmRelease for team-b/team-b-dev"},
 		{readTestdata(t, "flux.yaml"), ""},
@@ -200,14 +220,16 @@ func TestWhatWillNotWorkIsAWarning(t *testing.T) {
 	} {
 		options := optionsAt("")
 		options.HostDNS = []string{"10.96.0.10"}
-		if got := strings.Join(rewrite(t, test.in, options).Warnings, "\n"); !strings.Contains(got, test.want) || test.want == "" && got != "" {
+		if got := strings.Join(rewrite(t, test.in, options).Warnings, "\n"); !strings.Contains(got, test.want) ||
+			test.want == "" && got != "" {
 			t.Errorf("%q:\nwarnings %q, want %q", test.in, got, test.want)
 		}
 	}
 }
 
 func TestTwoReplicasFitOnOneWorker(t *testing.T) {
-	for deployment, want := range map[string]bool{"{}": true, "{replicas: 3}": true, "{replicas: 1}": false, "{topologySpreadConstraints: []}": false} {
+	for deployment, want := range map[string]bool{"{}": true, "{replicas: 3}": true, "{replicas: 1}": false,
+		"{topologySpreadConstraints: []}": false} {
 		got := rewrite(t, "controlPlane: {coredns: {deployment: "+deployment+"}}", testOptions()).Data
 		if strings.Contains(string(got), "whenUnsatisfiable: ScheduleAnyway") != want {
 			t.Errorf("%s gives:\n%s", deployment, got)

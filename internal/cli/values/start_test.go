@@ -14,15 +14,20 @@ func TestTheCorefileMustStartAndListenWhereTheServiceSends(t *testing.T) {
 		{name: "port 53", in: readTestdata(t, "port-53.yaml"),
 			err: "f.yaml:3: controlPlane.coredns.overwriteConfig: Corefile:1: " + wrongPort + `".:53" does not listen; write ` + "`.:1053`"},
 		{name: "no port", in: withCorefile("cluster.local" + body), err: "write `cluster.local:1053`"},
-		{name: "another port, through a snippet", in: withCorefile("(dns)" + body + ".:5353 {\n import dns\n}"), err: wrongPort + `".:5353"`},
-		{name: "one zone twice", in: withCorefile(".:1053" + body + ".:1053 {\n whoami\n}"), err: `the zone "." already has a server block`},
+		{name: "another port, through a snippet", in: withCorefile("(dns)" + body + ".:5353 {\n import dns\n}"),
+			err: wrongPort + `".:5353"`},
+		{name: "one zone twice", in: withCorefile(".:1053" + body + ".:1053 {\n whoami\n}"),
+			err: `the zone "." already has a server block`},
 		{name: "a port that is no number", in: withCorefile(".:dns" + body), err: "Corefile:1: "},
-		{name: "a stub zone on port 53", in: withCorefile(".:1053" + body + "corp.example:53 {\n whoami\n}"), warning: "write `corp.example:1053`"},
-		{name: "an import that only the pod may have", in: withCorefile(".:1053" + body + "import custom/mine"), warning: `no file or snippet "custom/mine"`},
+		{name: "a stub zone on port 53", in: withCorefile(".:1053" + body + "corp.example:53 {\n whoami\n}"),
+			warning: "write `corp.example:1053`"},
+		{name: "an import that only the pod may have", in: withCorefile(".:1053" + body + "import custom/mine"),
+			warning: `no file or snippet "custom/mine"`},
 		{name: "both ports", in: withCorefile(".:53 .:1053" + body)},
 		{name: "a port from a variable", in: withCorefile(".:{$PORT}" + body)},
 		{name: "a block behind another", in: withCorefile(".:5353" + body + ".:1053 {\n forward . 127.0.0.1:5353\n}")},
-		{name: "a Service with ports of its own", in: withCorefile(".:53"+body) + "    service: {spec: {ports: [{port: 53, protocol: UDP}]}}\n"},
+		{name: "a Service with ports of its own",
+			in: withCorefile(".:53"+body) + "    service: {spec: {ports: [{port: 53, protocol: UDP}]}}\n"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			result, err := Rewrite(File{"f.yaml", []byte(test.in)}, optionsAt(""))
@@ -37,7 +42,8 @@ func TestTheCorefileMustStartAndListenWhereTheServiceSends(t *testing.T) {
 func TestValuesForAChartBefore020AreRefused(t *testing.T) {
 	const old = "sync: {ingresses: {enabled: true}}"
 	for _, test := range []struct{ in, path, want string }{
-		{in: readTestdata(t, "old-format.yaml"), want: "f.yaml:3: sync.ingresses is a key of vCluster 0.19 and older; run `vcluster convert config`"},
+		{in: readTestdata(t, "old-format.yaml"),
+			want: "f.yaml:3: sync.ingresses is a key of vCluster 0.19 and older; run `vcluster convert config`"},
 		{in: "syncer: {}", want: "syncer is a top-level key of vCluster 0.19"},
 		{in: "rbac: {clusterRole: {create: true}}", want: "rbac.clusterRole.create is a key of vCluster 0.19"},
 		{in: "telemetry: {disabled: true}", want: "telemetry.disabled is a key of vCluster 0.19"},

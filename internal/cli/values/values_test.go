@@ -54,7 +54,8 @@ func asHelmReads(t *testing.T, data []byte) corednsValues {
 }
 
 func withCorefile(corefile string) string {
-	return "controlPlane:\n  coredns:\n    overwriteConfig: |\n      " + strings.ReplaceAll(strings.TrimSpace(corefile), "\n", "\n      ") + "\n"
+	return "controlPlane:\n  coredns:\n    overwriteConfig: |\n      " +
+		strings.ReplaceAll(strings.TrimSpace(corefile), "\n", "\n      ") + "\n"
 }
 
 func readTestdata(t *testing.T, name string) string {
@@ -96,18 +97,23 @@ func TestSettingsReachTheCorefile(t *testing.T) {
 		name, yaml string
 		has, lacks []string
 	}{
-		{"defaults", "", []string{"lameduck 5s", kubeletRewrite, "inside team/dev", "pods insecure", "forward . /etc/resolv.conf\n"}, []string{"kubernetes cluster.local"}},
-		{"clusterDomain", "networking: {advanced: {clusterDomain: Shop.Internal.}}", []string{"vclusterdns shop.internal cluster.local in-addr.arpa ip6.arpa {"}, nil},
+		{"defaults", "", []string{"lameduck 5s", kubeletRewrite, "inside team/dev", "pods insecure",
+			"forward . /etc/resolv.conf\n"}, []string{"kubernetes cluster.local"}},
+		{"clusterDomain", "networking: {advanced: {clusterDomain: Shop.Internal.}}",
+			[]string{"vclusterdns shop.internal cluster.local in-addr.arpa ip6.arpa {"}, nil},
 		{"fallbackHostCluster", "networking: {advanced: {fallbackHostCluster: true}}\npolicies: {networkPolicy: {enabled: true}}",
 			[]string{"fallthrough cluster.local in-addr.arpa ip6.arpa", "forward . 10.96.0.10\n"}, []string{"resolv.conf"}},
 		{"proxyKubelets", "networking: {advanced: {proxyKubelets: {byHostname: false}}}", nil, []string{"rewrite"}},
-		{"network policy", "policies: {networkPolicy: {enabled: true}}", []string{"forward . /etc/resolv.conf 8.8.8.8 {\n        policy sequential\n    }"}, nil},
-		{"fallbackDns", "policies: {networkPolicy: {enabled: true, fallbackDns: 192.0.2.53}}", []string{"/etc/resolv.conf 192.0.2.53 {"}, nil},
+		{"network policy", "policies: {networkPolicy: {enabled: true}}",
+			[]string{"forward . /etc/resolv.conf 8.8.8.8 {\n        policy sequential\n    }"}, nil},
+		{"fallbackDns", "policies: {networkPolicy: {enabled: true, fallbackDns: 192.0.2.53}}",
+			[]string{"/etc/resolv.conf 192.0.2.53 {"}, nil},
 		{"resolveDNS", `networking: {resolveDNS: [
 			{service: a/b, hostname: "", target: {vClusterService: other/vc/c/d, ip: ""}},
 			{namespace: a, target: {hostNamespace: prod}},
 			{hostname: db.example, target: {ip: "2001:db8::1"}}]}`,
-			[]string{"map service a/b vcluster-service other/vc/c/d", "map namespace a host-namespace prod", "map hostname db.example ip 2001:db8::1"}, nil},
+			[]string{"map service a/b vcluster-service other/vc/c/d", "map namespace a host-namespace prod",
+				"map hostname db.example ip 2001:db8::1"}, nil},
 	} {
 		for when, base := range map[string]string{"at first": "", "later": ours} {
 			t.Run(test.name+" "+when, func(t *testing.T) {
@@ -130,7 +136,8 @@ func TestSettingsReachTheCorefile(t *testing.T) {
 
 func TestASettingThatIsTakenBackLeavesTheCorefile(t *testing.T) {
 	want := string(rewrite(t, "", testOptions()).Data)
-	for _, setting := range []string{"networking: {advanced: {fallbackHostCluster: true}}\n", "policies: {networkPolicy: {enabled: true}}\n"} {
+	for _, setting := range []string{"networking: {advanced: {fallbackHostCluster: true}}\n",
+		"policies: {networkPolicy: {enabled: true}}\n"} {
 		before := strings.TrimPrefix(string(rewrite(t, setting, testOptions()).Data), setting)
 		if diff := cmp.Diff(want, string(rewrite(t, before, testOptions()).Data)); diff != "" || before == want {
 			t.Errorf("%s: %s", setting, diff)
@@ -147,7 +154,8 @@ func TestFlagsThatAreLeftOutKeepTheirValue(t *testing.T) {
 	}
 	options.ShowHostNames, options.HostDNS = ptr.To(false), []string{"10.96.0.99"}
 	want := strings.NewReplacer("              show_host_names\n", "", "10.96.0.10", "10.96.0.99").Replace(string(first))
-	if diff := cmp.Diff(want, string(rewrite(t, string(first), options).Data)); diff != "" || !strings.Contains(string(first), "show_host_names") {
+	if diff := cmp.Diff(want, string(rewrite(t, string(first), options).Data)); diff != "" ||
+		!strings.Contains(string(first), "show_host_names") {
 		t.Errorf("%s\nfrom:\n%s", diff, first)
 	}
 }
@@ -200,7 +208,8 @@ corp.example:1053 {
 			if diff := cmp.Diff(strings.TrimSpace(test.want)+"\n", asHelmReads(t, result.Data).OverwriteConfig); diff != "" {
 				t.Error(diff)
 			}
-			if warnings := strings.Join(result.Warnings, "\n"); !strings.Contains(warnings, test.warning) || test.warning == "" && warnings != "" {
+			if warnings := strings.Join(result.Warnings, "\n"); !strings.Contains(warnings, test.warning) ||
+				test.warning == "" && warnings != "" {
 				t.Errorf("warnings %q, want %q", warnings, test.warning)
 			}
 		})
@@ -267,7 +276,8 @@ func TestWhatCannotBeCarriedOverIsAnErrorWithItsPlace(t *testing.T) {
 	} {
 		options := testOptions()
 		options.HostDNS = nil
-		if result, err := Rewrite(File{"vcluster.yaml", []byte(text)}, options); err == nil || !strings.Contains(err.Error(), want) || result.Data != nil {
+		if result, err := Rewrite(File{"vcluster.yaml", []byte(text)}, options); err == nil ||
+			!strings.Contains(err.Error(), want) || result.Data != nil {
 			t.Errorf("%q:\ngot %v, want an error with %q", text, err, want)
 		}
 	}
@@ -279,10 +289,12 @@ func TestChartValuesGainMappingsAndLoseNone(t *testing.T) {
 	const billing = "    - from: prod/billing # owned by finance\n      to: shared/billing\n"
 	for _, test := range []struct{ name, in, want, err string }{
 		{name: "new file", want: sync + billing},
-		{name: "other values", in: "# ours\nresolver:   {enabled: true}\n\n", want: "# ours\nresolver:   {enabled: true}\n" + sync + billing + "\n"},
+		{name: "other values", in: "# ours\nresolver:   {enabled: true}\n\n",
+			want: "# ours\nresolver:   {enabled: true}\n" + sync + billing + "\n"},
 		{name: "other mappings", in: sync + "    - {from: a/b, to: a/b}\n", want: sync + "    - {from: a/b, to: a/b}\n" + billing},
 		{name: "a type that was added", in: sync + billing + "      type: ClusterIP\n", want: sync + billing + "      type: ClusterIP\n"},
-		{name: "another source", in: sync + "    - {from: a/b, to: shared/billing}\n", err: "chart.yaml:5: shared/billing is a copy of a/b here, but of prod/billing in vcluster.yaml:16"},
+		{name: "another source", in: sync + "    - {from: a/b, to: shared/billing}\n",
+			err: "chart.yaml:5: shared/billing is a copy of a/b here, but of prod/billing in vcluster.yaml:16"},
 		{name: "another vCluster", in: "endpointSync: {vcluster: a/b}", err: "is a/b, not team/dev"},
 		{name: "a bad mapping", in: sync + "    - {from: a/b}\n", err: `chart.yaml:5: endpointSync.fromHost[0]: the mapping has no "to"`},
 	} {
@@ -305,14 +317,16 @@ func TestRemovingReplicationLeavesTheChartValuesAlone(t *testing.T) {
 	if strings.Contains(string(result.Data), "replicateServices") {
 		t.Errorf("still replicates:\n%s", result.Data)
 	}
-	chart, err := ChartValues(File{"vcluster.yaml", result.Data}, File{"chart.yaml", []byte("endpointSync: {fromHost: [{from: a/b, to: a/b}]}")}, options)
+	chart, err := ChartValues(File{"vcluster.yaml", result.Data},
+		File{"chart.yaml", []byte("endpointSync: {fromHost: [{from: a/b, to: a/b}]}")}, options)
 	if err != nil || len(chart.Changed) > 0 {
 		t.Errorf("changed %v, error %v", chart.Changed, err)
 	}
 }
 
 func FuzzRewrite(f *testing.F) {
-	for _, seed := range []string{startingCorefile, ". {\nkubernetes\nhealth\n}", "a,\nb {\n kubernetes {\n }\n}", ". {\n kubernetes \"a\nb\" {\n}\n}", ". {\nvclusterdns\n}"} {
+	for _, seed := range []string{startingCorefile, ". {\nkubernetes\nhealth\n}", "a,\nb {\n kubernetes {\n }\n}",
+		". {\n kubernetes \"a\nb\" {\n}\n}", ". {\nvclusterdns\n}"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, corefile string) {

@@ -21,16 +21,21 @@ func TestAnEditTouchesOnlyItsOwnLines(t *testing.T) {
 		{"only comments", "# mine\n---\n", "a", one, "# mine\n---\na: 1\n"},
 		{"no final newline", "x:   'y'", "a", one, "x:   'y'\na: 1\n"},
 		{"same value", "a:   {b:  0x1}", "a.b", one, "a:   {b:  0x1}"},
-		{"new key in the file's indentation", "a:\n    x:   1\n\n# about z\nz:  [ 1 ]\n", "a.b.c", one, "a:\n    x:   1\n    b:\n        c: 1\n\n# about z\nz:  [ 1 ]\n"},
-		{"after a list in its key's column", "a:\n  x:\n  - 1\n  # last\nz:  1\n", "a.b", one, "a:\n  x:\n  - 1\n  # last\n  b: 1\nz:  1\n"},
+		{"new key in the file's indentation", "a:\n    x:   1\n\n# about z\nz:  [ 1 ]\n", "a.b.c",
+			one, "a:\n    x:   1\n    b:\n        c: 1\n\n# about z\nz:  [ 1 ]\n"},
+		{"after a list in its key's column", "a:\n  x:\n  - 1\n  # last\nz:  1\n", "a.b", one,
+			"a:\n  x:\n  - 1\n  # last\n  b: 1\nz:  1\n"},
 		{"before the document's end", "---\nx:  1\n...\n", "a", one, "---\nx:  1\na: 1\n...\n"},
-		{"comments around a value", "a:\n  # head\n  b: old # line\n  # foot\n\nz:  1\n", "a.b", String("new"), "a:\n  # head\n  b: new # line\n  # foot\n\nz:  1\n"},
+		{"comments around a value", "a:\n  # head\n  b: old # line\n  # foot\n\nz:  1\n", "a.b",
+			String("new"), "a:\n  # head\n  b: new # line\n  # foot\n\nz:  1\n"},
 		{"bare key", "a: # line\nz:  1\n", "a.b", one, "a: # line\n  b: 1\nz:  1\n"},
 		{"flow mapping", "a: {x: 1} # line\nz:  1\n", "a.b", one, "a: # line\n  x: 1\n  b: 1\nz:  1\n"},
-		{"block text that ends in a hash", "a: |\n  one\n\n  # two\n# three\nz:  1\n", "a", String("1\n2\n"), "a: |\n  1\n  2\n# three\nz:  1\n"},
+		{"block text that ends in a hash", "a: |\n  one\n\n  # two\n# three\nz:  1\n", "a",
+			String("1\n2\n"), "a: |\n  1\n  2\n# three\nz:  1\n"},
 		{"CRLF and a BOM", "\ufeffa:\r\n  x:  1\r\n", "a.b", String("1\n2\n"), "\ufeffa:\r\n  x:  1\r\n  b: |\r\n    1\r\n    2\r\n"},
 		{"through an alias", "x:  &x {k: 1}\na: *x\n", "a.b", one, "x:  &x {k: 1}\na:\n  k: 1\n  b: 1\n"},
-		{"through a merge key", "x:  &x {b: {k: 1}}\na:\n  <<: *x\n", "a.b.c", one, "x:  &x {b: {k: 1}}\na:\n  <<: *x\n  b:\n    k: 1\n    c: 1\n"},
+		{"through a merge key", "x:  &x {b: {k: 1}}\na:\n  <<: *x\n", "a.b.c", one,
+			"x:  &x {b: {k: 1}}\na:\n  <<: *x\n  b:\n    k: 1\n    c: 1\n"},
 		{"delete a list", "a:\n  b:\n  - 1\n  - 2\n\n  # about x\n  x:  1\n", "a.b", nil, "a:\n\n  # about x\n  x:  1\n"},
 		{"delete leaves no bare key", "z:  1\na: # line\n  b:\n    # head\n    c: [1]\n", "a.b.c", nil, "z:  1\n# line\n    # head\n"},
 		{"delete what is absent", "a:\nz:  1\n", "a.b", nil, "a:\nz:  1\n"},
@@ -85,7 +90,8 @@ func TestWhatCannotBeEditedIsAnError(t *testing.T) {
 }
 
 func FuzzEdit(f *testing.F) {
-	for _, seed := range []string{"a:\n  c: [1]\n", "x: &x {c: 1}\na: {<<: *x}\n", "a:\r  c: 1\rz: 1", "? a\n: c: 1\n", "a: |+\n\n", "{a: {c: }}"} {
+	for _, seed := range []string{"a:\n  c: [1]\n", "x: &x {c: 1}\na: {<<: *x}\n", "a:\r  c: 1\rz: 1",
+		"? a\n: c: 1\n", "a: |+\n\n", "{a: {c: }}"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
