@@ -32,19 +32,20 @@ func loadConnection(options *config.Options) (connection, error) {
 	if restConfig.BearerTokenFile != "" {
 		restConfig.BearerToken = "" // a rotated token is the same connection
 	}
-	c := connection{config: restConfig, scope: watch.Scope{Inside: options.Inside, LearnInside: options.LearnInside, Namespaces: options.Namespaces}}
+	scope := watch.Scope{Inside: options.Inside, LearnInside: options.LearnInside, Namespaces: options.Namespaces}
 	var proxy *url.URL
 	if restConfig.Proxy != nil { // a kubeconfig's proxy-url, which is the same for every request
-		if proxy, err = restConfig.Proxy(&http.Request{}); err != nil {
+		proxy, err = restConfig.Proxy(&http.Request{})
+		if err != nil {
 			return connection{}, err
 		}
 	}
 	identity, err := json.Marshal([]any{
-		c.scope, restConfig.Host, fmt.Sprint(proxy), restConfig.DisableCompression, restConfig.TLSClientConfig, restConfig.BearerToken, restConfig.BearerTokenFile,
-		restConfig.Username, restConfig.Password, restConfig.Impersonate, restConfig.AuthProvider, restConfig.ExecProvider,
+		scope, restConfig.Host, fmt.Sprint(proxy), restConfig.DisableCompression, restConfig.TLSClientConfig,
+		restConfig.BearerToken, restConfig.BearerTokenFile, restConfig.Username, restConfig.Password,
+		restConfig.Impersonate, restConfig.AuthProvider, restConfig.ExecProvider,
 	})
-	c.id = sha256.Sum256(identity)
-	return c, err
+	return connection{config: restConfig, scope: scope, id: sha256.Sum256(identity)}, err
 }
 
 func loadConfig(options *config.Options) (*rest.Config, error) {

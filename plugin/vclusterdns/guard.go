@@ -77,6 +77,7 @@ type lastLookup struct {
 	timedOut time.Time
 }
 
+// flight is a lookup that is running.
 type flight struct {
 	began   time.Time
 	pool    health
@@ -102,21 +103,32 @@ func (g *lookupGuard) do(key lookupKey, lookup func() (*dns.Msg, error)) (reply 
 	case !leads:
 		return g.wait(key, f)
 	}
-	err = errors.New("the lookup panicked") // the server recovers, so the waiters must not be left
+	// If the lookup panics, the server recovers, and the waiters get this error.
+	err = errors.New("the lookup panicked")
 	defer func() { g.finish(key, f, reply, err) }()
 	return lookup()
 }
 
+// isAnswering reports whether the last lookup of a target got a reply in time.
+func (g *lookupGuard) isAnswering(target lookupTarget) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	last, _ := g.history.Peek(target)
+	return last.health == answering
+}
+
+// enter joins the flight that is running for a key, or starts one, which the caller then leads.
 func (g *lookupGuard) enter(key lookupKey) (f *flight, leads bool, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if f = g.flights[key]; f != nil {
-		return f, false, g.join(key, f)
+	if running := g.flights[key]; running != nil {
+		return running, false, g.join(key, running)
 	}
 	last, _ := g.history.Get(key.lookupTarget)
 	pool := &g.running[last.health]
 	// A tenant takes no more than it leaves free, so there is always room for one more tenant.
-	full := pool.of[key.tenant] >= last.health.maxLookups()-pool.total || g.byTarget.of[key.lookupTarget] >= maxLookupsPerTarget
+	free := last.health.maxLookups() - pool.total
+	full := pool.of[key.tenant] >= free || g.byTarget.of[key.lookupTarget] >= maxLookupsPerTarget
 	switch {
 	case last.health == silent && full || time.Since(last.timedOut) < holdDown:
 		return nil, false, errTimeout
@@ -145,8 +157,9 @@ func (g *lookupGuard) join(key lookupKey, f *flight) error {
 	return nil
 }
 
-// shedOldest fails the waiters of the oldest lookup, which is the likeliest to be dead, of the
-// tenant that has the most. That lookup takes no more, so each is searched for once at most.
+// shedOldest makes room for waiters. Of the tenant that has the most, it fails those of the oldest
+// lookup, which is the likeliest to be dead. That lookup then takes no more waiters, so this search
+// runs at most once for each lookup.
 func (g *lookupGuard) shedOldest() {
 	var oldest *flight
 	tenant, most := "", 0
@@ -154,7 +167,8 @@ func (g *lookupGuard) shedOldest() {
 		if f.waiters == 0 {
 			continue
 		}
-		if count := g.waiting.of[key.tenant]; count > most || count == most && f.began.Before(oldest.began) {
+		count := g.waiting.of[key.tenant]
+		if count > most || count == most && f.began.Before(oldest.began) {
 			oldest, tenant, most = f, key.tenant, count
 		}
 	}
@@ -164,7 +178,8 @@ func (g *lookupGuard) shedOldest() {
 func (g *lookupGuard) release(tenant string, f *flight, reply *dns.Msg, err error) {
 	if !f.closed {
 		g.waiting.add(tenant, -f.waiters)
-		f.closed, f.waiters, f.reply, f.err = true, 0, reply, err
+		f.closed, f.waiters = true, 0
+		f.reply, f.err = reply, err
 		close(f.released)
 	}
 }
@@ -211,7 +226,8 @@ func (c *counts[K]) add(key K, n int) {
 		c.of = map[K]int{}
 	}
 	c.total += n
-	if c.of[key] += n; c.of[key] == 0 {
+	c.of[key] += n
+	if c.of[key] == 0 {
 		delete(c.of, key)
 	}
 }

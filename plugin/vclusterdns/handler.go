@@ -30,68 +30,64 @@ func (h *handler) CacheBypassZones() []string { return h.options().UncachedZones
 
 // ServeDNS implements plugin.Handler.
 func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
-	question := &r.Question[0]
-	answer, lookup := h.currentResolver().Resolve(resolve.Question{Name: question.Name, Type: question.Qtype, Size: replySize(w, r)})
-	switch {
-	case answer.Outcome != resolve.PassOn && (question.Qclass != dns.ClassINET || r.Opcode != dns.OpcodeQuery):
-		answer = resolve.Empty(resolve.Refused)
-	case lookup != nil:
-		return h.serveWithLookup(ctx, w, r, lookup)
-	}
-	return h.reply(ctx, w, r, &answer)
-}
-
-// replySize is the most bytes that the client takes.
-func replySize(w dns.ResponseWriter, r *dns.Msg) uint16 {
 	state := request.Request{W: w, Req: r}
-	return uint16(state.Size())
+	answer, lookup := h.resolver.Load().Resolve(questionOf(state))
+	isQuery := r.Opcode == dns.OpcodeQuery && state.QClass() == dns.ClassINET
+	switch {
+	case answer.Outcome != resolve.PassOn && !isQuery:
+		return h.reply(ctx, state, resolve.Empty(resolve.Refused))
+	case lookup != nil:
+		return h.serveWithLookup(ctx, state, lookup)
+	}
+	return h.reply(ctx, state, answer)
 }
 
-func (h *handler) reply(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, answer *resolve.Answer) (int, error) {
-	h.answers[answer.Outcome].Inc()
+func questionOf(state request.Request) resolve.Question {
+	return resolve.Question{Name: state.QName(), Type: state.QType(), Size: uint16(state.Size())}
+}
+
+func (h *handler) reply(ctx context.Context, state request.Request, answer resolve.Answer) (int, error) {
+	// The denial of our own lookup is not counted, since the client's question counts as dangling.
+	if answer.Outcome != resolve.NoName || pathOf(ctx) == nil {
+		h.answers[answer.Outcome].Inc()
+	}
 	if answer.Outcome == resolve.PassOn {
-		return plugin.NextOrFailure(h.Name(), h.next, ctx, w, r)
+		return plugin.NextOrFailure(h.Name(), h.next, ctx, state.W, state.Req)
+	}
+	m := new(dns.Msg).SetRcode(state.Req, answer.Rcode)
+	m.Authoritative = answer.Rcode == dns.RcodeSuccess || answer.Rcode == dns.RcodeNameError
+	m.Truncated = answer.Truncated
+	m.Answer, m.Ns, m.Extra = answer.Records, answer.Authority, answer.Additional
+	if !m.Authoritative {
+		explainFailure(m, state.Req, answer.Outcome)
 	}
 	// The success code tells the server that the reply has been written.
-	return dns.RcodeSuccess, w.WriteMsg(newReply(r, answer))
-}
-
-func newReply(r *dns.Msg, answer *resolve.Answer) *dns.Msg {
-	// This is SetRcode, with one allocation for the message and its question.
-	reply := &struct {
-		dns.Msg
-		question [1]dns.Question
-	}{question: [1]dns.Question{r.Question[0]}}
-	m := &reply.Msg
-	m.Id, m.Response, m.Opcode, m.Rcode = r.Id, true, r.Opcode, answer.Rcode
-	m.RecursionDesired, m.CheckingDisabled = r.RecursionDesired, r.CheckingDisabled
-	m.Authoritative, m.Truncated = m.Rcode == dns.RcodeSuccess || m.Rcode == dns.RcodeNameError, answer.Truncated
-	m.Question, m.Answer, m.Ns, m.Extra = reply.question[:], answer.Records, answer.Authority, answer.Additional
-	if !m.Authoritative {
-		explainFailure(m, r, answer.Outcome)
-	}
-	return m
+	return dns.RcodeSuccess, state.W.WriteMsg(m)
 }
 
 // explainFailure adds an Extended DNS Error, if the client can take one.
 func explainFailure(m, r *dns.Msg, outcome resolve.Outcome) {
-	var reason *dns.EDNS0_EDE
-	switch outcome {
-	case resolve.Loop:
-		reason = &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeOther, ExtraText: fmt.Sprintf("alias loop, or more than %d aliases", resolve.MaxAliases)}
-	case resolve.NotSynced:
-		reason = &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeNotReady, ExtraText: "the cluster has not been read yet"}
-	case resolve.HostFailed:
-		reason = &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeNoReachableAuthority, ExtraText: "the host's DNS failed or was silent"}
-	case resolve.TimedOut:
-		reason = &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeNoReachableAuthority, ExtraText: "the lookup of the alias's target timed out"}
-	case resolve.Overloaded:
-		reason = &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeOther, ExtraText: errOverloaded.Error()}
-	default:
+	code, text := extendedError(outcome)
+	asked := r.IsEdns0()
+	if text == "" || asked == nil {
 		return
 	}
-	if asked := r.IsEdns0(); asked != nil {
-		opt := m.SetEdns0(asked.UDPSize(), asked.Do()).IsEdns0()
-		opt.Option = append(opt.Option, reason)
+	opt := m.SetEdns0(asked.UDPSize(), asked.Do()).IsEdns0()
+	opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: code, ExtraText: text})
+}
+
+func extendedError(outcome resolve.Outcome) (code uint16, text string) {
+	switch outcome {
+	case resolve.Loop:
+		return dns.ExtendedErrorCodeOther, fmt.Sprintf("alias loop, or more than %d aliases", resolve.MaxAliases)
+	case resolve.NotSynced:
+		return dns.ExtendedErrorCodeNotReady, "the cluster has not been read yet"
+	case resolve.HostFailed:
+		return dns.ExtendedErrorCodeNoReachableAuthority, "the host's DNS failed or was silent"
+	case resolve.TimedOut:
+		return dns.ExtendedErrorCodeNoReachableAuthority, "the lookup of the alias's target timed out"
+	case resolve.Overloaded:
+		return dns.ExtendedErrorCodeOther, errOverloaded.Error()
 	}
+	return 0, ""
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
-func newTestHandler(t *testing.T, options string) *handler {
+// newTestHandler serves n/web, its alias n/link, and for each target an alias n/to-<its first label>.
+func newTestHandler(t *testing.T, options string, targets ...string) *handler {
 	t.Helper()
 	all, err := config.ParseCorefile("Corefile", []byte(". {\nvclusterdns cluster.local in-addr.arpa {\n"+options+"\n}\n}"))
 	if err != nil {
@@ -25,10 +26,13 @@ func newTestHandler(t *testing.T, options string) *handler {
 	c := &index.Index{}
 	c.PutService(&index.Service{Ref: kubename.Ref{Namespace: "n", Name: "web"}, Addrs: []netip.Addr{netip.MustParseAddr("10.0.0.1")}})
 	c.PutService(&index.Service{Ref: kubename.Ref{Namespace: "n", Name: "link"}, Target: "web.n.svc.cluster.local."})
+	for _, target := range targets {
+		c.PutService(&index.Service{Ref: kubename.Ref{Namespace: "n", Name: "to-" + dns.SplitDomainName(target)[0]}, Target: target})
+	}
 	c.MarkSynced()
-	return &handler{block: &block{
-		options: func() *config.Options { return all[0] }, resolver: resolve.New(all[0].Config, c), answers: newAnswerCounters("test"),
-	}}
+	b := &block{options: func() *config.Options { return all[0] }, answers: newAnswerCounters("test"), guard: newLookupGuard()}
+	b.resolver.Store(resolve.New(all[0].Config, c))
+	return &handler{block: b}
 }
 
 type lastReply struct {
@@ -50,9 +54,9 @@ func TestAllocationsForAWholeQuestion(t *testing.T) {
 		records     int
 		allocations float64
 	}{
-		"web.n.svc.cluster.local.":         {1, 5},
+		"web.n.svc.cluster.local.":         {1, 6},
 		"link.n.svc.cluster.local.":        {2, 10},
-		"example.org.n.svc.cluster.local.": {0, 4},
+		"example.org.n.svc.cluster.local.": {0, 5},
 	} {
 		question := new(dns.Msg).SetQuestion(name, dns.TypeA)
 		got := testing.AllocsPerRun(100, func() { _, _ = h.ServeDNS(context.Background(), w, question) })

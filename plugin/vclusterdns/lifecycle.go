@@ -54,14 +54,15 @@ func (b *block) start() error {
 	default:
 		log.Warningf("Starting before %s has been read; there are no answers from it until then", host)
 	}
-	b.index.Store(b.watcher.Index())
+	b.started.Store(true)
 	return nil
 }
 
 // hasRead reports whether the index has synced, and not just by giving up on every listed namespace.
 func (b *block) hasRead() bool {
 	index, listed := b.watcher.Index(), b.connection.scope.Namespaces
-	return index.Synced() && (len(listed) == 0 || slices.ContainsFunc(listed, func(namespace string) bool { return !index.Unread(namespace) }))
+	isRead := func(namespace string) bool { return !index.Unread(namespace) }
+	return index.Synced() && (len(listed) == 0 || slices.ContainsFunc(listed, isRead))
 }
 
 func (b *block) newResolver() *resolve.Resolver {
@@ -78,10 +79,10 @@ func (b *block) newResolver() *resolve.Resolver {
 // hasAnswers reports whether the block's zones are being answered. Until a reload's block has
 // started, it speaks for the running instance: the ready plugin goes on asking it if the reload fails.
 func (b *block) hasAnswers() bool {
-	// Asked first, because the running instance may end once the index is set.
+	// This comes first, because the running instance may end as soon as the block has started.
 	replacesAnswers := watchers.replacesAnswers(b)
-	if started := b.index.Load(); started != nil {
-		return started.Synced()
+	if b.started.Load() {
+		return b.watcher.Index().Synced()
 	}
 	return replacesAnswers
 }

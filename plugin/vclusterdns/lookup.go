@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/coredns/coredns/plugin"
@@ -21,30 +20,71 @@ import (
 // itself, so a failure that took this long is all that shows of a timeout.
 const forwardTimeout = 2 * time.Second
 
-var errLoop = errors.New("the question came back to a name that it had passed")
+// asker makes the lookups for one question that memory alone does not answer.
+type asker struct {
+	*handler
+	state request.Request
+	// wary limits the lookups to targets that answered the last time.
+	wary bool
+	// hostErr says why host_dns failed, if it did.
+	hostErr error
+}
 
-// serveWithLookup answers a question that memory alone does not.
-func (h *handler) serveWithLookup(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, lookup *resolve.Lookup) (int, error) {
-	var answer resolve.Answer
-	var hostErr error
-	// Each lookup is for a wider rule than the last, or is the last, so this ends.
-	for lookup != nil {
-		reply, err := h.lookUp(ctx, request.Request{W: w, Req: r}, lookup)
-		if err == nil {
-			answer, lookup = lookup.Complete(reply)
-			continue
-		}
-		answer = resolve.Empty(failure(lookup.Via, err))
-		if answer.Outcome == resolve.HostFailed {
-			hostErr = plugin.Error(h.Name(), fmt.Errorf("host_dns: %q", err.Error()))
-		}
-		break
-	}
-	if path := pathOf(ctx); path != nil && answer.Outcome == resolve.Loop {
+func (h *handler) serveWithLookup(ctx context.Context, state request.Request, lookup *resolve.Lookup) (int, error) {
+	a := &asker{handler: h, state: state}
+	answer := a.complete(ctx, resolve.Answer{}, lookup)
+	path := pathOf(ctx)
+	if path == nil {
+		// Only the client's own question does this. At each level of a path, it would double the work.
+		answer = a.orOtherFamily(ctx, answer)
+	} else if answer.Outcome == resolve.Loop {
 		path.looped.Store(true)
 	}
-	rcode, err := h.reply(ctx, w, r, &answer)
-	return rcode, errors.Join(err, hostErr)
+	rcode, err := h.reply(ctx, state, answer)
+	if answer.Outcome == resolve.HostFailed && a.hostErr != nil {
+		err = errors.Join(err, plugin.Error(h.Name(), fmt.Errorf("host_dns: %q", a.hostErr.Error())))
+	}
+	return rcode, err
+}
+
+// complete makes lookups until there is an answer. The resolver asks for a bounded number.
+func (a *asker) complete(ctx context.Context, answer resolve.Answer, lookup *resolve.Lookup) resolve.Answer {
+	for lookup != nil {
+		reply, err := a.lookUp(ctx, lookup)
+		if err != nil {
+			answer, lookup = lookup.Fail(failure(lookup.Via, err))
+		} else {
+			answer, lookup = lookup.Complete(reply)
+		}
+	}
+	return answer
+}
+
+// orOtherFamily turns a failure for A or AAAA into NOERROR if the name has an address of the other
+// family. Some servers fail for the family that a name lacks, and musl then drops both.
+func (a *asker) orOtherFamily(ctx context.Context, answer resolve.Answer) resolve.Answer {
+	if answer.Rcode == dns.RcodeSuccess || answer.Outcome == resolve.Loop || answer.Outcome == resolve.Overloaded {
+		return answer
+	}
+	question := questionOf(a.state)
+	switch question.Type {
+	case dns.TypeA:
+		question.Type = dns.TypeAAAA
+	case dns.TypeAAAA:
+		question.Type = dns.TypeA
+	default:
+		return answer
+	}
+	// A silent server must not hold each question twice. If it answers for the other family, that
+	// is known by now, because a client asks for both at once.
+	second := &asker{handler: a.handler, state: a.state}
+	second.wary = answer.Outcome == resolve.TimedOut || errors.Is(a.hostErr, errTimeout)
+	other, lookup := a.resolver.Load().Resolve(question)
+	other = second.complete(ctx, other, lookup)
+	if !other.HasAddress() {
+		return answer
+	}
+	return other.ForOtherFamily()
 }
 
 func failure(via resolve.Via, err error) resolve.Outcome {
@@ -60,38 +100,39 @@ func failure(via resolve.Via, err error) resolve.Outcome {
 }
 
 // lookUp returns a reply that others may share.
-func (h *handler) lookUp(ctx context.Context, state request.Request, lookup *resolve.Lookup) (*dns.Msg, error) {
-	key := lookupKey{lookupTarget: lookupTarget{tenant: lookup.Tenant, name: lookup.Name, qtype: lookup.Type, via: lookup.Via}}
+func (a *asker) lookUp(ctx context.Context, lookup *resolve.Lookup) (*dns.Msg, error) {
+	target := lookupTarget{tenant: lookup.Tenant, name: lookup.Name, qtype: lookup.Type, via: lookup.Via}
+	if a.wary && !a.guard.isAnswering(target) {
+		return nil, errTimeout
+	}
 	if lookup.Via == resolve.ViaHostDNS {
-		return h.askHost(key)
-	}
-
-	path := &queryPath{parent: pathOf(ctx), target: key.lookupTarget, cnames: len(lookup.CNAMEs())}
-	if path.loops() {
-		return nil, errLoop
-	}
-	// Others wait for the reply, so it must not end with this client's connection.
-	ask := func() (*dns.Msg, error) {
-		reply, err := h.askPlugins(context.WithValue(context.WithoutCancel(ctx), queryPathKey{}, path), state, lookup)
-		if path.looped.Load() {
-			return nil, errLoop
+		reply, err := a.askHost(target)
+		if err != nil {
+			a.hostErr = err
 		}
 		return reply, err
 	}
-	if path.parent != nil {
-		return ask() // the first lookup of the path holds its share, and two paths must not wait for each other
+	path, err := pathOf(ctx).extend(target, len(lookup.CNAMEs()))
+	if err != nil {
+		return nil, err
 	}
-	key.size, key.dnssec = replySize(state.W, state.Req), state.Do()
-	key.checkingDisabled, key.recursion = state.Req.CheckingDisabled, state.Req.RecursionDesired
-	return h.outside.do(key, ask)
+	ask := func() (*dns.Msg, error) { return a.askPlugins(ctx, path) }
+	if path.parent != nil {
+		// The path's first lookup holds its share of the guard, and two paths must not wait for each other.
+		return ask()
+	}
+	return a.guard.do(lookupKey{
+		lookupTarget: target, size: uint16(a.state.Size()), dnssec: a.state.Do(),
+		checkingDisabled: a.state.Req.CheckingDisabled, recursion: a.state.Req.RecursionDesired,
+	}, ask)
 }
 
-func (h *handler) askHost(key lookupKey) (*dns.Msg, error) {
-	if reply := h.hostDNS.Cached(key.name, key.qtype); reply != nil {
+func (a *asker) askHost(target lookupTarget) (*dns.Msg, error) {
+	if reply := a.hostDNS.Cached(target.name, target.qtype); reply != nil {
 		return reply, nil
 	}
-	return h.outside.do(key, func() (*dns.Msg, error) {
-		reply, err := h.hostDNS.Lookup(key.name, key.qtype)
+	return a.guard.do(lookupKey{lookupTarget: target}, func() (*dns.Msg, error) {
+		reply, err := a.hostDNS.Lookup(target.name, target.qtype)
 		if errors.Is(err, hostdns.ErrTimeout) {
 			return nil, errTimeout
 		}
@@ -99,54 +140,35 @@ func (h *handler) askHost(key lookupKey) (*dns.Msg, error) {
 	})
 }
 
-// askPlugins asks the whole server, or the rest of the chain.
-func (h *handler) askPlugins(ctx context.Context, state request.Request, lookup *resolve.Lookup) (*dns.Msg, error) {
+// askPlugins asks the whole server, or the next plugins, about the last target of a path.
+func (a *asker) askPlugins(ctx context.Context, path *queryPath) (*dns.Msg, error) {
+	// Others wait for the reply, so it must not end with this client's connection.
+	ctx = withPath(context.WithoutCancel(ctx), path)
+	began := time.Now()
 	var reply *dns.Msg
-	began, rcode := time.Now(), dns.RcodeServerFailure
-	if lookup.Via == resolve.ViaServer {
-		reply, _ = upstream.New().Lookup(ctx, state, lookup.Name, lookup.Type)
+	if path.target.via == resolve.ViaServer {
+		reply, _ = upstream.New().Lookup(ctx, a.state, path.target.name, path.target.qtype)
 	} else {
-		recorder := nonwriter.New(state.W)
-		code, _ := plugin.NextOrFailure(h.Name(), h.next, ctx, recorder, state.NewWithQuestion(lookup.Name, lookup.Type).Req)
-		if reply = recorder.Msg; !plugin.ClientWrite(code) {
-			reply, rcode = nil, code
-		}
+		reply = a.askNextPlugins(ctx, path.target)
 	}
 	if reply == nil {
-		reply = &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rcode}}
+		reply = &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: dns.RcodeServerFailure}}
 	}
-	if reply.Rcode == dns.RcodeServerFailure && time.Since(began) >= forwardTimeout {
+	switch {
+	case path.looped.Load():
+		return nil, errLoop
+	case reply.Rcode == dns.RcodeServerFailure && time.Since(began) >= forwardTimeout:
 		return nil, errTimeout
 	}
 	return reply, nil
 }
 
-// queryPath is the lookups that one client's question has led to, the latest first, as it enters
-// the server again and again.
-type queryPath struct {
-	parent *queryPath
-	target lookupTarget
-	cnames int
-	// looped outlives the plugins in between, some of which turn SERVFAIL into an empty answer.
-	looped atomic.Bool
-}
-
-type queryPathKey struct{}
-
-func pathOf(ctx context.Context) *queryPath {
-	path, _ := ctx.Value(queryPathKey{}).(*queryPath)
-	return path
-}
-
-// loops reports whether the latest lookup repeats an earlier one, or the chain has grown too long.
-func (p *queryPath) loops() bool {
-	cnames := p.cnames
-	for earlier := p.parent; earlier != nil; earlier = earlier.parent {
-		if earlier.target == p.target {
-			return true
-		}
-		cnames += max(earlier.cnames, 1)
+func (a *asker) askNextPlugins(ctx context.Context, target lookupTarget) *dns.Msg {
+	recorder := nonwriter.New(a.state.W)
+	question := a.state.NewWithQuestion(target.name, target.qtype).Req
+	rcode, _ := plugin.NextOrFailure(a.Name(), a.next, ctx, recorder, question)
+	if !plugin.ClientWrite(rcode) {
+		return &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rcode}}
 	}
-	// Twice the limit leaves room for the CNAMEs that show_host_names and expose add.
-	return cnames > 2*resolve.MaxAliases
+	return recorder.Msg
 }

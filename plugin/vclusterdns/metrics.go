@@ -107,7 +107,7 @@ func (watcherCollector) Collect(out chan<- prometheus.Metric) {
 func countForeignAliases(blocks []*block) int {
 	aliases := map[string]bool{}
 	for _, b := range blocks {
-		for alias := range b.resolver.ForeignAliases() {
+		for alias := range b.resolver.Load().ForeignAliases() {
 			aliases[alias.String()] = true
 		}
 	}

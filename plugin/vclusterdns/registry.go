@@ -11,7 +11,7 @@ import (
 )
 
 // watchers belongs to the process, so that an index and its watches outlive a reload.
-var watchers = &registry{} //nolint:gochecknoglobals // see above
+var watchers = &registry{}
 
 // state is where a block is in the life of its CoreDNS instance.
 type state int
@@ -38,12 +38,14 @@ type sharedWatcher struct {
 
 // acquire makes a block active, and gives it a watcher and a resolver.
 func (r *registry) acquire(b *block) error {
-	// An active block of another instance is left from a reload that failed unheard.
+	// A reload that fails calls only the hooks of the running instance. If that lacks this plugin,
+	// the failed instance's blocks are still active here.
 	r.release(func(other *block) bool { return other.state == active && other.instance != b.instance })
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if b.watcher = r.find(b.connection.id); b.watcher == nil {
+	b.watcher = r.find(b.connection.id)
+	if b.watcher == nil {
 		id := b.connection.id
 		watcher, err := watch.New(b.connection.config, b.connection.scope, watch.Options{
 			Log:              log,
@@ -57,7 +59,8 @@ func (r *registry) acquire(b *block) error {
 		b.watcher = &sharedWatcher{Watcher: watcher, stop: stop}
 		go watcher.Run(ctx)
 	}
-	b.state, b.resolver = active, b.newResolver()
+	b.state = active
+	b.resolver.Store(b.newResolver())
 	r.blocks = append(r.blocks, b)
 	return nil
 }
@@ -67,7 +70,7 @@ func (r *registry) scopeChanged(id connectionID) {
 	defer r.mu.Unlock()
 	for _, b := range r.blocks {
 		if b.connection.id == id {
-			b.identified.Store(b.newResolver())
+			b.resolver.Store(b.newResolver())
 		}
 	}
 }
@@ -121,14 +124,18 @@ func (r *registry) find(id connectionID) *sharedWatcher {
 	return nil
 }
 
-// replacesAnswers reports whether a block takes over from an instance that has answers to lose:
-// any but one that says SERVFAIL for the same zones.
+// replacesAnswers reports whether a block takes over from an instance that has answers to lose.
+// The only one that has none is an authority for the same zones that has not read its cluster.
 func (r *registry) replacesAnswers(b *block) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return b.replaces && !slices.ContainsFunc(r.blocks, func(old *block) bool {
-		return old.state == outgoing && !old.options().Overlay && slices.Equal(old.options().Zones, b.options().Zones) && !old.hasRead()
-	})
+	for _, old := range r.blocks {
+		sameAuthority := !old.options().Overlay && slices.Equal(old.options().Zones, b.options().Zones)
+		if old.state == outgoing && sameAuthority && !old.hasRead() {
+			return false
+		}
+	}
+	return b.replaces
 }
 
 // users returns the blocks that are not idle. The list is never changed in place.

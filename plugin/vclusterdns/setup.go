@@ -5,7 +5,6 @@
 package vclusterdns
 
 import (
-	"cmp"
 	"net"
 	"net/netip"
 	"sync"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/hostdns"
-	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
@@ -35,19 +33,16 @@ type block struct {
 	// replaces is set if the block's instance is to take over from a running one.
 	replaces bool
 	// The registry sets these at start-up, before any listener opens.
-	state    state
-	watcher  *sharedWatcher
-	resolver *resolve.Resolver
-	// identified takes resolver's place once a bare inside has learnt its vCluster.
-	identified atomic.Pointer[resolve.Resolver]
-	// index is the resolver's, once start-up is over. The ready plugin may ask for it before.
-	index   atomic.Pointer[index.Index]
+	state   state
+	watcher *sharedWatcher
+	// resolver is replaced when a bare inside learns its vCluster.
+	resolver atomic.Pointer[resolve.Resolver]
+	// started is set once start-up is over. The ready plugin may ask about the block before.
+	started atomic.Bool
 	hostDNS *hostdns.Client
-	outside *lookupGuard
+	guard   *lookupGuard
 	answers *answerCounters
 }
-
-func (b *block) currentResolver() *resolve.Resolver { return cmp.Or(b.identified.Load(), b.resolver) }
 
 func setup(c *caddy.Controller) error {
 	options, err := config.Parse(&c.Dispenser, c.ServerBlockKeys)
@@ -69,7 +64,7 @@ func setup(c *caddy.Controller) error {
 		connection: connection, instance: c.Context(),
 		replaces: len(caddy.Instances()) > 1 || caddy.IsUpgrade(),
 		hostDNS:  hostdns.New(config.Name, options.HostDNS),
-		outside:  newLookupGuard(),
+		guard:    newLookupGuard(),
 		answers:  newAnswerCounters(connection.scope.String()),
 	}
 	server.AddPlugin(func(next plugin.Handler) plugin.Handler {

@@ -1,6 +1,6 @@
 // Package index is a compact index of one cluster's Services, endpoints and namespaces.
 //
-// Reads take no lock and allocate nothing. A write costs what the one object costs.
+// Reads take no lock. A write costs what the one object costs.
 package index
 
 import (
@@ -24,7 +24,10 @@ type Index struct {
 	sliceSets      table[kubename.Ref, sliceSet]
 	slicesByAddr   reverseIndex
 	namespaces     table[string, namespace]
-	unread         sync.Map // of namespaces
+	// unread has the namespaces that have yet to be listed as its keys.
+	unread sync.Map
+	// mislabelled counts, for each Service, the tenants' slices that have it as label or as owner, but not as both.
+	mislabelled sync.Map
 
 	synced   atomic.Bool
 	modified atomic.Int64
@@ -33,7 +36,9 @@ type Index struct {
 	epoch  uint32
 	shared sharedValues
 	// mapped holds the names of each namespace's mapped twins.
-	mapped map[string]map[string]struct{}
+	mapped groups[string]
+	// claims holds, for each Service, the names of the tenants' slices that could belong to it.
+	claims groups[kubename.Ref]
 }
 
 // Synced reports whether the index has held the whole cluster at least once.
@@ -66,7 +71,7 @@ func (c *Index) Twin(origin vcluster.Origin) *Service {
 	return c.byOrigin.find(origin, func(s *Service) bool { return *s.Origin == origin })
 }
 
-// ByHostLabel returns the virtual Service whose host name starts with label, or nil.
+// ByHostLabel returns the virtual Service whose translated name starts with label, or nil.
 // Of several that translate alike it returns the oldest, which vCluster synced first.
 func (c *Index) ByHostLabel(label string) *Service {
 	var oldest *Service
@@ -82,24 +87,31 @@ func (c *Index) ByHostLabel(label string) *Service {
 // Slices returns a Service's slices. The caller must not change the list.
 func (c *Index) Slices(service kubename.Ref) []*Slice {
 	if set := c.sliceSet(service); set != nil {
-		return set.slices
+		return *set
 	}
 	return nil
 }
 
 func (c *Index) sliceSet(service kubename.Ref) *sliceSet {
-	return c.sliceSets.find(service, func(set *sliceSet) bool { return set.slices[0].Service == service })
+	return c.sliceSets.find(service, func(set *sliceSet) bool { return (*set)[0].Service == service })
 }
 
 // EndpointsAt yields the endpoints that have this address, a slice at a time, with their Service.
 // It may repeat one.
 func (c *Index) EndpointsAt(addr netip.Addr) iter.Seq2[kubename.Ref, Selection] {
 	return func(yield func(kubename.Ref, Selection) bool) {
-		c.slicesByAddr.each(addr, func(s *Slice) bool {
+		for s := range c.slicesByAddr.at(addr) {
 			found := s.WithAddr(addr)
-			return found.Len() == 0 || yield(s.Service, found)
-		})
+			if s.Service.Name != "" && found.Len() > 0 && !yield(s.Service, found) {
+				return
+			}
+		}
 	}
+}
+
+// Slice returns the slice of that name, or nil.
+func (c *Index) Slice(ref kubename.Ref) *Slice {
+	return c.slices.find(ref, func(s *Slice) bool { return s.ref() == ref })
 }
 
 // Size counts what an Index holds.

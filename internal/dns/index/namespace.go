@@ -6,9 +6,10 @@ import (
 )
 
 type namespace struct {
-	name  string
-	owner vcluster.ID // the writer's alone
-	epoch uint32      // likewise
+	name string
+	// Only the writer uses these.
+	owner vcluster.ID
+	epoch uint32
 }
 
 // HasNamespace reports whether the namespace exists.
@@ -31,7 +32,8 @@ func (c *Index) PutOwnedNamespace(name string, owner vcluster.ID) {
 		c.namespaces.swap(name, nil, n)
 		c.touch()
 	}
-	if n.epoch = c.epoch; n.owner != owner {
+	n.epoch = c.epoch
+	if n.owner != owner {
 		n.owner = owner
 		c.reassignMapped(name)
 	}
@@ -61,7 +63,7 @@ func (c *Index) assignMapped(s *Service) {
 
 // reassignMapped follows a change to a namespace, whose watch is not in step with that of Services.
 func (c *Index) reassignMapped(namespace string) {
-	for name := range c.mapped[namespace] {
+	for _, name := range c.mapped.members(namespace) {
 		old := c.Service(kubename.Ref{Namespace: namespace, Name: name})
 		next := *old
 		c.assignMapped(&next)
@@ -71,18 +73,10 @@ func (c *Index) reassignMapped(namespace string) {
 
 // trackMapped keeps c.mapped as a Service is replaced. One of the two may be nil.
 func (c *Index) trackMapped(old, next *Service) {
-	switch was, is := old != nil && old.Mapped, next != nil && next.Mapped; {
-	case was && !is:
-		if delete(c.mapped[old.Namespace], old.Name); len(c.mapped[old.Namespace]) == 0 {
-			delete(c.mapped, old.Namespace)
-		}
-	case is && !was:
-		if c.mapped == nil {
-			c.mapped = map[string]map[string]struct{}{}
-		}
-		if c.mapped[next.Namespace] == nil {
-			c.mapped[next.Namespace] = map[string]struct{}{}
-		}
-		c.mapped[next.Namespace][next.Name] = struct{}{}
+	if old != nil && old.Mapped {
+		c.mapped.remove(old.Namespace, old.Name)
+	}
+	if next != nil && next.Mapped {
+		c.mapped.add(next.Namespace, next.Name)
 	}
 }

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"iter"
 	"net/netip"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -14,7 +15,8 @@ const maxPerAddr = 8
 type reverseIndex struct {
 	table    table[[16]byte, Slice]
 	overflow table[[16]byte, overflow]
-	spilled  int
+	// spilled counts the entries of all overflows.
+	spilled int
 }
 
 // overflow holds an address's slices past maxPerAddr, by their names.
@@ -34,32 +36,30 @@ func (r *reverseIndex) overflowOf(key [16]byte) *overflow {
 func (r *reverseIndex) swap(addr netip.Addr, name kubename.Ref, previous, next *Slice) {
 	key := addr.As16()
 	o := r.overflowOf(key)
-	if o == nil || o.slices.find(name, func(s *Slice) bool { return s == previous }) == nil {
-		held := 0
-		inTable := r.table.find(key, func(s *Slice) bool { held++; return s == previous }) != nil
-		if inTable || next == nil || held < maxPerAddr {
-			r.table.swap(key, previous, next)
-			return
-		}
+	inOverflow := o != nil && o.slices.holds(name, previous)
+	if !inOverflow && (next == nil || r.table.holds(key, previous) || r.table.count(key) < maxPerAddr) {
+		r.table.swap(key, previous, next)
+		return
 	}
 	if o == nil {
 		o = &overflow{addr: key}
 		r.overflow.swap(key, nil, o)
 	}
-	r.spilled -= o.slices.live
+	before := o.slices.live
 	o.slices.swap(name, previous, next)
-	if r.spilled += o.slices.live; o.slices.live == 0 {
+	r.spilled += o.slices.live - before
+	if o.slices.live == 0 {
 		r.overflow.swap(key, o, nil)
 	}
 }
 
-// each visits the slices that may have an address, until visit returns false.
-func (r *reverseIndex) each(addr netip.Addr, visit func(*Slice) bool) {
-	key := addr.As16()
-	if r.table.find(key, func(s *Slice) bool { return !visit(s) }) != nil {
-		return
-	}
-	if o := r.overflowOf(key); o != nil {
-		o.slices.all()(visit)
+// at yields the slices that may have an address.
+func (r *reverseIndex) at(addr netip.Addr) iter.Seq[*Slice] {
+	return func(yield func(*Slice) bool) {
+		key := addr.As16()
+		stoppedAt := r.table.find(key, func(s *Slice) bool { return !yield(s) })
+		if o := r.overflowOf(key); stoppedAt == nil && o != nil {
+			o.slices.all()(yield)
+		}
 	}
 }

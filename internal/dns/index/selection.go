@@ -11,7 +11,7 @@ import (
 type Selection struct {
 	slice    *Slice
 	from, to int
-	// positions, unless it is nil, is what from and to are bounds of.
+	// positions is a column's order. If it is set, from and to are bounds in it, and not in the slice.
 	positions []int32
 }
 
@@ -21,10 +21,8 @@ func (s *Slice) All() Selection { return Selection{slice: s, to: s.Len()} }
 // WithAddr selects the endpoints that have an address. Those without a hostname come first.
 func (s *Slice) WithAddr(addr netip.Addr) Selection {
 	from := sort.Search(s.Len(), func(i int) bool { return !s.Addr(i).Less(addr) })
-	if from == s.Len() || s.Addr(from) != addr {
-		return Selection{}
-	}
-	return Selection{slice: s, from: from, to: s.NextAddr(from)}
+	to := sort.Search(s.Len(), func(i int) bool { return addr.Less(s.Addr(i)) })
+	return Selection{slice: s, from: from, to: to}
 }
 
 // WithHostname selects the endpoints that have a hostname.
@@ -43,21 +41,11 @@ func (s Selection) First() Selection {
 }
 
 // At returns endpoint i.
-func (s Selection) At(i int) Endpoint { return s.slice.At(s.position(i)) }
-
-// Addr returns the address of endpoint i, and the number of the next endpoint that may have another.
-func (s Selection) Addr(i int) (addr netip.Addr, next int) {
+func (s Selection) At(i int) Endpoint {
 	if s.positions != nil {
-		return s.slice.Addr(s.position(i)), i + 1
+		return s.slice.At(int(s.positions[s.from+i]))
 	}
-	return s.slice.Addr(s.from + i), s.slice.NextAddr(s.from+i) - s.from
-}
-
-func (s Selection) position(i int) int {
-	if s.positions != nil {
-		return int(s.positions[s.from+i])
-	}
-	return s.from + i
+	return s.slice.At(s.from + i)
 }
 
 // column is one field of a slice's endpoints. It is nil, and costs nothing, if none has the field.
@@ -76,7 +64,7 @@ func newColumn[T cmp.Ordered](endpoints []Endpoint, field func(Endpoint) T) *col
 	for i, e := range endpoints {
 		c.values[i], c.sorted[i] = field(e), int32(i)
 	}
-	slices.SortFunc(c.sorted, func(a, b int32) int { return cmp.Or(cmp.Compare(c.values[a], c.values[b]), cmp.Compare(a, b)) })
+	slices.SortStableFunc(c.sorted, func(a, b int32) int { return cmp.Compare(c.values[a], c.values[b]) })
 	return c
 }
 

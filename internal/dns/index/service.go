@@ -19,7 +19,7 @@ type Service struct {
 	Target string
 	// Origin is set on the host, for a twin.
 	Origin *vcluster.Origin
-	// HostLabel is set inside, for a Service that vCluster syncs: the first label of its host name.
+	// HostLabel is set inside, for a Service that vCluster syncs: the first label of its translated name.
 	HostLabel string
 	// Age decides between virtual Services that translate alike: the older has the twin.
 	Age Age
@@ -27,20 +27,10 @@ type Service struct {
 	Absolute bool
 	// Mapped says that a twin has kept its name, in a namespace that its vCluster syncs.
 	Mapped bool
+	// Selectorless says that a twin has no selector, so that its tenant may write its slices.
+	Selectorless bool
 
-	epoch    uint32 // the writer's alone
-	onlyAddr [1]netip.Addr
-}
-
-// pack leaves a Service in two allocations. In a large index, each further one costs a question a
-// miss of the CPU's caches, and the collector a visit.
-func (s *Service) pack() {
-	text, target, label := s.Name+s.Target+s.HostLabel, len(s.Name), len(s.Name)+len(s.Target)
-	s.Name, s.Target, s.HostLabel = text[:target], text[target:label], text[label:]
-	if len(s.Addrs) == 1 {
-		s.onlyAddr[0] = s.Addrs[0]
-		s.Addrs = s.onlyAddr[:]
-	}
+	epoch uint32 // Only the writer uses it.
 }
 
 // Age orders Services by creation.
@@ -71,7 +61,9 @@ func (s *Service) Names() []kubename.Ref {
 }
 
 func (s *Service) equal(o *Service) bool {
-	sameOrigin := s.Origin == o.Origin || s.Origin != nil && o.Origin != nil && *s.Origin == *o.Origin
-	return sameOrigin && s.Target == o.Target && s.Absolute == o.Absolute && s.Mapped == o.Mapped && s.HostLabel == o.HostLabel &&
-		s.Age == o.Age && slices.Equal(s.Addrs, o.Addrs) && slices.Equal(s.Ports, o.Ports)
+	return s.Target == o.Target && s.Absolute == o.Absolute && slices.Equal(s.Addrs, o.Addrs) && slices.Equal(s.Ports, o.Ports) &&
+		samePointee(s.Origin, o.Origin) && s.Mapped == o.Mapped && s.Selectorless == o.Selectorless &&
+		s.HostLabel == o.HostLabel && s.Age == o.Age
 }
+
+func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -14,7 +14,7 @@ type sharedValues struct {
 
 func (v *sharedValues) text(s string) string { return share(&v.texts, s, s) }
 
-// ports also gives an object without ports the one that stands for all, so it still has a name.
+// ports sorts the list. An object without ports gets one that stands for all, so that it still has a name.
 func (v *sharedValues) ports(ports []Port) []Port {
 	sortPorts(ports)
 	if len(ports) > maxSharedPorts {

@@ -1,16 +1,15 @@
 package index
 
 import (
-	"bytes"
 	"cmp"
 	"hash/fnv"
-	"iter"
+	"net"
 	"net/netip"
 	"slices"
-	"sort"
 	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Endpoint is one ready address of an EndpointSlice.
@@ -18,6 +17,14 @@ type Endpoint struct {
 	Addr     netip.Addr
 	Hostname string
 	Pod      PodID
+}
+
+// NamedEndpoint is one ready address of an EndpointSlice of the type FQDN.
+type NamedEndpoint struct {
+	// Label is the first label of the endpoint's own name, under its Service's.
+	Label string
+	// Target is the name that stands in the place of an address, with a dot at the end.
+	Target string
 }
 
 // PodID stands for a pod's name in eight bytes. It is only compared among the pods of one
@@ -33,49 +40,65 @@ func IdentifyPod(name string) PodID {
 
 // Slice is what DNS needs of an EndpointSlice: its distinct ready endpoints, in the order of
 // their addresses. It does not change once it is in an Index.
+//
+// There is a Slice for nearly every Service, so what few of them have is behind a pointer.
 type Slice struct {
+	// Service is the owner. For a tenant's slice the index sets it, and leaves the name empty if
+	// the slice belongs to no Service.
 	Service kubename.Ref
 	Name    string
 	Ports   []Port
+	// Claim is set on the host, for a slice that a tenant wrote.
+	Claim *vcluster.SliceClaim
 
-	addrs     []byte
+	// addrs holds the addresses one after another, in 4 or 16 bytes each.
+	addrs     string
 	hostnames *column[string]
 	pods      *column[PodID]
-	epoch     uint32 // the writer's alone
-	count     int32
-	width     uint8
+	named     *[]NamedEndpoint
+	epoch     uint32 // Only the writer uses it.
+	is4       bool
 }
 
-// NewSlice packs endpoints, which must all be of one address family. It reorders the list.
-func NewSlice(service kubename.Ref, name string, ports []Port, endpoints []Endpoint) *Slice {
+// NewSlice packs endpoints, which must all be of one address family. It reorders both lists.
+func NewSlice(service kubename.Ref, name string, ports []Port, endpoints []Endpoint, named ...NamedEndpoint) *Slice {
 	slices.SortFunc(endpoints, func(a, b Endpoint) int {
-		if order := a.Addr.Compare(b.Addr); order != 0 {
-			return order
-		}
-		return cmp.Or(strings.Compare(a.Hostname, b.Hostname), cmp.Compare(a.Pod, b.Pod))
+		return cmp.Or(a.Addr.Compare(b.Addr), strings.Compare(a.Hostname, b.Hostname), cmp.Compare(a.Pod, b.Pod))
 	})
 	endpoints = slices.Compact(endpoints)
 	s := &Slice{
-		Service: service, Name: name, Ports: ports, width: 16, count: int32(len(endpoints)),
+		Service: service, Name: name, Ports: ports,
+		is4:       len(endpoints) > 0 && endpoints[0].Addr.Is4(),
 		hostnames: newColumn(endpoints, func(e Endpoint) string { return e.Hostname }),
 		pods:      newColumn(endpoints, func(e Endpoint) PodID { return e.Pod }),
 	}
-	if len(endpoints) > 0 && endpoints[0].Addr.Is4() {
-		s.width = 4
-	}
-	s.addrs = make([]byte, 0, len(endpoints)*int(s.width))
+	var addrs strings.Builder
+	addrs.Grow(len(endpoints) * s.width())
 	for _, e := range endpoints {
-		wide := e.Addr.As16()
-		s.addrs = append(s.addrs, wide[16-s.width:]...)
+		addrs.Write(e.Addr.AsSlice())
+	}
+	s.addrs = addrs.String()
+	if len(named) > 0 {
+		slices.SortFunc(named, func(a, b NamedEndpoint) int {
+			return cmp.Or(strings.Compare(a.Label, b.Label), strings.Compare(a.Target, b.Target))
+		})
+		s.named = new(slices.Compact(named))
 	}
 	return s
 }
 
-// Len is the number of endpoints.
-func (s *Slice) Len() int { return int(s.count) }
+func (s *Slice) width() int {
+	if s.is4 {
+		return net.IPv4len
+	}
+	return net.IPv6len
+}
+
+// Len is the number of endpoints that have an IP address.
+func (s *Slice) Len() int { return len(s.addrs) / s.width() }
 
 // Is4 reports whether the addresses are IPv4.
-func (s *Slice) Is4() bool { return s.width == 4 }
+func (s *Slice) Is4() bool { return s.is4 }
 
 // At returns endpoint i.
 func (s *Slice) At(i int) Endpoint {
@@ -84,28 +107,21 @@ func (s *Slice) At(i int) Endpoint {
 
 // Addr returns the address of endpoint i.
 func (s *Slice) Addr(i int) netip.Addr {
-	if s.Is4() {
-		return netip.AddrFrom4([4]byte(s.addrs[4*i:]))
-	}
-	return netip.AddrFrom16([16]byte(s.addrs[16*i:]))
+	addr, _ := netip.AddrFromSlice([]byte(s.addrs[i*s.width() : (i+1)*s.width()]))
+	return addr
 }
 
-// NextAddr returns the first position after i that has another address, or Len.
-func (s *Slice) NextAddr(i int) int {
-	addr := s.Addr(i)
-	if i++; i == s.Len() || s.Addr(i) != addr {
-		return i
+// Named returns the named endpoints that have a label or, if that is empty, all of them.
+// The caller must not change the list.
+func (s *Slice) Named(label string) []NamedEndpoint {
+	if s.named == nil {
+		return nil
 	}
-	return sort.Search(s.Len(), func(j int) bool { return addr.Less(s.Addr(j)) })
-}
-
-// distinctAddrs yields each address once.
-func (s *Slice) distinctAddrs() iter.Seq[netip.Addr] {
-	return func(yield func(netip.Addr) bool) {
-		for i := 0; i < s.Len() && yield(s.Addr(i)); {
-			i = s.NextAddr(i)
-		}
+	if label == "" {
+		return *s.named
 	}
+	from, to := equalRange(*s.named, func(e NamedEndpoint) int { return strings.Compare(e.Label, label) })
+	return (*s.named)[from:to]
 }
 
 func (s *Slice) ref() kubename.Ref {
@@ -113,22 +129,11 @@ func (s *Slice) ref() kubename.Ref {
 }
 
 func (s *Slice) equal(o *Slice) bool {
-	return s.Service == o.Service && s.width == o.width && bytes.Equal(s.addrs, o.addrs) &&
-		slices.Equal(s.Ports, o.Ports) && s.hostnames.equal(o.hostnames) && s.pods.equal(o.pods)
+	return s.Service == o.Service && samePointee(s.Claim, o.Claim) && slices.Equal(s.Ports, o.Ports) &&
+		s.is4 == o.is4 && s.addrs == o.addrs && s.hostnames.equal(o.hostnames) && s.pods.equal(o.pods) &&
+		slices.Equal(s.Named(""), o.Named(""))
 }
 
-// sliceSet is all the slices of one Service. It is replaced whole, so a reader never sees an
-// endpoint that moves between slices as absent from both.
-type sliceSet struct {
-	slices []*Slice // never empty
-	only   [1]*Slice
-}
-
-// newSliceSet takes one allocation for a Service with one slice, as most are.
-func newSliceSet(members []*Slice) *sliceSet {
-	set := &sliceSet{slices: members}
-	if len(members) == 1 {
-		set.only[0], set.slices = members[0], set.only[:]
-	}
-	return set
-}
+// sliceSet is all the slices of one Service, and is never empty. It is replaced whole, so a reader
+// never sees an endpoint that moves between slices as absent from both.
+type sliceSet []*Slice

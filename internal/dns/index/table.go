@@ -22,16 +22,18 @@ type table[K comparable, V any] struct {
 // slots is probed linearly. A zero entry ends a probe; one whose value is nil was removed.
 // Entries never move, so a reader cannot miss one that stays.
 //
-// The values lie apart, in the order that they came and so were allocated in. In the order of
-// their hashes, the collector would miss the CPU's caches at each one of a large index.
+// The values have an array of their own, in the order in which they were allocated. If they lay in
+// the order of their hashes, the garbage collector would miss the CPU's caches at each of them.
 type slots[V any] struct {
 	seed maphash.Seed
 	// entries hold a hash in their upper half, and a position in values in their lower.
 	entries []atomic.Uint64
 	values  []atomic.Pointer[V]
-	used    int // of values: the live, and the removed ones that still have an entry
+	// used counts the values that have an entry, the removed ones included.
+	used int
 }
 
+// hashOf never returns zero, which marks an entry as empty.
 func hashOf[K comparable](seed maphash.Seed, key K) uint32 {
 	return uint32(maphash.Comparable(seed, key)>>32) | 1<<31
 }
@@ -42,6 +44,20 @@ func (t *table[K, V]) find(key K, match func(*V) bool) *V {
 	return value
 }
 
+func (t *table[K, V]) holds(key K, value *V) bool {
+	return t.find(key, func(v *V) bool { return v == value }) != nil
+}
+
+// count returns the number of values that may be under key.
+func (t *table[K, V]) count(key K) (n int) {
+	t.find(key, func(*V) bool {
+		n++
+		return false
+	})
+	return n
+}
+
+// probe is find, and also returns the cell that holds the value.
 func (t *table[K, V]) probe(key K, match func(*V) bool) (*atomic.Pointer[V], *V) {
 	s := t.slots.Load()
 	if s == nil {

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -36,7 +37,6 @@ func (c *Index) PutService(s *Service) {
 		old.epoch = c.epoch
 		return
 	}
-	s.pack()
 	s.Namespace, s.epoch = c.shared.text(s.Namespace), c.epoch
 	if o := s.Origin; o != nil {
 		o.VCluster = vcluster.ID{Namespace: c.shared.text(o.VCluster.Namespace), Name: c.shared.text(o.VCluster.Name)}
@@ -74,6 +74,9 @@ func (c *Index) swapService(old, next *Service) {
 	link(next, next)
 	link(old, nil)
 	c.trackMapped(old, next)
+	if !samePointee(selectorlessOrigin(old), selectorlessOrigin(next)) {
+		c.reassignSlices(cmp.Or(next, old).Ref)
+	}
 	c.touch()
 }
 
@@ -82,6 +85,9 @@ func (c *Index) PutSlice(s *Slice) {
 	c.writer.Lock()
 	defer c.writer.Unlock()
 	old := c.Slice(s.ref())
+	if s.Claim != nil {
+		s.Service = c.ownerOf(s.Claim)
+	}
 	s.Ports = c.shared.ports(s.Ports)
 	if old != nil && old.equal(s) {
 		old.epoch = c.epoch
@@ -89,7 +95,7 @@ func (c *Index) PutSlice(s *Slice) {
 	}
 	s.Service.Namespace, s.epoch = c.shared.text(s.Service.Namespace), c.epoch
 	if service := c.Service(s.Service); service != nil {
-		s.Service = service.Ref
+		s.Service = service.Ref // The two then share the name's memory.
 	}
 	c.swapSlice(old, s)
 }
@@ -103,33 +109,30 @@ func (c *Index) DeleteSlice(ref kubename.Ref) {
 	}
 }
 
-// Slice returns the slice of that name, or nil.
-func (c *Index) Slice(ref kubename.Ref) *Slice {
-	return c.slices.find(ref, func(s *Slice) bool { return s.ref() == ref })
-}
-
+// swapSlice is swapService for slices.
 func (c *Index) swapSlice(old, next *Slice) {
 	link := func(keys, value *Slice) {
 		if keys == nil {
 			return
 		}
 		c.slices.swap(keys.ref(), old, value)
-		c.swapInSet(keys.Service, old, value)
-		for addr := range keys.distinctAddrs() {
-			c.slicesByAddr.swap(addr, keys.ref(), old, value)
+		if keys.Service.Name != "" {
+			c.swapInSet(keys.Service, old, value)
+		}
+		for i := range keys.Len() {
+			if addr := keys.Addr(i); i == 0 || addr != keys.Addr(i-1) {
+				c.slicesByAddr.swap(addr, keys.ref(), old, value)
+			}
 		}
 	}
 	link(next, next)
 	link(old, nil)
+	c.trackClaim(old, next)
 	c.touch()
 }
 
 func (c *Index) swapInSet(service kubename.Ref, old, next *Slice) {
-	set := c.sliceSet(service)
-	var members []*Slice
-	if set != nil {
-		members = set.slices
-	}
+	members := sliceSet(c.Slices(service))
 	i := -1
 	if old != nil {
 		i = slices.Index(members, old)
@@ -141,15 +144,15 @@ func (c *Index) swapInSet(service kubename.Ref, old, next *Slice) {
 	case i >= 0:
 		members = slices.Concat(members[:i], members[i+1:])
 	case next != nil:
-		members = append(members, next) // in place, past the end that readers know
+		members = append(members, next) // This may write in place, but only past the end that readers know.
 	default:
 		return
 	}
 	if len(members) == 0 {
-		c.sliceSets.swap(service, set, nil)
+		c.sliceSets.swap(service, c.sliceSet(service), nil)
 		return
 	}
-	c.sliceSets.swap(service, set, newSliceSet(members))
+	c.sliceSets.swap(service, c.sliceSet(service), new(members))
 }
 
 func (c *Index) touch() { c.modified.Store(time.Now().Unix()) }

@@ -1,6 +1,8 @@
 package resolve
 
 import (
+	"slices"
+
 	"github.com/miekg/dns"
 )
 
@@ -85,3 +87,17 @@ type Answer struct {
 
 // Empty returns an Answer that has no records.
 func Empty(outcome Outcome) Answer { return Answer{Outcome: outcome, Rcode: outcome.Rcode()} }
+
+// HasAddress reports whether the answer has an A or an AAAA record.
+func (a Answer) HasAddress() bool { return slices.ContainsFunc(a.Records, isAddressRecord) }
+
+// ForOtherFamily turns an answer that has addresses into the answer for the family that the name
+// lacks: the same CNAMEs, and no error.
+func (a Answer) ForOtherFamily() Answer {
+	cnames := slices.DeleteFunc(slices.Clone(a.Records), func(record dns.RR) bool { return record.Header().Rrtype != dns.TypeCNAME })
+	return Answer{Outcome: NoData, Records: cnames}
+}
+
+func isAddressRecord(record dns.RR) bool {
+	return record.Header().Rrtype == dns.TypeA || record.Header().Rrtype == dns.TypeAAAA
+}

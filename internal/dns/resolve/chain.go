@@ -31,32 +31,41 @@ func (c chain) endingAt(end Step) chain {
 func (q query) follow(c chain) chain {
 	for !c.looped() && (c.isDirect() || q.Type != dns.TypeCNAME) {
 		from := c.end()
-		var next Step
 		switch {
 		case from.kind == exposed:
-			next = serviceStep(from.Service, "", q.hostDomain, ReasonTwin)
+			c.steps = append(c.steps, serviceStep(from.Service, "", q.hostDomain, ReasonTwin))
 		case q.showsTranslatedName(from):
-			next = q.shown(from)
-			next.Reason = ReasonShown
+			translated := q.shown(from)
+			translated.Reason = ReasonShown
+			c.steps = append(c.steps, translated)
 		case from.kind == mapped && from.Rule.ToHostname != "":
-			next = q.shown(q.mappedTarget(from))
+			c.steps = append(c.steps, q.shown(q.mappedTarget(from)))
 			c.aliases++
 		case from.isAlias():
-			next = q.shown(q.targetOf(from, from.Service.Target, from.Service.Absolute))
-			c.aliases++
-			c.tenant = from.Service.Namespace
+			c = q.through(c, from.Service.Target, from.Service.Absolute)
+		case q.actsAsAlias(from):
+			c = q.through(c, q.namesAt(from)[0], true)
 		default:
 			return c
 		}
-		c.steps = append(c.steps, next)
 	}
 	return c
+}
+
+// through extends a chain by a target of the Service at its end.
+func (q query) through(c chain, target string, absolute bool) chain {
+	from := c.end()
+	return chain{
+		steps:   append(c.steps, q.shown(q.targetOf(from, target, absolute))),
+		aliases: c.aliases + 1,
+		tenant:  from.Service.Namespace,
+	}
 }
 
 // showsTranslatedName reports whether show_host_names leads on from a step. It does for a Service
 // or a pod, and not for the name of a port.
 func (q query) showsTranslatedName(s Step) bool {
-	if s.translated || !q.shown(s).translated {
+	if !q.config.ShowHostNames || s.translated || !q.shown(s).translated {
 		return false
 	}
 	return s.subdomain == "" || countLabels(s.subdomain) == 1 && q.hasPod(s.Service, s.subdomain)

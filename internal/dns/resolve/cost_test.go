@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 func costWorld() world {
@@ -29,9 +31,9 @@ func costCases() map[string]costCase {
 		"hit":                {"inside h/v", "web.n~ A", 4},
 		"search-path miss":   {"inside h/v", "www.example.org.n~ A", 4},
 		"not ours":           {"inside h/v", "www.example.org A", 1},
-		"chain inside":       {"inside h/v", "three.n~ A", 16},
+		"chain inside":       {"inside h/v", "three.n~ A", 11},
 		"chain on the host":  {"host", "three-x-n-x-v.h~ A", 16},
-		"headless":           {"inside h/v", "many.n~ A", 230},
+		"headless":           {"inside h/v", "many.n~ A", 8},
 		"hit, one rule":      {"inside h/v" + oneRule, "web.n~ A", 4},
 		"hit, 10,000 rules":  {"inside h/v" + manyRules.String(), "web.n~ A", 4},
 		"rule, one rule":     {"inside h/v" + oneRule, "a.zone-0.example A", 4},
@@ -44,7 +46,7 @@ func TestAllocationsStayWithinBudget(t *testing.T) {
 	for label, c := range costCases() {
 		r := w.resolver(t, c.options)
 		name, qtype, _ := readRow(c.question)
-		if got := testing.AllocsPerRun(100, func() { ask(r, name, qtype) }); got > c.allocations {
+		if got := testing.AllocsPerRun(100, func() { r.Resolve(resolve.Question{Name: name, Type: qtype}) }); got > c.allocations {
 			t.Errorf("%s: %v allocations, want at most %v", label, got, c.allocations)
 		}
 	}

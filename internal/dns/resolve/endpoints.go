@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
@@ -54,7 +55,7 @@ func (r *Resolver) isVirtualPodName(s Step) bool {
 		return false
 	}
 	e := r.podEndpoints(s.Service, s.subdomain)
-	return e.pod != 0 && e.exist()
+	return e.pod != 0 && e.haveAddress()
 }
 
 // in returns the endpoints of one slice that pass, and their ports.
@@ -77,7 +78,26 @@ func (e endpoints) in(slice *index.Slice) (index.Selection, []index.Port) {
 	return slice.WithHostname(e.label), ports
 }
 
-func (e endpoints) exist() bool {
+// exist reports whether any endpoint passes, whether it has an address or a name.
+func (e endpoints) exist() bool { return e.haveAddress() || len(e.names()) > 0 }
+
+// names returns the distinct targets of the first MaxAliases endpoints of the type FQDN.
+func (e endpoints) names() []string {
+	var names []string
+	for _, slice := range e.slices {
+		named := slice.Named(e.label)
+		if len(named) == 0 || len(index.SelectPorts(slice.Ports, e.port, e.protocol)) == 0 {
+			continue
+		}
+		for _, endpoint := range named[:min(len(named), MaxAliases-len(names))] {
+			names = append(names, endpoint.Target)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (e endpoints) haveAddress() bool {
 	for _, slice := range e.slices {
 		if found, _ := e.in(slice); found.Len() > 0 {
 			return true

@@ -94,11 +94,6 @@ func put(c *index.Index, s index.Service, pods []index.Endpoint) {
 // resolver takes Corefile options, separated by semicolons. "overlay" and "zones ..." are its own.
 func (w world) resolver(tb testing.TB, options string) *resolve.Resolver {
 	tb.Helper()
-	return resolve.New(w.config(tb, options))
-}
-
-func (w world) config(tb testing.TB, options string) (resolve.Config, *index.Index) {
-	tb.Helper()
 	zones, beside := "cluster.local in-addr.arpa ip6.arpa", ""
 	var lines []string
 	for option := range strings.SplitSeq(strings.ReplaceAll(options, "~", suffix), "; ") {
@@ -115,9 +110,9 @@ func (w world) config(tb testing.TB, options string) (resolve.Config, *index.Ind
 		tb.Fatal(err)
 	}
 	if all[0].OnHost() {
-		return all[0].Config, w.host
+		return resolve.New(all[0].Config, w.host)
 	}
-	return all[0].Config, w.inside
+	return resolve.New(all[0].Config, w.inside)
 }
 
 // check takes rows of "NAME TYPE => OUTCOME RECORDS...". A name to ask about next comes last, after "?".
@@ -139,8 +134,10 @@ type result struct {
 
 func resultOf(answer resolve.Answer, lookup *resolve.Lookup) result { return result{answer, lookup} }
 
+// ask uses Explain, which does not look for another server to rescue a broken chain. See serve for that.
 func ask(r *resolve.Resolver, name string, qtype uint16) result {
-	return resultOf(r.Resolve(resolve.Question{Name: name, Type: qtype}))
+	answer, lookup, _ := r.Explain(name, qtype)
+	return result{answer, lookup}
 }
 
 func readRow(row string) (name string, qtype uint16, want string) {

@@ -48,7 +48,7 @@ func (r *Resolver) Follow(start kubename.Ref) Chain {
 	confined := *r
 	confined.config.AllowHost, confined.config.Expose = nil, nil
 	confined.services, confined.side = lookups, newSide(&confined)
-	c := query{&confined, Question{Name: r.primary.serviceName("", start)}}.chain()
+	c := query{Resolver: &confined, Question: Question{Name: r.primary.serviceName("", start)}}.chain()
 
 	result := Chain{End: EndLoop, Consulted: lookups.consulted}
 	for _, step := range c.passed() {
@@ -87,11 +87,7 @@ func (r *Resolver) chainEnd(s Step) ChainEnd {
 
 // isHostService reports whether a step is at a Service that belongs to no vCluster.
 func (r *Resolver) isHostService(s Step) bool {
-	if s.kind != inService {
-		return false
-	}
-	_, virtual := r.side.origin(s.Service)
-	return !virtual
+	return s.kind == inService && !r.side.isVirtual(s.Service)
 }
 
 // recorder is a serviceFinder that notes each name that it is asked for.

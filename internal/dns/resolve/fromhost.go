@@ -121,8 +121,8 @@ func (h hostQuestion) rename(target, last string) string {
 func renamedGlue(extra []dns.RR, names map[string]string) []dns.RR {
 	var glue []dns.RR
 	for _, record := range extra {
-		name, rrtype := names[strings.ToLower(record.Header().Name)], record.Header().Rrtype
-		if name != "" && (rrtype == dns.TypeA || rrtype == dns.TypeAAAA) {
+		name := names[strings.ToLower(record.Header().Name)]
+		if name != "" && isAddressRecord(record) {
 			record = dns.Copy(record)
 			record.Header().Name = name
 			glue = append(glue, record)

@@ -13,12 +13,7 @@ import (
 // vCluster, and it writes translated names.
 type host struct{ *Resolver }
 
-func (host) origin(service *index.Service) (vcluster.Origin, bool) {
-	if service.Origin == nil {
-		return vcluster.Origin{}, false
-	}
-	return *service.Origin, true
-}
+func (host) isVirtual(service *index.Service) bool { return service.Origin != nil }
 
 // confined is true, because another plugin could lead a twin out of its vCluster.
 func (host) confined() bool { return true }
@@ -34,7 +29,11 @@ func (h host) addedName(name Step, ref kubename.Ref) (Step, bool) {
 	return name, name.Service != nil && name.subdomain == ""
 }
 
-func (h host) readTarget(t target) Step {
+func (h host) readTarget(from Step, name string, absolute bool) Step {
+	if !h.isVirtual(from.Service) {
+		return h.locate(name) // The target of a host's own alias is a full name, as it is to stock.
+	}
+	t := h.parseTarget(name, absolute, *from.Service.Origin, from.domain)
 	for _, c := range t.candidates {
 		if twin := h.findTwin(t.alias.VCluster, c); h.exists(twin, c.pod) {
 			return serviceStep(twin, c.pod, t.zone, c.reason)

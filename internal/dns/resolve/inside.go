@@ -12,9 +12,7 @@ import (
 // names, and it writes virtual names.
 type inside struct{ *Resolver }
 
-func (in inside) origin(service *index.Service) (vcluster.Origin, bool) {
-	return vcluster.Origin{VCluster: in.config.Inside, Virtual: service.Ref}, true
-}
+func (inside) isVirtual(*index.Service) bool { return true }
 
 func (inside) confined() bool { return false }
 
@@ -32,7 +30,11 @@ func (in inside) addedName(name Step, ref kubename.Ref) (Step, bool) {
 	return name, name.Service != nil
 }
 
-func (in inside) readTarget(t target) Step {
+func (in inside) readTarget(from Step, name string, absolute bool) Step {
+	if step, ok := in.fullVirtualName(name); ok {
+		return step
+	}
+	t := in.parseTarget(name, absolute, vcluster.Origin{VCluster: in.config.Inside, Virtual: from.Service.Ref}, from.domain)
 	for _, c := range t.candidates {
 		if step, ok := in.find(t, c); ok {
 			return step

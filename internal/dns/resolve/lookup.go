@@ -17,6 +17,7 @@ type Lookup struct {
 
 	cnames   []dns.RR
 	complete completion
+	fail     func(Outcome) (Answer, *Lookup)
 }
 
 // completion goes on with the reply to a Lookup.
@@ -44,12 +45,33 @@ func (l *Lookup) CNAMEs() []dns.RR { return l.cnames }
 // either the Answer or one more Lookup.
 func (l *Lookup) Complete(reply *dns.Msg) (Answer, *Lookup) { return l.complete(reply) }
 
+// Fail is Complete for a Lookup that got no reply. The outcome says why.
+func (l *Lookup) Fail(outcome Outcome) (Answer, *Lookup) { return l.fail(outcome) }
+
+// then passes an Answer to next: at once or, if a Lookup has to come first, once there is one.
+func then(answer Answer, first *Lookup, next func(Answer) (Answer, *Lookup)) (Answer, *Lookup) {
+	if first == nil {
+		return next(answer)
+	}
+	lookup := *first
+	lookup.complete = func(reply *dns.Msg) (Answer, *Lookup) {
+		answer, further := first.Complete(reply)
+		return then(answer, further, next)
+	}
+	lookup.fail = func(outcome Outcome) (Answer, *Lookup) {
+		answer, further := first.Fail(outcome)
+		return then(answer, further, next)
+	}
+	return Answer{}, &lookup
+}
+
 func (q query) lookup(c chain, via Via, name string, complete completion) *Lookup {
 	qtype := q.Type
 	if qtype == dns.TypeCNAME && (via == ViaHostDNS || c.end().kind == searched) {
 		qtype = dns.TypeA // This is only to learn whether the name exists.
 	}
-	return &Lookup{Via: via, Name: name, Type: qtype, Tenant: c.tenant, cnames: q.cnames(c), complete: complete}
+	fail := func(outcome Outcome) (Answer, *Lookup) { return Empty(outcome), nil }
+	return &Lookup{Via: via, Name: name, Type: qtype, Tenant: c.tenant, cnames: q.cnames(c), complete: complete, fail: fail}
 }
 
 // relay asks about the end of a chain, and answers with whatever comes back.

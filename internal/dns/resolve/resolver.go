@@ -9,6 +9,8 @@ package resolve
 import (
 	"strings"
 
+	"github.com/miekg/dns"
+
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
@@ -40,10 +42,10 @@ type serviceFinder interface {
 
 // side is all that differs between a vCluster and its host.
 type side interface {
-	// origin returns the virtual Service that a Service is, or is the twin of.
-	origin(*index.Service) (vcluster.Origin, bool)
-	// readTarget returns what the target of a virtual Service, or of a twin, means.
-	readTarget(target) Step
+	// isVirtual reports whether a Service is a vCluster's own, or the twin of one.
+	isVirtual(*index.Service) bool
+	// readTarget returns what a target of the Service at from means. An absolute one ended in a dot.
+	readTarget(from Step, name string, absolute bool) Step
 	// addsNames reports whether a namespace has names besides those of its Services.
 	addsNames(namespace string, d *domain) bool
 	// addedName returns the Service behind such a name, which is a step that found no Service.
@@ -97,18 +99,27 @@ func newSide(r *Resolver) side {
 type query struct {
 	*Resolver
 	Question
+	// explaining says that no server is running, so only the lookups that an answer cannot do
+	// without are asked for.
+	explaining bool
 }
 
 // Resolve returns the Answer to a question or, if memory alone does not give it, a Lookup.
 func (r *Resolver) Resolve(question Question) (Answer, *Lookup) {
-	q := query{r, question}
-	return q.respond(q.chain())
+	q := query{Resolver: r, Question: question}
+	c := q.chain()
+	answer, lookup := q.respond(c)
+	if lookup == nil && answer.Rcode == dns.RcodeSuccess {
+		return answer, nil
+	}
+	return q.orAsWritten(c, answer, lookup)
 }
 
 // Explain is Resolve, and also returns the question's name and each name that it leads to.
-// The steps of a Loop go round until MaxAliases have been passed.
+// The steps of a Loop go round until MaxAliases have been passed. Unlike Resolve, it does not ask
+// whether a rewrite rule, a stub zone or the upstream can rescue a chain that is broken.
 func (r *Resolver) Explain(name string, qtype uint16) (Answer, *Lookup, []Step) {
-	q := query{r, Question{Name: name, Type: qtype}}
+	q := query{Resolver: r, Question: Question{Name: name, Type: qtype}, explaining: true}
 	c := q.chain()
 	answer, lookup := q.respond(c)
 	if c.looped() {

@@ -19,18 +19,29 @@ func (q query) respond(c chain) (Answer, *Lookup) {
 		return Empty(Refused), nil
 	case start.domain != nil && start.domain.zone && !q.index.Synced():
 		return Empty(NotSynced), nil
+	case q.asksForAddress() && !c.looped() && len(q.namesAt(c.end())) > 0:
+		return q.gather(c, q.branches(c), nil)
 	}
 	return q.answer(c)
 }
 
 // differsFromStock reports whether an overlay has to answer, since kubernetes would answer otherwise.
 func (q query) differsFromStock(c chain) bool {
-	for _, step := range c.passed() {
-		if step.isAlias() && !q.isHostService(step) {
-			return true
-		}
+	leadsOn := func(s Step) bool { return s.isAlias() && !q.isHostService(s) }
+	hasNames := func(s Step) bool { return len(q.namesAt(s)) > 0 }
+	return slices.ContainsFunc(c.passed(), leadsOn) || slices.ContainsFunc(c.steps, hasNames) ||
+		slices.ContainsFunc(c.steps, Step.isAdded) || q.isVirtualPodName(c.end()) || q.misleadsStock(c.end())
+}
+
+// misleadsStock reports whether kubernetes, which goes by a slice's label, would give a tenant's
+// endpoints to the wrong name, or withhold them from the right one.
+func (q query) misleadsStock(s Step) bool {
+	if s.kind == inZone {
+		// With only some namespaces in the index, we may not know the address's real name.
+		return q.Type == dns.TypePTR && len(q.watched) == 0 && q.index.MislabelledAt(reverseAddr(s.Name))
 	}
-	return slices.ContainsFunc(c.steps, Step.isAdded) || q.isVirtualPodName(c.end())
+	_, byEndpoints := q.endpointsAt(s)
+	return byEndpoints && q.index.Mislabelled(s.Service.Ref)
 }
 
 // answer turns a chain into records, or into the Lookup that has to come first.
@@ -75,10 +86,14 @@ func (q query) recordsOf(s Step) Answer {
 // deny answers for a chain whose end does not exist here, unless another plugin may know it.
 func (q query) deny(c chain) (Answer, *Lookup) {
 	end := c.end()
-	if c.isDirect() {
+	switch {
+	case c.isDirect():
 		return q.afterCNAMEs(c, Empty(q.directDenial(end))), nil
-	}
-	if end.kind != mapped && end.Name != "" && !q.side.confined() && q.config.fallsThrough(end.Name) {
+	case end.kind == mapped || end.Name == "" || q.side.confined():
+		// Nobody else is asked.
+	case !q.explaining && q.Type != dns.TypeSOA: // A question for a SOA would not learn whether the name exists.
+		return Answer{}, q.askAboutDangling(c)
+	case q.config.fallsThrough(end.Name):
 		return Answer{}, q.relay(c, ViaNextPlugins)
 	}
 	return q.afterCNAMEs(c, Empty(Dangling)), nil
@@ -90,6 +105,8 @@ func (q query) directDenial(s Step) Outcome {
 		return NoName
 	case q.Type == dns.TypeSOA:
 		return NoData // As with stock, a question for a SOA never learns whether a name exists.
+	case q.config.Overlay && q.misleadsStock(s):
+		return NoName
 	case !s.isAdded() && q.config.fallsThrough(s.Name):
 		return PassOn
 	}

@@ -3,6 +3,7 @@ package resolve
 import (
 	"iter"
 	"math/rand/v2"
+	"net"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -24,6 +25,13 @@ func (q query) room(dataSize int) int {
 		size = max(int(q.Size), dns.MinMsgSize)
 	}
 	return size / (minRecordSize + dataSize)
+}
+
+func (q query) roomForAddresses() int {
+	if q.Type == dns.TypeA {
+		return q.room(net.IPv4len)
+	}
+	return q.room(net.IPv6len)
 }
 
 // mayBeCut reports whether the server might drop some of count records. It leaves most of the

@@ -22,7 +22,7 @@ func BenchmarkResolve(b *testing.B) {
 			b.ReportAllocs()
 			began := cpuTime(b)
 			for b.Loop() {
-				ask(r, name, qtype)
+				r.Resolve(resolve.Question{Name: name, Type: qtype})
 			}
 			b.ReportMetric(float64(cpuTime(b)-began)/float64(b.N), "cpu-ns/op")
 		})

@@ -67,11 +67,10 @@ func (q query) endpointAddresses(e endpoints) Answer {
 	if !q.asksForAddress() {
 		return Empty(NoData)
 	}
-	e.addressType = q.Type
-	size := net.IPv6len
-	if q.Type == dns.TypeA {
-		size = net.IPv4len
+	if answer, ok := q.onlySliceAddresses(e); ok {
+		return answer
 	}
+	e.addressType = q.Type
 	all := func(yield func(netip.Addr) bool) {
 		for endpoint := range e.all() {
 			if !yield(endpoint.Addr) {
@@ -79,7 +78,7 @@ func (q query) endpointAddresses(e endpoints) Answer {
 			}
 		}
 	}
-	addrs, truncated := sample(all, q.room(size), netip.Addr.Compare)
+	addrs, truncated := sample(all, q.roomForAddresses(), netip.Addr.Compare)
 	answer := q.addressRecords(addrs)
 	answer.Truncated = truncated
 	return answer

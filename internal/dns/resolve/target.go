@@ -40,11 +40,7 @@ func (r *Resolver) targetOf(from Step, name string, absolute bool) Step {
 	if !fitsMessage(name) {
 		return missingStep("", from.domain, ReasonTooLong)
 	}
-	origin, virtual := r.side.origin(from.Service)
-	if !virtual {
-		return r.locate(name) // The target of a host's own alias is a full name, as it is to stock.
-	}
-	step := r.side.readTarget(r.parseTarget(name, absolute, origin, from.domain))
+	step := r.side.readTarget(from, name, absolute)
 	if !fitsMessage(step.Name) {
 		return missingStep("", step.domain, ReasonTooLong)
 	}
@@ -127,4 +123,9 @@ func isAddress(target string) bool {
 	}
 	_, err := netip.ParseAddr(strings.TrimSuffix(target, "."))
 	return err == nil
+}
+
+// isInternal reports whether an alias's target is written as the name of a Service, with svc in it.
+func (r *Resolver) isInternal(alias *index.Service) bool {
+	return r.parseTarget(alias.Target, alias.Absolute, vcluster.Origin{}, nil).internal
 }

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -77,6 +78,7 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 		} else if origin, ok := vcluster.MappedTwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
 			out.Origin, out.Mapped = &origin, true
 		}
+		out.Selectorless = out.Origin != nil && len(in.Spec.Selector) == 0
 	} else if out.Ref == vcluster.APIService() || vcluster.Synced(in.Labels, in.Annotations) {
 		if s.Inside != (vcluster.ID{}) {
 			out.HostLabel = s.Inside.HostService(out.Ref).Name
@@ -101,6 +103,7 @@ func clusterIPs(spec *corev1.ServiceSpec) []netip.Addr {
 	return addrs
 }
 
+// serviceOf returns the Service that a slice's label names.
 func serviceOf(slice *discoveryv1.EndpointSlice) kubename.Ref {
 	return kubename.Ref{Namespace: slice.Namespace, Name: strings.ToLower(slice.Labels[discoveryv1.LabelServiceName])}
 }
@@ -108,10 +111,24 @@ func serviceOf(slice *discoveryv1.EndpointSlice) kubename.Ref {
 // slice returns nil for a slice that gives no record.
 func (s Scope) slice(in *discoveryv1.EndpointSlice) *index.Slice {
 	service := serviceOf(in)
-	if !kubename.IsLabel(service.Name) || in.AddressType == discoveryv1.AddressTypeFQDN {
+	endpoints, named := s.endpoints(in)
+	if !kubename.IsLabel(service.Name) || len(endpoints)+len(named) == 0 {
 		return nil
 	}
-	endpoints := make([]index.Endpoint, 0, len(in.Endpoints))
+	ports := make([]index.Port, len(in.Ports))
+	for i, p := range in.Ports {
+		ports[i] = port(ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), ptr.Deref(p.Port, index.NoPort))
+	}
+	out := index.NewSlice(service, in.Name, ports, endpoints, named...)
+	if claim := vcluster.ReadSliceClaim(in.Namespace, in.Labels, in.Annotations); s.isHost() && claim.ByTenant() {
+		out.Claim = new(claim)
+	}
+	return out
+}
+
+// endpoints returns the ready addresses of a slice.
+func (s Scope) endpoints(in *discoveryv1.EndpointSlice) (endpoints []index.Endpoint, named []index.NamedEndpoint) {
+	endpoints = make([]index.Endpoint, 0, len(in.Endpoints))
 	for i := range in.Endpoints {
 		from := &in.Endpoints[i]
 		if !ptr.Deref(from.Conditions.Ready, true) {
@@ -123,20 +140,20 @@ func (s Scope) slice(in *discoveryv1.EndpointSlice) *index.Slice {
 			endpoint.Pod = index.IdentifyPod(from.TargetRef.Name)
 		}
 		for _, text := range from.Addresses {
-			if addr, ok := parseAddr(text); ok && addr.Is4() == (in.AddressType == discoveryv1.AddressTypeIPv4) {
+			// An IPv4 address is a valid FQDN to the API server, and stock serves it as an address.
+			addr, ok := parseAddr(text)
+			if ok && addr.Is6() == (in.AddressType == discoveryv1.AddressTypeIPv6) {
 				endpoint.Addr = addr
 				endpoints = append(endpoints, endpoint)
+			} else if in.AddressType == discoveryv1.AddressTypeFQDN {
+				named = append(named, index.NamedEndpoint{
+					Label:  cmp.Or(endpoint.Hostname, strings.ReplaceAll(text, ".", "-")),
+					Target: strings.TrimSuffix(text, ".") + ".",
+				})
 			}
 		}
 	}
-	if len(endpoints) == 0 {
-		return nil
-	}
-	ports := make([]index.Port, len(in.Ports))
-	for i, p := range in.Ports {
-		ports[i] = port(ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), ptr.Deref(p.Port, index.NoPort))
-	}
-	return index.NewSlice(service, in.Name, ports, endpoints)
+	return endpoints, named
 }
 
 func port(name string, protocol corev1.Protocol, number int32) index.Port {

@@ -138,7 +138,9 @@ func TestASliceKeepsItsReadyAddresses(t *testing.T) {
 		"no endpoints":      {inside, func(s *discoveryv1.EndpointSlice) { s.Endpoints = nil }, nil},
 		"no Service":        {inside, func(s *discoveryv1.EndpointSlice) { s.Labels = nil }, nil},
 		"another Service":   {inside, func(s *discoveryv1.EndpointSlice) { s.Labels[discoveryv1.LabelServiceName] = "web" }, nil},
-		"names":             {inside, func(s *discoveryv1.EndpointSlice) { s.AddressType = discoveryv1.AddressTypeFQDN }, nil},
+		"a name beside an address that passes for one": {inside, func(s *discoveryv1.EndpointSlice) {
+			s.AddressType, s.Endpoints[1].Addresses = discoveryv1.AddressTypeFQDN, []string{"db.example.org"}
+		}, []index.Endpoint{first}},
 	} {
 		// The edited slice must replace the first, even if it gives no record.
 		c, s := &index.Index{}, slice("db-1", "10.0.0.1", "10.0.0.2")
@@ -157,5 +159,26 @@ func TestASlicesPortsMayBeUnset(t *testing.T) {
 	want := []index.Port{{Name: "sql", Protocol: "tcp", Number: 5432}, {Number: index.NoPort}}
 	if diff := cmp.Diff(want, inside.slice(s).Ports); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestASliceKeepsItsReadyNames(t *testing.T) {
+	s := slice("db-1", "a.example.org", "b.example.org.", "down.example.org")
+	s.AddressType, s.Endpoints[1].Hostname, s.Endpoints[2].Conditions.Ready = discoveryv1.AddressTypeFQDN, new("second"), new(false)
+	want := []index.NamedEndpoint{{Label: "a-example-org", Target: "a.example.org."}, {Label: "second", Target: "b.example.org."}}
+	if diff := cmp.Diff(want, inside.slice(s).Named("")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestOnlyATenantsSliceOnTheHostMakesAClaim(t *testing.T) {
+	copied, found := slice("copied", "10.0.0.1"), slice("found", "10.0.0.1")
+	for _, s := range []*discoveryv1.EndpointSlice{copied, found} {
+		s.Labels[vcluster.LabelManagedBy], s.Labels[vcluster.LabelNamespace] = "vc", "app"
+		s.Labels[discoveryv1.LabelManagedBy] = "endpointslice-controller.k8s.io"
+	}
+	copied.Annotations = map[string]string{vcluster.AnnotationName: "copied"}
+	if onHost.slice(copied).Claim == nil || onHost.slice(found).Claim != nil || inside.slice(copied).Claim != nil {
+		t.Errorf("the claims are %v, %v and %v", onHost.slice(copied).Claim, onHost.slice(found).Claim, inside.slice(copied).Claim)
 	}
 }

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,16 +63,24 @@ type sliceStore struct {
 func (s *sliceStore) Put(o *discoveryv1.EndpointSlice) {
 	old := s.index.Slice(kubename.Of(o))
 	s.Scope().Put(s.index, o)
-	if old != nil && old.Service != serviceOf(o) {
-		s.changed(old.Service)
-	}
-	s.changed(serviceOf(o))
+	s.sliceChanged(o, old)
 	s.reportDelay(changeOf(o))
 	s.heard = time.Now()
 }
 
 func (s *sliceStore) Delete(o *discoveryv1.EndpointSlice) {
+	old := s.index.Slice(kubename.Of(o))
 	s.index.DeleteSlice(kubename.Of(o))
+	s.sliceChanged(o, old)
+}
+
+// sliceChanged tells of the Service that a slice's label names, and of its owners before and after.
+func (s *sliceStore) sliceChanged(o *discoveryv1.EndpointSlice, old *index.Slice) {
+	for _, version := range []*index.Slice{old, s.index.Slice(kubename.Of(o))} {
+		if version != nil && version.Service.Name != "" && version.Service != serviceOf(o) {
+			s.changed(version.Service)
+		}
+	}
 	s.changed(serviceOf(o))
 }
 
@@ -157,6 +166,9 @@ func losesEndpoints(c *index.Index, next *index.Slice) bool {
 	old := c.Slice(kubename.Ref{Namespace: next.Service.Namespace, Name: next.Name})
 	if old == nil || old.Service != next.Service {
 		return old != nil
+	}
+	if !slices.Equal(old.Named(""), next.Named("")) {
+		return true
 	}
 	kept := make(map[index.Endpoint]bool, next.Len())
 	for i := range next.Len() {
