@@ -18,8 +18,10 @@ func TestLongGoInstallFromAClone(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
 		lab.CannotRun(t, "there is no git repository to clone")
 	}
+	repository, err := filepath.Abs(root)
+	lab.Check(t, err)
 	clone, bin := filepath.Join(t.TempDir(), "another folder"), t.TempDir()
-	run(t, lab.Command{Path: lab.Need(t, "git"), Args: []string{"clone", "--quiet", "--depth=1", "file://" + root, clone}})
+	run(t, lab.Command{Path: lab.Need(t, "git"), Args: []string{"clone", "--quiet", "--depth=1", "file://" + repository, clone}})
 
 	var module struct{ Replace []json.RawMessage }
 	lab.Check(t, json.Unmarshal([]byte(run(t, lab.Command{Path: "go", Args: []string{"mod", "edit", "-json"}, Dir: clone})), &module))
