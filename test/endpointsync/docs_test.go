@@ -55,17 +55,19 @@ func TestTheManualsExamplesParse(t *testing.T) {
 
 func TestTheGuidesValuesRender(t *testing.T) {
 	t.Parallel()
-	for _, guide := range []string{"publish-a-service-on-the-host"} {
-		text, err := os.ReadFile("../../docs/guides/" + guide + ".md")
+	text, err := os.ReadFile("../../docs/guides/publish-a-service-on-the-host.md")
+	lab.Check(t, err)
+	values := listed("(?s)```yaml\n(# dev-sync.yaml\n.*?)```", string(text))
+	if len(values) == 0 {
+		t.Error("the guide has no values")
+	}
+	for _, example := range values {
+		_, err := render(t, "fromHost: []", "-f", lab.TempFile(t, example))
 		lab.Check(t, err)
-		values := listed("(?s)```yaml\n(endpointSync:.*?)```", string(text))
-		if len(values) == 0 {
-			t.Errorf("%s has no values", guide)
-		}
-		for _, example := range values {
-			_, err := render(t, "fromHost: []", "-f", lab.TempFile(t, example))
-			lab.Check(t, err)
-		}
+	}
+	for _, example := range listed("(?s)```yaml\n(# vcluster.yaml\n.*?)```", string(text)) {
+		_, err := config.ParseWithToHost([]byte(example), vcluster.ID{Namespace: "team-a", Name: "dev"})
+		lab.Check(t, err)
 	}
 }
 
