@@ -13,6 +13,7 @@ import (
 
 // With an hour's TTL and cache, a change can show only if no answer was cached.
 func TestChangesShowInTheNextAnswers(t *testing.T) {
+	t.Parallel()
 	longCache := func(mode string) string {
 		return strings.Replace(serverWith(ours(mode, "ttl 3600")), "cache 30", "cache 3600", 1)
 	}
@@ -33,7 +34,8 @@ func TestChangesShowInTheNextAnswers(t *testing.T) {
 	one.apply(t, addressed("live/web", "10.96.4.1"))
 	expect("link.live~ A => NOERROR web.live~ 10.96.4.1")
 
-	one.apply(t, headless("live/db"), statefulPod("live/db", "db-0", "10.244.4.1"), statefulPod("live/db", "db-1", "10.244.4.2"), alias("live/link", "db"))
+	one.apply(t, headless("live/db"), alias("live/link", "db"),
+		statefulPod("live/db", "db-0", "10.244.4.1"), statefulPod("live/db", "db-1", "10.244.4.2"))
 	expect("link.live~ A => NOERROR db.live~ 10.244.4.1 10.244.4.2", "db-1.db.live~ A => NOERROR 10.244.4.2")
 
 	lab.Check(t, one.SetPodReady(t.Context(), "live", "db-1", false))
@@ -47,6 +49,7 @@ func TestChangesShowInTheNextAnswers(t *testing.T) {
 }
 
 func TestALargeAnswerIsTruncatedOverUDPAndWholeOverTCP(t *testing.T) {
+	t.Parallel()
 	const backends = 1000
 	var endpoints []string
 	for i := range backends {
@@ -59,15 +62,17 @@ metadata: {namespace: large, name: many-1, labels: {kubernetes.io/service-name: 
 addressType: IPv4
 ports: [{port: 80}]
 endpoints: [`+strings.Join(endpoints, ", ")+"]")
-	server := two.start(t, serverWith(ours(insideTwo), "loadbalance"))
-
-	const name = "link.large.svc.cluster.local."
-	short, err := lab.Query(t.Context(), "udp", server.Addr, name, dns.TypeA)
-	lab.Check(t, err)
-	if !short.Truncated {
-		t.Errorf("over UDP there are %d records and no TC", len(short.Answer))
-	}
-	if whole := query(t, server, name, dns.TypeA); whole.Truncated || len(whole.Answer) != 1+backends {
-		t.Errorf("over TCP there are %d records and TC is %v, want a CNAME and %d addresses", len(whole.Answer), whole.Truncated, backends)
-	}
+	withAndWithoutUDPBatch(t, func(t *testing.T, batch bool) {
+		server := two.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours(insideTwo), "loadbalance"), UDPBatch: batch})
+		const name = "link.large.svc.cluster.local."
+		short, err := lab.Query(t.Context(), "udp", server.Addr, name, dns.TypeA)
+		lab.Check(t, err)
+		if !short.Truncated {
+			t.Errorf("over UDP there are %d records and no TC", len(short.Answer))
+		}
+		if whole := query(t, server, name, dns.TypeA); whole.Truncated || len(whole.Answer) != 1+backends {
+			t.Errorf("over TCP there are %d records and TC is %v, want a CNAME and %d addresses",
+				len(whole.Answer), whole.Truncated, backends)
+		}
+	})
 }

@@ -12,6 +12,7 @@ import (
 )
 
 func TestEveryReadyMadeCorefileAnswers(t *testing.T) {
+	t.Parallel()
 	const (
 		insideRow = "translated.b~ A => NOERROR svc-a.a~ 10.96.235.165"
 		nodeRow   = "node-1.nodes.vcluster.com. A => NOERROR 10.96.224.238"
@@ -28,6 +29,7 @@ func TestEveryReadyMadeCorefileAnswers(t *testing.T) {
 	for _, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".Corefile")
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			options := lab.CoreDNSOptions{Corefile: readyMade(t, name), Upstream: hostDNS.Addr, HostDNS: hostDNS.Addr}
 			if strings.HasPrefix(name, "inside") {
 				check(t, one.startWith(t, options), insideRow, nodeRow, "www.example.org. A => NOERROR 192.0.2.80")
@@ -39,6 +41,7 @@ func TestEveryReadyMadeCorefileAnswers(t *testing.T) {
 }
 
 func TestEveryCorefileInTheDocsStarts(t *testing.T) {
+	t.Parallel()
 	root, err := lab.Root()
 	lab.Check(t, err)
 	fenced := regexp.MustCompile("(?ms)^ *(?:```|~~~) ?corefile\n(.*?)^ *(?:```|~~~)")
@@ -51,6 +54,7 @@ func TestEveryCorefileInTheDocsStarts(t *testing.T) {
 		for _, example := range fenced.FindAllStringSubmatch(string(page), -1) {
 			examples++
 			t.Run(path, func(t *testing.T) {
+				t.Parallel()
 				corefile := lab.WithoutLameduck(example[1])
 				server := host.startWith(t, lab.CoreDNSOptions{Corefile: corefile, HostDNS: upstreamAddress})
 				if log := server.Log(); strings.Contains(log, "[ERROR]") || strings.Contains(log, "has no effect") {
@@ -67,6 +71,7 @@ func TestEveryCorefileInTheDocsStarts(t *testing.T) {
 
 // The parser's own tests have the whole table. These show that its errors reach the user.
 func TestABadCorefileStopsTheStart(t *testing.T) {
+	t.Parallel()
 	for options, want := range map[string]string{
 		"inside vcluster":                                       `Corefile:3: inside wants HOST_NS/NAME, got "vcluster"`,
 		"host\nshow_host_names":                                 "Corefile:4: show_host_names works only with: inside HOST_NS/NAME",
@@ -86,6 +91,7 @@ func TestABadCorefileStopsTheStart(t *testing.T) {
 }
 
 func TestASettingWithNoEffectIsLogged(t *testing.T) {
+	t.Parallel()
 	server := host.start(t, serverWith(ours("host", "pods insecure"), stock))
 	if log := server.Log(); !strings.Contains(log, "Corefile:7: pods has no effect") {
 		t.Errorf("the log is\n%s", log)

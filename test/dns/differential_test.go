@@ -185,7 +185,8 @@ func (c *randomCluster) dropWeightsOfRepeats(replies ...*dns.Msg) {
 	}
 }
 
-func TestAnswersAgreeWithStock(t *testing.T) {
+func TestLongAnswersAgreeWithStock(t *testing.T) {
+	t.Parallel()
 	var clusters []*randomCluster
 	for seed := 1; seed <= 3; seed++ {
 		clusters = append(clusters, newRandomCluster(seed))

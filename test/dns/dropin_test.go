@@ -36,6 +36,7 @@ func writeImport(t *testing.T, dir, name, text string) string {
 }
 
 func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	imported := writeImport(t, dir, "plugin", "kubernetes {$DOMAIN} cluster.local {\nkubeconfig "+one.kubeconfig+"\n}")
 	const replaced, overlay = "[INFO] drop-in: vclusterdns runs in place of kubernetes", "[INFO] drop-in: vclusterdns runs as an overlay"
@@ -66,6 +67,7 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 			[]string{"[INFO] drop-in: ", "has vclusterdns already"}, []string{shortTargetRow, noHostNameRow}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
 			server := startDropIn(t, test.corefile, "DOMAIN=shop.internal")
 			await(t, server, test.rows...)
 			for _, want := range test.log {
@@ -78,6 +80,7 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 }
 
 func TestWithoutTheFlagNothingIsAdapted(t *testing.T) {
+	t.Parallel()
 	server := one.start(t, serverWith(stock))
 	check(t, server, "svc-a.a~ A => NOERROR 10.96.235.165", noHostNameRow)
 	if strings.Contains(server.Log(), "drop-in") {
@@ -85,7 +88,8 @@ func TestWithoutTheFlagNothingIsAdapted(t *testing.T) {
 	}
 }
 
-func TestTheDropInReloadsForAChangeAndForNothingElse(t *testing.T) {
+func TestLongTheDropInReloadsForAChangeAndForNothingElse(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	corefile := func(options ...string) string {
 		return serverWith("reload 2s 0s", kubernetesWith(options...), "import "+dir+"/*.override")
@@ -125,6 +129,7 @@ func TestTheDropInReloadsForAChangeAndForNothingElse(t *testing.T) {
 }
 
 func TestABrokenImportIsNamedAndTheDropInGoesOnAnswering(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	corefile := serverWith("bind 127.0.0.1", kubernetesWith("kubeconfig "+one.kubeconfig), "import "+dir+"/*.override")
 	server := startDropIn(t, corefile)
@@ -137,6 +142,7 @@ func TestABrokenImportIsNamedAndTheDropInGoesOnAnswering(t *testing.T) {
 
 // Stock CoreDNS would use the pod's own account. Outside a pod it has none, so this shows which plugin refused.
 func TestTheDropInLeavesAnEmptyKubeconfigToKubernetes(t *testing.T) {
+	t.Parallel()
 	corefile := ".:53 {\n" + kubernetesWith("kubeconfig "+writeImport(t, t.TempDir(), "kubeconfig", "")) + "\n}"
 	server, err := lab.StartCoreDNS(t.Context(), lab.CoreDNSOptions{Corefile: corefile, Args: []string{"-drop-in"}})
 	if err == nil {

@@ -15,7 +15,8 @@ import (
 // It returns the servers that a client asks.
 func hostWays(t *testing.T, exposed string) map[string]*lab.DNSServer {
 	t.Helper()
-	widen := strings.NewReplacer("vcluster/vcluster a b", "vcluster/vcluster a b "+exposed, "b.svc.cluster.local:53", "b.svc.cluster.local:53 "+exposed+".svc.cluster.local:53",
+	widen := strings.NewReplacer("vcluster/vcluster a b", "vcluster/vcluster a b "+exposed,
+		"b.svc.cluster.local:53", "b.svc.cluster.local:53 "+exposed+".svc.cluster.local:53",
 		"cache 30", "cache 1")
 	separate := host.start(t, widen.Replace(readyMade(t, "host-separate")))
 	forward := strings.ReplaceAll(widen.Replace(readyMade(t, "host-separate-forward")), "10.96.0.53", separate.Addr)
@@ -27,6 +28,7 @@ func hostWays(t *testing.T, exposed string) map[string]*lab.DNSServer {
 }
 
 func TestExposeInEachWayOfRunningOnTheHost(t *testing.T) {
+	t.Parallel()
 	one.apply(t, namespace("front"), addressed("front/web", "10.96.6.1"))
 	ways := hostWays(t, "front")
 	for way, server := range ways {
@@ -54,6 +56,7 @@ func TestExposeInEachWayOfRunningOnTheHost(t *testing.T) {
 }
 
 func TestAllowHostOpensANamespaceToOneVCluster(t *testing.T) {
+	t.Parallel()
 	two.apply(t, alias("shop/to-host", "invoices.prod~"))
 	check(t, host.start(t, serverWith(ours("host", "allow_host vcluster/vcluster prod"))),
 		"escape-x-b-x-vcluster.vcluster~ A => NOERROR billing.prod~ 10.96.2.1",
@@ -61,6 +64,7 @@ func TestAllowHostOpensANamespaceToOneVCluster(t *testing.T) {
 }
 
 func TestAMetricCountsOtherTenantsAliasesToAnExposedName(t *testing.T) {
+	t.Parallel()
 	one.apply(t, namespace("counted"), addressed("counted/web", "10.96.6.10"), alias("counted/own", "web.counted~"))
 	server := host.start(t, serverWith(ours("host", "expose vcluster/vcluster counted")))
 	const name = "coredns_vclusterdns_exposed_foreign_aliases"
@@ -72,6 +76,7 @@ func TestAMetricCountsOtherTenantsAliasesToAnExposedName(t *testing.T) {
 }
 
 func TestATenantCannotChangeAnAnswerThatIsNotItsOwn(t *testing.T) {
+	t.Parallel()
 	host.apply(t, namespace("lent"), addressed("lent/real", "10.96.7.1"))
 	corefile := serverWith(ours("host", "pods insecure", "expose vcluster/vcluster a b", "expose team-b/two lent"))
 	names := []string{
@@ -99,7 +104,8 @@ func TestATenantCannotChangeAnAnswerThatIsNotItsOwn(t *testing.T) {
 		"vcluster/gone-x-a-x-vcluster", "a-x-vcluster/gone",
 	} {
 		ns, name, _ := strings.Cut(ref, "/")
-		attempts = append(attempts, forged(kubename.Ref{Namespace: ns, Name: name}, fmt.Sprint("10.96.7.", 10+i), env.VClusters[0].ID, kubename.Ref{Namespace: "a", Name: "gone"}))
+		own, claim := kubename.Ref{Namespace: ns, Name: name}, kubename.Ref{Namespace: "a", Name: "gone"}
+		attempts = append(attempts, forged(own, fmt.Sprint("10.96.7.", 10+i), env.VClusters[0].ID, claim))
 	}
 	two.apply(t, append(attempts, alias("a/db", "private.shop"), alias("lent/last", "private.shop"))...)
 

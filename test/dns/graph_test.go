@@ -145,7 +145,8 @@ func addresses(reply *dns.Msg) []string {
 	return addrs
 }
 
-func TestARandomAliasGraphLeadsToTheSameAddressesOnBothSides(t *testing.T) {
+func TestLongARandomAliasGraphLeadsToTheSameAddressesOnBothSides(t *testing.T) {
+	t.Parallel()
 	for seed := 1; seed <= 2; seed++ {
 		tenants := []cluster{one, two}
 		var graphs []*graph

@@ -8,6 +8,7 @@ import (
 )
 
 func TestInsideLearnsItsVClusterFromTheCertificate(t *testing.T) {
+	t.Parallel()
 	corefile := serverWith(ours("inside"))
 	first, second := one.start(t, corefile), two.start(t, corefile)
 	rows := []string{

@@ -2,23 +2,29 @@
 package dns_test
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/miekg/dns"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-// The tests share one lab: the scenario in the first vCluster, and a second tenant.
+var otherBuild = flag.String("coredns", "", "the `path` of a CoreDNS to test in place of this tree's, such as a release")
+
+// The tests share one lab: the scenario in the first vCluster, and a second tenant. They run in
+// parallel, so each keeps to names and addresses of its own.
 var (
 	env             *lab.Lab
 	host, one, two  cluster
@@ -63,7 +69,7 @@ func (c cluster) start(t *testing.T, corefile string) *lab.DNSServer {
 
 func (c cluster) startWith(t *testing.T, options lab.CoreDNSOptions) *lab.DNSServer {
 	t.Helper()
-	options.Kubeconfig = c.kubeconfig
+	options.Kubeconfig, options.Binary = c.kubeconfig, cmp.Or(*otherBuild, options.Binary)
 	if options.Upstream == "" {
 		options.Upstream = upstreamAddress
 	}
@@ -74,36 +80,49 @@ func (c cluster) startWith(t *testing.T, options lab.CoreDNSOptions) *lab.DNSSer
 	if server.MetricsAddr != "" && strings.Contains(options.Corefile, "vclusterdns ") {
 		lab.Eventually(t, func() error { return expectMetric(t, server, "coredns_vclusterdns_synced", 1) })
 	}
+	if options.UDPBatch {
+		lab.Check(t, server.WaitLog(t.Context(), "Serving UDP in batches"))
+	}
 	return server
 }
 
-// apply writes and settles. The Services that it creates are deleted when the test ends.
-func (c cluster) apply(t *testing.T, manifests ...string) {
-	t.Helper()
-	before := c.services(t)
-	lab.Check(t, c.Apply(t.Context(), strings.Join(manifests, "\n---\n")))
-	lab.Check(t, env.Settle(t.Context()))
-	created := c.services(t).Difference(before)
-	t.Cleanup(func() {
-		ctx := context.WithoutCancel(t.Context())
-		for ref := range created {
-			if err := c.Client.CoreV1().Services(ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-				lab.Check(t, err)
-			}
+// withAndWithoutUDPBatch is for a test that depends on how packets are read and written. To run
+// every test with udpbatch, set LAB_UDPBATCH=true.
+func withAndWithoutUDPBatch(t *testing.T, test func(t *testing.T, batch bool)) {
+	for _, batch := range []bool{false, true} {
+		if !batch || runtime.GOOS == "linux" {
+			t.Run(fmt.Sprint("udpbatch=", batch), func(t *testing.T) {
+				t.Parallel()
+				test(t, batch)
+			})
 		}
-		lab.Check(t, env.Settle(ctx))
-	})
+	}
 }
 
-func (c cluster) services(t *testing.T) sets.Set[kubename.Ref] {
+// writing is held by the test that writes. The lab settles only in a moment when nobody does.
+var writing sync.Mutex
+
+var serviceManifest = regexp.MustCompile(`(?s)^kind: Service\n.*namespace: ([^,]+), name: ([^}]+)\}\nspec`)
+
+// apply writes and settles. The Services that it writes are deleted when the test ends.
+func (c cluster) apply(t *testing.T, manifests ...string) {
 	t.Helper()
-	list, err := c.Client.CoreV1().Services("").List(t.Context(), metav1.ListOptions{})
-	lab.Check(t, err)
-	refs := sets.New[kubename.Ref]()
-	for _, s := range list.Items {
-		refs.Insert(kubename.Ref{Namespace: s.Namespace, Name: s.Name})
-	}
-	return refs
+	t.Cleanup(func() {
+		writing.Lock()
+		defer writing.Unlock()
+		for _, manifest := range manifests {
+			if ref := serviceManifest.FindStringSubmatch(manifest); ref != nil {
+				err := c.Client.CoreV1().Services(ref[1]).Delete(context.WithoutCancel(t.Context()), ref[2], metav1.DeleteOptions{})
+				if !apierrors.IsNotFound(err) {
+					lab.Check(t, err)
+				}
+			}
+		}
+	})
+	writing.Lock()
+	defer writing.Unlock()
+	lab.Check(t, c.Apply(t.Context(), strings.Join(manifests, "\n---\n")))
+	lab.Check(t, env.Settle(t.Context()))
 }
 
 // serverWith is a Corefile around plugin blocks, with the cache that a real one has.

@@ -12,7 +12,9 @@ import (
 )
 
 func TestMapReachesTheHostAndOtherVClusters(t *testing.T) {
-	host.apply(t, headless("prod/ledger"), statefulPod("prod/ledger", "ledger-0", "10.244.5.1"), statefulPod("prod/ledger", "ledger-1", "10.244.5.2"))
+	t.Parallel()
+	host.apply(t, headless("prod/ledger"),
+		statefulPod("prod/ledger", "ledger-0", "10.244.5.1"), statefulPod("prod/ledger", "ledger-1", "10.244.5.2"))
 	// A rule wins over the virtual shared/billing.
 	one.apply(t, namespace("shared"),
 		addressed("shared/billing", "10.96.5.1"), alias("shared/link", "billing"), alias("shared/to-pod", "ledger-1.ledger.finance~"),
@@ -43,20 +45,23 @@ func TestMapReachesTheHostAndOtherVClusters(t *testing.T) {
 
 	for _, record := range query(t, server, "_pg._tcp.ledger.finance.svc.cluster.local.", dns.TypeSRV).Extra {
 		if header := record.Header(); header.Rrtype != dns.TypeOPT && !strings.HasSuffix(header.Name, ".ledger.finance.svc.cluster.local.") {
-			t.Errorf("an additional record is under a host name: %s", record)
+			t.Errorf("an additional record is under a translated name: %s", record)
 		}
 	}
 }
 
-func TestAHostNameInAReplyIsNotReadAsAVirtualName(t *testing.T) {
-	two.apply(t, namespace("prod"), addressed("prod/billing", "10.96.5.10"))
+func TestTheHostsNameInAReplyIsNotReadAsAVirtualName(t *testing.T) {
+	t.Parallel()
+	host.apply(t, namespace("books"), addressed("books/billing", "10.96.5.11"), alias("books/invoices", "billing.books~"))
+	two.apply(t, namespace("books"), addressed("books/billing", "10.96.5.10"))
 	hostDNS := host.start(t, serverWith(stock))
-	check(t, two.start(t, serverWith(ours(insideTwo, "host_dns "+hostDNS.Addr, "map service shop/invoices host-service prod/invoices"))),
-		"invoices.shop~ A => NOERROR 10.96.2.1",
-		"billing.prod~ A => NOERROR 10.96.5.10")
+	check(t, two.start(t, serverWith(ours(insideTwo, "host_dns "+hostDNS.Addr, "map service shop/invoices host-service books/invoices"))),
+		"invoices.shop~ A => NOERROR 10.96.5.11",
+		"billing.books~ A => NOERROR 10.96.5.10")
 }
 
 func TestOnlyMappedNamesGoToTheHostAndItsFailureIsSERVFAIL(t *testing.T) {
+	t.Parallel()
 	hostDNS := host.start(t, serverWith(stock))
 	dead, err := lab.FreeAddr()
 	lab.Check(t, err)
@@ -72,9 +77,14 @@ func TestOnlyMappedNamesGoToTheHostAndItsFailureIsSERVFAIL(t *testing.T) {
 	check(t, server, "invoices.finance~ A => SERVFAIL -")
 }
 
-func TestALoopThroughTheHostsDNSEnds(t *testing.T) {
+func TestLongALoopThroughTheHostsDNSEnds(t *testing.T) {
+	t.Parallel()
 	host.apply(t, alias("prod/back", "front.tenant.example"))
 	two.apply(t, alias("shop/round", "front.tenant.example"), alias("shop/away", "away.stub.example"))
+	withAndWithoutUDPBatch(t, testALoopThroughTheHostsDNS)
+}
+
+func testALoopThroughTheHostsDNS(t *testing.T, batch bool) {
 	port := lab.Port(t)
 	// The host sends the tenant's domain to the tenant's DNS, and stub.example leads back as well.
 	hostDNS := host.start(t, serverWith(stock)+fmt.Sprintf(`
@@ -85,8 +95,10 @@ stub.example:53 {
 	rewrite name away.stub.example away.shop.svc.cluster.local
 	forward . 127.0.0.1:%[1]d
 }`, port))
-	server := two.startWith(t, lab.CoreDNSOptions{Port: port, Upstream: hostDNS.Addr, MemoryLimit: 1 << 30, Corefile: serverWith(
-		ours(insideTwo, "host_dns "+hostDNS.Addr, "map hostname front.tenant.example host-service prod/back"))})
+	server := two.startWith(t, lab.CoreDNSOptions{
+		Port: port, Upstream: hostDNS.Addr, MemoryLimit: 1 << 30, UDPBatch: batch,
+		Corefile: serverWith(ours(insideTwo, "host_dns "+hostDNS.Addr, "map hostname front.tenant.example host-service prod/back")),
+	})
 	idle := map[*lab.DNSServer]float64{server: metric(t, server, "go_goroutines"), hostDNS: metric(t, hostDNS, "go_goroutines")}
 
 	var asking sync.WaitGroup

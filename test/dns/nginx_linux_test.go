@@ -62,7 +62,8 @@ func throughNginx(t *testing.T, resolver *lab.DNSServer, externalName string, po
 	return page
 }
 
-func TestNginxReachesTheBackendBehindAnAlias(t *testing.T) {
+func TestLongNginxReachesTheBackendBehindAnAlias(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, "nginx")
 	l := lab.New(t, lab.Options{VClusters: []string{lab.ScenarioVCluster}, ServiceRange: lab.LoopbackRange, NoControllers: true})
 	sides := map[string]cluster{}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
@@ -29,6 +30,7 @@ func scenarioRows(t *testing.T, side string) []scenarioRow {
 }
 
 func TestEveryAnswerOfTheScenarioByDig(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, "dig")
 	for side, server := range map[string]*lab.DNSServer{
 		"inside": one.start(t, serverWith(ours(insideOne))),
@@ -54,6 +56,7 @@ func TestEveryAnswerOfTheScenarioByDig(t *testing.T) {
 }
 
 func TestTheOverlayGivesTheSameAnswers(t *testing.T) {
+	t.Parallel()
 	for side, server := range map[string]*lab.DNSServer{
 		"inside": one.start(t, serverWith(ours(insideOne), stock)),
 		"host":   host.start(t, serverWith(ours("host"), stock)),
@@ -70,6 +73,7 @@ func TestTheOverlayGivesTheSameAnswers(t *testing.T) {
 }
 
 func TestStockFailsOnOneSideOrTheOther(t *testing.T) {
+	t.Parallel()
 	check(t, one.start(t, serverWith(stock)),
 		"svc-b.b~ A => NOERROR svc-a.a~ 10.96.235.165",
 		"translated.b~ A => NOERROR -")
@@ -79,6 +83,7 @@ func TestStockFailsOnOneSideOrTheOther(t *testing.T) {
 }
 
 func TestShowHostNames(t *testing.T) {
+	t.Parallel()
 	check(t, one.start(t, serverWith(ours(insideOne, "show_host_names"))),
 		"svc-b.b~ A => NOERROR svc-b-x-b-x-vcluster.vcluster~ svc-a-x-a-x-vcluster.vcluster~ 10.96.235.165",
 		"svc-b.b~ CNAME => NOERROR svc-b-x-b-x-vcluster.vcluster~",
@@ -87,6 +92,7 @@ func TestShowHostNames(t *testing.T) {
 }
 
 func TestAnOutsideTargetEntersTheServerFromTheTop(t *testing.T) {
+	t.Parallel()
 	one.apply(t, namespace("outside"),
 		alias("outside/listed", "printer.office.example"),
 		alias("outside/stub", "db.corp.example"),
@@ -94,7 +100,7 @@ func TestAnOutsideTargetEntersTheServerFromTheTop(t *testing.T) {
 		alias("outside/unknown", "nowhere.example.org"),
 		alias("outside/refused", "refused.corp.example"),
 		alias("outside/round", "round.corp.example"))
-	server := one.start(t, serverWith(ours(insideOne, "pods insecure"), "hosts /dev/null {\n192.0.2.9 printer.office.example\nfallthrough\n}")+`
+	corefile := serverWith(ours(insideOne, "pods insecure"), "hosts /dev/null {\n192.0.2.9 printer.office.example\nfallthrough\n}") + `
 corp.example:53 {
 	template IN A {
 		match ^db\.
@@ -109,17 +115,20 @@ corp.example:53 {
 	template IN A {
 		rcode REFUSED
 	}
-}`)
-	check(t, server,
-		"listed.outside~ A => NOERROR printer.office.example. 192.0.2.9",
-		"stub.outside~ A => NOERROR db.corp.example. 192.0.2.33",
-		"pod.outside~ A => NOERROR 10-244-0-10.a.pod.cluster.local. 10.244.0.10",
-		"unknown.outside~ A => NXDOMAIN nowhere.example.org.",
-		"refused.outside~ A => REFUSED refused.corp.example.",
-		"round.outside~ A => SERVFAIL -")
+}`
+	withAndWithoutUDPBatch(t, func(t *testing.T, batch bool) {
+		check(t, one.startWith(t, lab.CoreDNSOptions{Corefile: corefile, UDPBatch: batch}),
+			"listed.outside~ A => NOERROR printer.office.example. 192.0.2.9",
+			"stub.outside~ A => NOERROR db.corp.example. 192.0.2.33",
+			"pod.outside~ A => NOERROR 10-244-0-10.a.pod.cluster.local. 10.244.0.10",
+			"unknown.outside~ A => NXDOMAIN nowhere.example.org.",
+			"refused.outside~ A => REFUSED refused.corp.example.",
+			"round.outside~ A => SERVFAIL -")
+	})
 }
 
 func TestFallthroughOffersADanglingTargetToTheNextPlugins(t *testing.T) {
+	t.Parallel()
 	hostDNS := host.start(t, serverWith(stock))
 	server := one.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours(insideOne, "fallthrough cluster.local")), Upstream: hostDNS.Addr})
 	check(t, server,
@@ -130,6 +139,7 @@ func TestFallthroughOffersADanglingTargetToTheNextPlugins(t *testing.T) {
 }
 
 func TestAHostResolverNeedsOnlyRolesInTheNamespacesThatItWatches(t *testing.T) {
+	t.Parallel()
 	account, err := host.NewAccount(t.Context(), "default", "narrow", lab.Grant{Namespace: "vcluster", Rules: lab.CoreDNSGrant().Rules})
 	lab.Check(t, err)
 	narrow := cluster{host.Cluster, account.Kubeconfig}
@@ -144,6 +154,7 @@ func TestAHostResolverNeedsOnlyRolesInTheNamespacesThatItWatches(t *testing.T) {
 	}
 }
 
+// This test counts the cluster's Services, so it does not run in parallel.
 func TestMetricsCountAnswersAndTheIndex(t *testing.T) {
 	server := two.start(t, serverWith(ours(insideTwo)))
 	check(t, server,
@@ -155,7 +166,9 @@ func TestMetricsCountAnswersAndTheIndex(t *testing.T) {
 	for outcome, want := range map[string]float64{"found": 2, "nodata": 1, "nxdomain": 1, "passed_on": 1, "loop": 0} {
 		lab.Check(t, expectMetric(t, server, "coredns_vclusterdns_answers_total", want, "outcome="+outcome))
 	}
-	lab.Check(t, expectMetric(t, server, "coredns_vclusterdns_index_objects", float64(two.services(t).Len()), "kind=services"))
+	services, err := two.Client.CoreV1().Services("").List(t.Context(), metav1.ListOptions{})
+	lab.Check(t, err)
+	lab.Check(t, expectMetric(t, server, "coredns_vclusterdns_index_objects", float64(len(services.Items)), "kind=services"))
 	lab.Check(t, expectMetric(t, server, "coredns_vclusterdns_api_up", 1))
 	if metric(t, server, "coredns_vclusterdns_last_contact_timestamp_seconds") == 0 {
 		t.Error("the time of last contact is not set")

@@ -14,6 +14,7 @@ import (
 
 // Go takes its search path from /etc/resolv.conf alone, so the client gets a root of its own.
 func TestGosResolverFollowsAChainAlongAPodsSearchPath(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	_, err := lab.RunCommand(t.Context(), lab.Command{
 		Path: "go", Args: []string{"build", "-trimpath", "-o", filepath.Join(root, "lookup"), "./lookup"}, Env: []string{"CGO_ENABLED=0"},

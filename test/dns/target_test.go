@@ -30,7 +30,10 @@ func everyTarget() []string {
 }
 
 func TestWhateverTargetStockResolvesInsideResolves(t *testing.T) {
-	manifests := []string{namespace("forms"), addressed("forms/web", "10.96.7.1"), headless("forms/db"), statefulPod("forms/db", "db-0", "10.244.7.1")}
+	t.Parallel()
+	manifests := []string{
+		namespace("forms"), addressed("forms/web", "10.96.8.1"), headless("forms/db"), statefulPod("forms/db", "db-0", "10.244.7.1"),
+	}
 	targets := map[string]string{"files": "files", "intranet": "intranet.forms"} // these two seem to name themselves
 	for i, target := range everyTarget() {
 		targets[fmt.Sprint("t", i)] = target
@@ -64,7 +67,7 @@ forward . /etc/resolv.conf
 			continue
 		}
 		if resolved++; target == "web" || target == "web.forms.svc" {
-			want = []string{"10.96.7.1"} // the Service comes before an outside name, as for a pod
+			want = []string{"10.96.8.1"} // the Service comes before an outside name, as for a pod
 		}
 		for mode, server := range servers {
 			if reply := exchange(t, server, name, dns.TypeA); !slices.Equal(addresses(reply), want) {
@@ -78,8 +81,10 @@ forward . /etc/resolv.conf
 }
 
 func TestAShortTargetFallsBackToTheHostsService(t *testing.T) {
+	t.Parallel()
 	host.apply(t, headless("prod/db"), statefulPod("prod/db", "db-0", "10.244.7.2"))
-	two.apply(t, alias("shop/pay", "billing.prod"), alias("shop/primary", "db-0.db.prod"), alias("shop/site", "www.example.org"), alias("shop/lost", "absent.prod"))
+	two.apply(t, alias("shop/pay", "billing.prod"), alias("shop/primary", "db-0.db.prod"),
+		alias("shop/site", "www.example.org"), alias("shop/lost", "absent.prod"))
 	// This is what fallbackHostCluster makes of the Corefile.
 	server := two.startWith(t, lab.CoreDNSOptions{
 		Corefile: serverWith(ours(insideTwo, "fallthrough cluster.local in-addr.arpa ip6.arpa")), Upstream: host.start(t, serverWith(stock)).Addr,
@@ -94,9 +99,11 @@ func TestAShortTargetFallsBackToTheHostsService(t *testing.T) {
 }
 
 func TestALoopThroughAnotherPluginIsKnownByItsPath(t *testing.T) {
+	t.Parallel()
 	two.apply(t, alias("shop/out", "back.example"))
 	server := two.start(t, serverWith("rewrite name back.example out.shop.svc.cluster.local", ours(insideTwo)))
-	if reply := query(t, server, "out.shop.svc.cluster.local.", dns.TypeA); reply.Rcode != dns.RcodeServerFailure || !strings.Contains(reply.String(), "alias loop") {
+	reply := query(t, server, "out.shop.svc.cluster.local.", dns.TypeA)
+	if reply.Rcode != dns.RcodeServerFailure || !strings.Contains(reply.String(), "alias loop") {
 		t.Errorf("got %s", reply)
 	}
 	lab.Check(t, expectMetric(t, server, "coredns_vclusterdns_answers_total", 2, "outcome=loop"))
@@ -104,17 +111,18 @@ func TestALoopThroughAnotherPluginIsKnownByItsPath(t *testing.T) {
 
 // The objects are written as vCluster's open code would write them. That mode itself is closed source.
 func TestATwinInASyncedNamespaceIsConfined(t *testing.T) {
+	t.Parallel()
 	mapped := func(manifest, name string) string {
 		return strings.Replace(manifest, "metadata: {", `metadata: {labels: {vcluster.loft.sh/managed-by: two, vcluster.loft.sh/namespace: app},
   annotations: {vcluster.loft.sh/object-name: `+name+`, vcluster.loft.sh/object-namespace: app}, `, 1)
 	}
 	host.apply(t,
 		strings.Replace(namespace("two-app"), "{", "{labels: {vcluster.loft.sh/vcluster-name: two, vcluster.loft.sh/vcluster-namespace: team-b}, ", 1),
-		mapped(addressed("two-app/web", "10.96.7.2"), "web"), mapped(alias("two-app/near", "web.app~"), "near"),
+		mapped(addressed("two-app/web", "10.96.8.2"), "web"), mapped(alias("two-app/near", "web.app~"), "near"),
 		mapped(alias("two-app/far", "search.shop"), "far"), mapped(alias("two-app/out", "billing.prod~"), "out"))
 	for _, blocks := range [][]string{{ours("host")}, {ours("host"), stock}} {
 		check(t, host.start(t, serverWith(blocks...)),
-			"near.two-app~ A => NOERROR web.two-app~ 10.96.7.2",
+			"near.two-app~ A => NOERROR web.two-app~ 10.96.8.2",
 			"far.two-app~ A => NOERROR search-x-shop-x-two.team-b~ 10.96.3.1",
 			"out.two-app~ A => NXDOMAIN billing-x-prod-x-two.team-b~")
 	}

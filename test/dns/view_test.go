@@ -8,6 +8,7 @@ import (
 )
 
 func TestTheHostForwardsToTheResolverAsTheGuideSays(t *testing.T) {
+	t.Parallel()
 	const (
 		twin     = "svc-b-x-b-x-vcluster.vcluster~ A => "
 		resolved = twin + "NOERROR svc-a-x-a-x-vcluster.vcluster~ 10.96.235.165"
@@ -21,6 +22,7 @@ func TestTheHostForwardsToTheResolverAsTheGuideSays(t *testing.T) {
 		"team-a.svc.cluster.local:53": {twin + "SERVFAIL -", own + "SERVFAIL -"},
 	} {
 		t.Run(key, func(t *testing.T) {
+			t.Parallel()
 			resolver := host.start(t, serverWith(ours("host")))
 			block := strings.NewReplacer("team-a", "vcluster", "10.96.0.53", resolver.Addr).Replace(lab.Example(t, "guides/resolve-on-the-host.md", key))
 			hostDNS := host.start(t, serverWith(stock)+block)
