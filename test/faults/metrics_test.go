@@ -24,6 +24,7 @@ func startIdle(t *testing.T, account *lab.Account, corefile string) server {
 }
 
 func TestTheREADMEListsEveryMetricWithItsLabels(t *testing.T) {
+	t.Parallel()
 	root, err := lab.Root()
 	lab.Check(t, err)
 	readme, err := os.ReadFile(filepath.Join(root, "plugin", "vclusterdns", "README.md"))
@@ -56,6 +57,7 @@ func TestTheREADMEListsEveryMetricWithItsLabels(t *testing.T) {
 }
 
 func TestEveryOutcomeIsCounted(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	loop, dangling := unique("loop"), unique("dangling")
 	put(t, quiet.alias(loop, quiet.name(loop)), quiet.alias(dangling, quiet.name("absent")))
@@ -94,6 +96,7 @@ func TestEveryOutcomeIsCounted(t *testing.T) {
 }
 
 func TestTheIndexIsCounted(t *testing.T) {
+	t.Parallel()
 	account := newAccount(t)
 	v := tenant{vcluster.ID{Namespace: unique("counted"), Name: "vc"}}
 	notReady := v.slice("db", 1, "10.244.4.3", "10.244.4.4")

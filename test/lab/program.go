@@ -50,6 +50,8 @@ func recipeFor(name string) recipe {
 		return recipe{advice: "Linux's iproute2, iptables and util-linux"}
 	case "recent-etcd": // conda-forge's is 3.4, and vCluster's probes need 3.6
 		return recipe{"etcd 3.6 or later, under the name " + name, []installer{toolInstaller(name, "go.etcd.io/etcd/server/v3")}}
+	case "musl-gcc":
+		return recipe{advice: "Debian's musl-tools"}
 	case "traefik":
 		return recipe{"Traefik (https://traefik.io)", []installer{condaInstaller(name, name)}}
 	case "curl":
