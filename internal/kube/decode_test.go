@@ -18,8 +18,10 @@ func serviceList(count, annotationSize int) *corev1.ServiceList {
 	list := &corev1.ServiceList{ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: "more", RemainingItemCount: new(int64(9))}}
 	for i := range count {
 		list.Items = append(list.Items, corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("s-", i), Annotations: map[string]string{"note": strings.Repeat(fmt.Sprint(i%10), annotationSize)}},
-			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: fmt.Sprint("s-", i), Annotations: map[string]string{"note": strings.Repeat(fmt.Sprint(i%10), annotationSize)},
+			},
+			Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}},
 		})
 	}
 	return list
@@ -41,7 +43,9 @@ func encodings(t testing.TB, object runtime.Object) map[string][]byte {
 }
 
 func decodeServices(encoded []byte) (list corev1.ServiceList, err error) {
-	list.ListMeta, err = decodeList(bytes.NewReader(encoded), new(Watch[*corev1.Service]).newItem, func(s *corev1.Service) { list.Items = append(list.Items, *s) })
+	list.ListMeta, err = decodeList(bytes.NewReader(encoded), new(Watch[*corev1.Service]).newItem, func(s *corev1.Service) {
+		list.Items = append(list.Items, *s)
+	})
 	return list, err
 }
 

@@ -102,7 +102,8 @@ func TestATransportReportsSilenceAndRefusedCredentials(t *testing.T) {
 			t.Errorf("after %s, up is %t", path, h.Up())
 		}
 	}
-	if want := []string{"the server refuses the credentials", "recovered", "the server is unreachable", "recovered"}; !slices.Equal(*log, want) {
+	want := []string{"the server refuses the credentials", "recovered", "the server is unreachable", "recovered"}
+	if !slices.Equal(*log, want) {
 		t.Errorf("got %q, want %q", *log, want)
 	}
 }

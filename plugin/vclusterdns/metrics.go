@@ -27,7 +27,7 @@ var (
 	lastContact  = describe("last_contact_timestamp_seconds", "When the API server last answered.")
 	foreign      = describe("exposed_foreign_aliases", "Aliases whose target is a name exposed to another vCluster.")
 	readable     = describe("namespace_readable", "0 while a namespace that host lists is missing, forbidden or unread.", "host_namespace")
-	known        = describe("vcluster_known", "For inside: 1 once the vCluster is known; 0 while translated names do not answer.", "vcluster")
+	known        = describe("vcluster_known", "For inside: 1 once the vCluster is known, so that translated names answer.", "vcluster")
 )
 
 func init() { prometheus.MustRegister(watcherCollector{}) }

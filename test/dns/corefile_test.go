@@ -78,9 +78,10 @@ func TestABadCorefileStopsTheStart(t *testing.T) {
 		"host\nendpoint_pod_names":                              `Corefile:4: unknown option "endpoint_pod_names"`,
 		"host\nttl 5\nttl 6":                                    "Corefile:5: ttl is given twice",
 		"host\nkubeconfig /absent/file":                         `Corefile:4: kubeconfig FILE [CONTEXT] cannot use "/absent/file"`,
-		"inside a/b\nmap hostname x.example hostname x.example": "Corefile:4: map \"hostname x.example hostname x.example\" maps a name to itself",
+		"inside a/b\nmap hostname x.example hostname x.example": `Corefile:4: map "hostname x.example hostname x.example" maps a name to itself`,
 	} {
-		server, err := lab.StartCoreDNS(t.Context(), lab.CoreDNSOptions{Corefile: ".:53 {\n" + ours(options) + "\n}", Kubeconfig: host.kubeconfig})
+		corefile := ".:53 {\n" + ours(options) + "\n}"
+		server, err := lab.StartCoreDNS(t.Context(), lab.CoreDNSOptions{Corefile: corefile, Kubeconfig: host.kubeconfig})
 		if err == nil {
 			lab.Check(t, server.Stop())
 			t.Errorf("CoreDNS started with %q", options)

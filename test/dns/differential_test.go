@@ -29,11 +29,12 @@ type randomCluster struct {
 }
 
 func newRandomCluster(seed int) *randomCluster {
-	c := &randomCluster{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seed: seed, targets: map[string]string{}} //nolint:gosec // a small seed
+	c := &randomCluster{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seed: seed, targets: map[string]string{}}
 	c.names = []string{
 		"cluster.local.", "svc.cluster.local.", "pod.cluster.local.", "dns.cluster.local.", "ns.dns.cluster.local.", "other.cluster.local.",
 		"dns-version.cluster.local.", "x.dns-version.cluster.local.", "absent.svc.cluster.local.", "absent.pod.cluster.local.",
-		"s0.absent.svc.cluster.local.", "10-1-1-1.absent.pod.cluster.local.", "www.example.org.cluster.local.", "www.example.org.svc.cluster.local.",
+		"s0.absent.svc.cluster.local.", "10-1-1-1.absent.pod.cluster.local.",
+		"www.example.org.cluster.local.", "www.example.org.svc.cluster.local.",
 		"in-addr.arpa.", "10.in-addr.arpa.", "9.9.9.10.in-addr.arpa.", "x.9.9.10.in-addr.arpa.", "ip6.arpa.", "d.f.ip6.arpa.",
 	}
 	for n := range 3 {
@@ -54,7 +55,9 @@ func newRandomCluster(seed int) *randomCluster {
 
 func (c *randomCluster) ports(field string) string {
 	var ports []string
-	for _, port := range []string{"{name: http, port: 80}", "{name: dns, port: 53, protocol: UDP}", "{name: sig, port: 2905, protocol: SCTP}"} {
+	for _, port := range []string{
+		"{name: http, port: 80}", "{name: dns, port: 53, protocol: UDP}", "{name: sig, port: 2905, protocol: SCTP}",
+	} {
 		if c.IntN(2) == 0 {
 			ports = append(ports, port)
 		}
@@ -67,13 +70,16 @@ func (c *randomCluster) ports(field string) string {
 
 func (c *randomCluster) addService(ns, name string, number int) {
 	ref, full := ns+"/"+name, name+"."+ns+".svc.cluster.local."
-	for _, subdomain := range []string{"", "_http._tcp.", "_dns._udp.", "_dns._tcp.", "http.tcp.", "_absent._tcp.", "_tcp.", "absent.", "x._http._tcp."} {
+	for _, subdomain := range []string{
+		"", "_http._tcp.", "_dns._udp.", "_dns._tcp.", "http.tcp.", "_absent._tcp.", "_tcp.", "absent.", "x._http._tcp.",
+	} {
 		c.names = append(c.names, subdomain+full)
 	}
 	v4, v6 := fmt.Sprintf("10.96.%d.%d", 100+c.seed, number), fmt.Sprintf("fd00:96::%x%02x", 100+c.seed, number)
 	switch kind := c.IntN(8); {
 	case kind == 0 && len(c.answering) > 0:
-		target := pick(c.Rand, pick(c.Rand, c.answering...), pick(c.Rand, c.answering...), "www.example.org.", "absent."+ns+".svc.cluster.local.")
+		target := pick(c.Rand, pick(c.Rand, c.answering...), pick(c.Rand, c.answering...),
+			"www.example.org.", "absent."+ns+".svc.cluster.local.")
 		c.manifests = append(c.manifests, alias(ref, target))
 		c.targets[full] = target
 		return
@@ -202,7 +208,8 @@ func TestLongAnswersAgreeWithStock(t *testing.T) {
 		asked, found, failures := 0, 0, 0
 		for _, c := range clusters {
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(c.names))) {
-				other := pick(c.Rand, dns.TypeTXT, dns.TypeCNAME, dns.TypeMX, dns.TypeNS, dns.TypeSOA, dns.TypeANY, dns.TypeHTTPS, dns.TypePTR)
+				other := pick(c.Rand,
+					dns.TypeTXT, dns.TypeCNAME, dns.TypeMX, dns.TypeNS, dns.TypeSOA, dns.TypeANY, dns.TypeHTTPS, dns.TypePTR)
 				types := []uint16{dns.TypeA, dns.TypeAAAA, dns.TypeSRV, other}
 				if strings.HasSuffix(name, ".arpa.") {
 					types = []uint16{dns.TypePTR, other}
@@ -221,7 +228,8 @@ func TestLongAnswersAgreeWithStock(t *testing.T) {
 					if canonical(got) == canonical(want) {
 						continue
 					}
-					t.Errorf("seed %d, %s, %s: %s %s\nours:\n%s\nstock:\n%s", c.seed, mode, pods, spelled, dns.TypeToString[qtype], canonical(got), canonical(want))
+					t.Errorf("seed %d, %s, %s: %s %s\nours:\n%s\nstock:\n%s",
+						c.seed, mode, pods, spelled, dns.TypeToString[qtype], canonical(got), canonical(want))
 					if failures++; failures == 20 {
 						t.FailNow()
 					}

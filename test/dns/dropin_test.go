@@ -45,11 +45,14 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 		log, rows      []string
 	}{
 		{"kubernetes", serverWith(kubernetesWith("pods insecure", "fallthrough in-addr.arpa ip6.arpa")) + "import " + dir + "/*.server",
-			[]string{replaced, "vclusterdns cluster.local in-addr.arpa ip6.arpa {", " inside\n", " pods insecure\n", "plugin/udpbatch: Serving UDP in batches"},
-			[]string{shortTargetRow, translatedTargetRow, "10-244-0-99.a.pod.cluster.local. A => NOERROR 10.244.0.99", "www.example.org. A => NOERROR 192.0.2.80"}},
+			[]string{replaced, "vclusterdns cluster.local in-addr.arpa ip6.arpa {", " inside\n", " pods insecure\n",
+				"plugin/udpbatch: Serving UDP in batches"},
+			[]string{shortTargetRow, translatedTargetRow, "10-244-0-99.a.pod.cluster.local. A => NOERROR 10.244.0.99",
+				"www.example.org. A => NOERROR 192.0.2.80"}},
 		{"an option that only kubernetes serves", serverWith(kubernetesWith("pods verified")),
 			[]string{overlay, "`pods verified`"},
-			[]string{shortTargetRow, translatedTargetRow, "10-244-0-10.a.pod.cluster.local. A => NOERROR 10.244.0.10", "10-244-0-99.a.pod.cluster.local. A => NXDOMAIN -"}},
+			[]string{shortTargetRow, translatedTargetRow, "10-244-0-10.a.pod.cluster.local. A => NOERROR 10.244.0.10",
+				"10-244-0-99.a.pod.cluster.local. A => NXDOMAIN -"}},
 		{"a snippet with a plugin that needs kubernetes", "(more) {\nk8s_external lb.example\n}\n" + serverWith(stock, "import more"),
 			[]string{overlay, "`k8s_external`"}, []string{translatedTargetRow}},
 		{"an import with a variable", serverWith("import " + imported),
@@ -62,7 +65,8 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 		{"an option that only kubernetes takes in this form", serverWith(kubernetesWith("ttl 5", "ttl 6")),
 			[]string{"[WARNING] drop-in: ", "ttl is given twice"}, []string{"svc-a.a~ A => NOERROR 10.96.235.165", noHostNameRow}},
 		{"no kubernetes", serverWith(),
-			[]string{"[WARNING] drop-in: ", "no server block has the kubernetes plugin"}, []string{"www.example.org. A => NOERROR 192.0.2.80"}},
+			[]string{"[WARNING] drop-in: ", "no server block has the kubernetes plugin"},
+			[]string{"www.example.org. A => NOERROR 192.0.2.80"}},
 		{"vclusterdns", serverWith(ours(insideOne, "host_domain host.internal")),
 			[]string{"[INFO] drop-in: ", "has vclusterdns already"}, []string{shortTargetRow, noHostNameRow}},
 	} {

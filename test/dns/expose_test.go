@@ -81,8 +81,10 @@ func TestATenantCannotChangeAnAnswerThatIsNotItsOwn(t *testing.T) {
 	corefile := serverWith(ours("host", "pods insecure", "expose vcluster/vcluster a b", "expose team-b/two lent"))
 	names := []string{
 		"billing.prod~", "invoices.prod~", "absent.prod~", "real.lent~", "kubernetes.default~", "two.team-b~", "vcluster.vcluster~",
-		"svc-a.a~", "svc-b.b~", "gone.a~", "svc-a-x-a-x-vcluster.vcluster~", "svc-b-x-b-x-vcluster.vcluster~", "gone-x-a-x-vcluster.vcluster~",
-		"dangling-x-b-x-vcluster.vcluster~", "to-api-x-b-x-vcluster.vcluster~", "to-pod-x-b-x-vcluster.vcluster~", "escape-x-b-x-vcluster.vcluster~",
+		"svc-a.a~", "svc-b.b~", "gone.a~", "svc-a-x-a-x-vcluster.vcluster~", "svc-b-x-b-x-vcluster.vcluster~",
+		"gone-x-a-x-vcluster.vcluster~",
+		"dangling-x-b-x-vcluster.vcluster~", "to-api-x-b-x-vcluster.vcluster~", "to-pod-x-b-x-vcluster.vcluster~",
+		"escape-x-b-x-vcluster.vcluster~",
 		"example.com~", "com~", "www.example.org~", "example.com.", "www.example.org.",
 	}
 	answers := func(server *lab.DNSServer) (all []string) {

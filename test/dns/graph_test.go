@@ -91,7 +91,7 @@ func (g *graph) spell(n *node, own string) string {
 }
 
 func newGraph(seed, tenant int, vc, other vcluster.ID) *graph {
-	g := &graph{Rand: rand.New(rand.NewPCG(uint64(seed), uint64(tenant))), vc: vc, block: 10*seed + tenant} //nolint:gosec // small seeds
+	g := &graph{Rand: rand.New(rand.NewPCG(uint64(seed), uint64(tenant))), vc: vc, block: 10*seed + tenant}
 	n, m := fmt.Sprint("n", seed), fmt.Sprint("m", seed)
 	g.namespaces = []string{n, m, n + "-x-" + m, m + "-" + strings.Repeat("long", 12)}
 	for _, ns := range g.namespaces {
@@ -105,12 +105,14 @@ func newGraph(seed, tenant int, vc, other vcluster.ID) *graph {
 	g.addService(&g.second, alike[1-tenant%2]).unsynced = true
 
 	// These exist only in the eyes of someone who believes the forgeries below.
-	g.nodes = append(g.nodes, &node{Ref: kubename.Ref{Namespace: n, Name: "ghost"}})
-	g.first = append(g.first, forged(kubename.Ref{Namespace: n, Name: "claims"}, g.address("10.96"), other, kubename.Ref{Namespace: n, Name: "ghost"}))
+	ghost := kubename.Ref{Namespace: n, Name: "ghost"}
+	g.nodes = append(g.nodes, &node{Ref: ghost})
+	g.first = append(g.first, forged(kubename.Ref{Namespace: n, Name: "claims"}, g.address("10.96"), other, ghost))
 
 	plain := len(g.nodes)
 	for i := range 60 {
-		g.nodes = append(g.nodes, &node{Ref: kubename.Ref{Namespace: pick(g.Rand, g.namespaces...), Name: fmt.Sprint(pick(g.Rand, "to", "to-x-"), i)}})
+		ref := kubename.Ref{Namespace: pick(g.Rand, g.namespaces...), Name: fmt.Sprint(pick(g.Rand, "to", "to-x-"), i)}
+		g.nodes = append(g.nodes, &node{Ref: ref})
 	}
 	for i, link := range g.nodes[plain:] {
 		// Every plain node has an alias. The other aliases point anywhere, so some make rings.
@@ -120,7 +122,8 @@ func newGraph(seed, tenant int, vc, other vcluster.ID) *graph {
 		target := g.spell(link.next, link.Namespace)
 		if i >= plain && g.IntN(5) == 0 {
 			link.next = &node{}
-			target = pick(g.Rand, "billing.prod~", "billing.prod.svc", other.ObjectName(g.nodes[0].Ref)+"."+other.Namespace+"~", other.Name+"."+other.Namespace+".svc")
+			target = pick(g.Rand, "billing.prod~", "billing.prod.svc",
+				other.ObjectName(g.nodes[0].Ref)+"."+other.Namespace+"~", other.Name+"."+other.Namespace+".svc")
 		}
 		g.second = append(g.second, alias(link.String(), target))
 	}
@@ -130,7 +133,8 @@ func newGraph(seed, tenant int, vc, other vcluster.ID) *graph {
 // forged is a Service that carries the marks of a twin of another.
 func forged(ref kubename.Ref, clusterIP string, vc vcluster.ID, claim kubename.Ref) string {
 	marks := fmt.Sprintf("metadata: {labels: {%s: %s, %s: %s, vcluster.loft.sh/service: 'true'}, annotations: {%s: %s, %s: %[4]s}, ",
-		vcluster.LabelManagedBy, vc.Name, vcluster.LabelNamespace, claim.Namespace, vcluster.AnnotationName, claim.Name, vcluster.AnnotationNamespace)
+		vcluster.LabelManagedBy, vc.Name, vcluster.LabelNamespace, claim.Namespace,
+		vcluster.AnnotationName, claim.Name, vcluster.AnnotationNamespace)
 	return strings.Replace(addressed(ref.String(), clusterIP), "metadata: {", marks, 1)
 }
 
@@ -160,7 +164,8 @@ func TestLongARandomAliasGraphLeadsToTheSameAddressesOnBothSides(t *testing.T) {
 			host.apply(t,
 				forged(kubename.Ref{Namespace: "prod", Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.200", g.block), vc, ghost),
 				// Without the managed-by label's real value, the stand-in syncer leaves it alone.
-				forged(kubename.Ref{Namespace: vc.Namespace, Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.201", g.block), env.VClusters[1-i].ID, ghost))
+				forged(kubename.Ref{Namespace: vc.Namespace, Name: vc.ObjectName(ghost)}, fmt.Sprintf("10.96.%d.201", g.block),
+					env.VClusters[1-i].ID, ghost))
 		}
 
 		onHost, overlay := host.start(t, serverWith(ours("host"))), host.start(t, serverWith(ours("host"), stock))

@@ -44,7 +44,8 @@ func TestMapReachesTheHostAndOtherVClusters(t *testing.T) {
 		"reach.shared~ A => NXDOMAIN private-x-shop-x-two.team-b~")
 
 	for _, record := range query(t, server, "_pg._tcp.ledger.finance.svc.cluster.local.", dns.TypeSRV).Extra {
-		if header := record.Header(); header.Rrtype != dns.TypeOPT && !strings.HasSuffix(header.Name, ".ledger.finance.svc.cluster.local.") {
+		header := record.Header()
+		if header.Rrtype != dns.TypeOPT && !strings.HasSuffix(header.Name, ".ledger.finance.svc.cluster.local.") {
 			t.Errorf("an additional record is under a translated name: %s", record)
 		}
 	}

@@ -38,7 +38,8 @@ func scrape(t *testing.T, server *lab.DNSServer) map[series]float64 {
 		values[series{name: name}], _ = metrics.Value(name)
 		for _, metric := range family.GetMetric() {
 			for _, label := range metric.GetLabel() {
-				if pair := label.GetName() + "=" + label.GetValue(); label.GetName() == "plugin" || label.GetName() == "name" {
+				if label.GetName() == "plugin" || label.GetName() == "name" {
+					pair := label.GetName() + "=" + label.GetValue()
 					values[series{name, pair}], _ = metrics.Value(name, pair)
 				}
 			}

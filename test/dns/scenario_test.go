@@ -43,7 +43,9 @@ func TestEveryAnswerOfTheScenarioByDig(t *testing.T) {
 				if err := lab.Expect(reply.Msg, row.want); err != nil {
 					t.Errorf("%s: dig %s %s %s: %v", side, transport, row.name, row.qtype, err)
 				}
-				answered := slices.ContainsFunc(reply.Answer, func(r dns.RR) bool { return dns.TypeToString[r.Header().Rrtype] == row.qtype })
+				answered := slices.ContainsFunc(reply.Answer, func(r dns.RR) bool {
+					return dns.TypeToString[r.Header().Rrtype] == row.qtype
+				})
 				switch {
 				case reply.Rcode == dns.RcodeServerFailure && !strings.Contains(reply.Output, "EDE: 0 (Other): (alias loop"):
 					t.Errorf("%s: a loop has no Extended DNS Error:\n%s", side, reply.Output)
@@ -130,7 +132,8 @@ corp.example:53 {
 func TestFallthroughOffersADanglingTargetToTheNextPlugins(t *testing.T) {
 	t.Parallel()
 	hostDNS := host.start(t, serverWith(stock))
-	server := one.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours(insideOne, "fallthrough cluster.local")), Upstream: hostDNS.Addr})
+	corefile := serverWith(ours(insideOne, "fallthrough cluster.local"))
+	server := one.startWith(t, lab.CoreDNSOptions{Corefile: corefile, Upstream: hostDNS.Addr})
 	check(t, server,
 		"billing.prod~ A => NOERROR 10.96.2.1",
 		"escape.b~ A => NOERROR billing.prod~ 10.96.2.1",
@@ -143,7 +146,8 @@ func TestAHostResolverNeedsOnlyRolesInTheNamespacesThatItWatches(t *testing.T) {
 	account, err := host.NewAccount(t.Context(), "default", "narrow", lab.Grant{Namespace: "vcluster", Rules: lab.CoreDNSGrant().Rules})
 	lab.Check(t, err)
 	narrow := cluster{host.Cluster, account.Kubeconfig}
-	server := narrow.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours("host vcluster")), Upstream: host.start(t, serverWith(stock)).Addr})
+	hostDNS := host.start(t, serverWith(stock))
+	server := narrow.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours("host vcluster")), Upstream: hostDNS.Addr})
 	check(t, server,
 		"svc-b-x-b-x-vcluster.vcluster~ A => NOERROR svc-a-x-a-x-vcluster.vcluster~ 10.96.235.165",
 		"gone.vcluster~ A => NXDOMAIN -",

@@ -87,7 +87,8 @@ func TestAShortTargetFallsBackToTheHostsService(t *testing.T) {
 		alias("shop/site", "www.example.org"), alias("shop/lost", "absent.prod"))
 	// This is what fallbackHostCluster makes of the Corefile.
 	server := two.startWith(t, lab.CoreDNSOptions{
-		Corefile: serverWith(ours(insideTwo, "fallthrough cluster.local in-addr.arpa ip6.arpa")), Upstream: host.start(t, serverWith(stock)).Addr,
+		Corefile: serverWith(ours(insideTwo, "fallthrough cluster.local in-addr.arpa ip6.arpa")),
+		Upstream: host.start(t, serverWith(stock)).Addr,
 	})
 	check(t, server,
 		"pay.shop~ A => NOERROR billing.prod~ 10.96.2.1",
@@ -113,11 +114,13 @@ func TestALoopThroughAnotherPluginIsKnownByItsPath(t *testing.T) {
 func TestATwinInASyncedNamespaceIsConfined(t *testing.T) {
 	t.Parallel()
 	mapped := func(manifest, name string) string {
-		return strings.Replace(manifest, "metadata: {", `metadata: {labels: {vcluster.loft.sh/managed-by: two, vcluster.loft.sh/namespace: app},
+		return strings.Replace(manifest, "metadata: {", `metadata: {
+  labels: {vcluster.loft.sh/managed-by: two, vcluster.loft.sh/namespace: app},
   annotations: {vcluster.loft.sh/object-name: `+name+`, vcluster.loft.sh/object-namespace: app}, `, 1)
 	}
 	host.apply(t,
-		strings.Replace(namespace("two-app"), "{", "{labels: {vcluster.loft.sh/vcluster-name: two, vcluster.loft.sh/vcluster-namespace: team-b}, ", 1),
+		strings.Replace(namespace("two-app"), "{",
+			"{labels: {vcluster.loft.sh/vcluster-name: two, vcluster.loft.sh/vcluster-namespace: team-b}, ", 1),
 		mapped(addressed("two-app/web", "10.96.8.2"), "web"), mapped(alias("two-app/near", "web.app~"), "near"),
 		mapped(alias("two-app/far", "search.shop"), "far"), mapped(alias("two-app/out", "billing.prod~"), "out"))
 	for _, blocks := range [][]string{{ours("host")}, {ours("host"), stock}} {

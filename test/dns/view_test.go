@@ -18,13 +18,16 @@ func TestTheHostForwardsToTheResolverAsTheGuideSays(t *testing.T) {
 		shortened = "a-name-that-is-too-long-to-be-kept-whole-in-a-twins-0123456789.vcluster~ A => "
 	)
 	for key, withoutResolver := range map[string][]string{
-		"svc.cluster.local:53":        {twin + "SERVFAIL -", shortened + "SERVFAIL -", own + "NOERROR 10.96.224.238", "dev-etcd.vcluster~ A => NXDOMAIN -"},
+		"svc.cluster.local:53": {
+			twin + "SERVFAIL -", shortened + "SERVFAIL -", own + "NOERROR 10.96.224.238", "dev-etcd.vcluster~ A => NXDOMAIN -",
+		},
 		"team-a.svc.cluster.local:53": {twin + "SERVFAIL -", own + "SERVFAIL -"},
 	} {
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
 			resolver := host.start(t, serverWith(ours("host")))
-			block := strings.NewReplacer("team-a", "vcluster", "10.96.0.53", resolver.Addr).Replace(lab.Example(t, "guides/resolve-on-the-host.md", key))
+			example := lab.Example(t, "guides/resolve-on-the-host.md", key)
+			block := strings.NewReplacer("team-a", "vcluster", "10.96.0.53", resolver.Addr).Replace(example)
 			hostDNS := host.start(t, serverWith(stock)+block)
 			check(t, hostDNS, resolved, own+"NOERROR 10.96.224.238", shortened+"NXDOMAIN -")
 			lab.Check(t, resolver.Stop())

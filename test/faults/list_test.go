@@ -182,24 +182,31 @@ func (o *overload) failures(path string) []time.Time {
 // A slow machine only lengthens a pause. internal/kube compares whole minutes with informers', on a fake clock.
 func TestAnOverloadedAPIServerIsGivenTime(t *testing.T) {
 	t.Parallel()
-	for name, test := range map[string]struct {
-		requests int // of three attempts
-		atLeast  time.Duration
-	}{"500": {6, 3 * time.Second}, "429": {3, 3 * time.Second}, "429 with Retry-After": {3, 2 * time.Second}} {
+	for name, atLeast := range map[string]time.Duration{
+		"500": 3 * time.Second, "429": 3 * time.Second, "429 with Retry-After": 2 * time.Second,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			attempts := make(chan time.Time, 3)
+			record := func(_ http.ResponseWriter, r *http.Request) bool {
+				if r.URL.Path == "/api/v1/services" && r.URL.Query().Has("sendInitialEvents") {
+					select {
+					case attempts <- time.Now():
+					default:
+					}
+				}
+				return false
+			}
 			account, o := newAccount(t), overloads()[name]
-			s := startIdle(t, account, corefile(inside, "startup_timeout 0s", "kubeconfig "+throughProxy(t, account, o.intercept)))
-			var asked []time.Time
+			s := startIdle(t, account, corefile(inside, "startup_timeout 0s", "kubeconfig "+throughProxy(t, account, record, o.intercept)))
 			lab.Eventually(t, func() error {
-				asked = o.failures("/api/v1/services")
-				if len(asked) < test.requests {
-					return fmt.Errorf("it has asked %d times", len(asked))
+				if len(attempts) < cap(attempts) {
+					return fmt.Errorf("it has tried %d times", len(attempts))
 				}
 				return nil
 			})
-			if took := asked[test.requests-1].Sub(asked[0]); took < test.atLeast {
-				t.Errorf("it asked %d times in %s, want at least %s", test.requests, took, test.atLeast)
+			if first, _, third := <-attempts, <-attempts, <-attempts; third.Sub(first) < atLeast {
+				t.Errorf("it tried three times in %s, want at least %s", third.Sub(first), atLeast)
 			}
 			o.end()
 			lab.Check(t, s.WaitReady(t.Context()))

@@ -32,9 +32,12 @@ func TestTheVClusterFollowsTheCertificate(t *testing.T) {
 		changes   int32
 		logged    string
 	}{
-		{"vc vc.team *.nodes.vcluster.com", vcluster.ID{}, "", 0, "ERROR API server " + server.URL + " has no name of the form *.NAME.HOST_NS.nodes.vcluster.com"},
-		{"api.example *.vc.team.nodes.vcluster.com", vc, "web-x-team-x-vc", 1, "INFO API server " + server.URL + " is the vCluster team/vc"},
-		{"*.vc.team.nodes.vcluster.com *.b.a.nodes.vcluster.com", vcluster.ID{}, "", 2, "several vClusters, [team/vc a/b], so translated names do not answer"},
+		{"vc vc.team *.nodes.vcluster.com", vcluster.ID{}, "", 0,
+			"ERROR API server " + server.URL + " has no name of the form *.NAME.HOST_NS.nodes.vcluster.com"},
+		{"api.example *.vc.team.nodes.vcluster.com", vc, "web-x-team-x-vc", 1,
+			"INFO API server " + server.URL + " is the vCluster team/vc"},
+		{"*.vc.team.nodes.vcluster.com *.b.a.nodes.vcluster.com", vcluster.ID{}, "", 2,
+			"several vClusters, [team/vc a/b], so translated names do not answer"},
 	} {
 		certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("localhost", nil, strings.Fields(step.names))
 		if err != nil {

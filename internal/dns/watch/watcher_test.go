@@ -40,7 +40,9 @@ func TestAWatcherSyncsOnceEveryKindIsListed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := startAPI(t)
 		api.hold("services", headless("db"))
-		api.hold("namespaces", &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: "team"}})
+		api.hold("namespaces", &corev1.Namespace{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: "team"},
+		})
 		events, handler := relay()
 		api.handle("endpointslices", handler, streamed)
 		watcher, log := api.runWatcher(t, inside)
@@ -137,7 +139,8 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 	}{
 		{inside, []string{"services"}, lists, forbidden, "missing permission to list services cluster-wide"},
 		{inside, []string{"namespaces"}, watches, forbidden, "missing permission to watch namespaces cluster-wide"},
-		{team, []string{"endpointslices"}, lists, forbidden, "missing permission to list endpointslices.discovery.k8s.io in namespace team"},
+		{team, []string{"endpointslices"}, lists, forbidden,
+			"missing permission to list endpointslices.discovery.k8s.io in namespace team"},
 		{inside, both, lists, refuse(http.StatusUnauthorized), "refuses the credentials"},
 		{inside, both, lists, refuse(http.StatusInternalServerError), "fails requests"},
 		{inside, both, []string{watched}, hangUp, "is unreachable"},
@@ -152,7 +155,8 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 				waitUntil(t, "it has retried", func() bool { return len(api.requests(streamed, resource)) >= 3 })
 			}
 			lines := log.all()
-			if len(lines) != 1 || !strings.HasPrefix(lines[0], "ERROR ") || !strings.Contains(lines[0], test.want) || strings.Contains(lines[0], "\n") {
+			if len(lines) != 1 || !strings.HasPrefix(lines[0], "ERROR ") ||
+				!strings.Contains(lines[0], test.want) || strings.Contains(lines[0], "\n") {
 				t.Errorf("got %q, want one error on one line, with %q", lines, test.want)
 			}
 			if watcher.Current() {
@@ -308,9 +312,8 @@ func TestTheDelayOfAChangeToEndpointsIsReported(t *testing.T) {
 			return s
 		}
 		var delays []time.Duration
-		watcher, err := New(startAPI(t).config, inside, Options{Log: &logLines{}, EndpointsChanged: func(_ *index.Service, delay time.Duration) {
-			delays = append(delays, delay)
-		}})
+		record := func(_ *index.Service, delay time.Duration) { delays = append(delays, delay) }
+		watcher, err := New(startAPI(t).config, inside, Options{Log: &logLines{}, EndpointsChanged: record})
 		if err != nil {
 			t.Fatal(err)
 		}
