@@ -46,7 +46,8 @@ func twin(name, spec string) string {
 
 // slice is one that Kubernetes made for a Service.
 func slice(name, service, address string) string {
-	labels := "labels: {endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io, kubernetes.io/service-name: " + service + "}"
+	labels := "labels: {endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io, " +
+		"kubernetes.io/service-name: " + service + "}"
 	return fmt.Sprintf("endpointslices {%s, addressType: IPv4, endpoints: [{addresses: [%s]}]}", metadata(name, labels), address)
 }
 

@@ -25,7 +25,8 @@ func (f *fixture) createTwins(b *testing.B) []*discoveryv1.EndpointSlice {
 	backends := make([]*discoveryv1.EndpointSlice, mappingCount)
 	inParallel(b, func(i int) (err error) {
 		name := fmt.Sprint("service-", i)
-		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}}}
+		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}}}
 		if _, err := f.inside.Client.CoreV1().Services("shop").Create(b.Context(), service, metav1.CreateOptions{}); err != nil {
 			return err
 		}
@@ -73,15 +74,21 @@ func awaitPublished(b *testing.B, events <-chan watch.Event, backends ...*discov
 // applyPublished and applyBackends are the peer on the host.
 func applyPublished(ctx context.Context, client kubernetes.Interface, name string) (*corev1.Service, error) {
 	return client.CoreV1().Services(hostNamespace).Apply(ctx, corev1ac.Service(name, hostNamespace).
-		WithLabels(map[string]string{"vcluster.loft.sh/controlled-by": "vclusterdns"}).WithAnnotations(map[string]string{"vclusterdns/source": "shop/" + name}).
-		WithSpec(corev1ac.ServiceSpec().WithPorts(corev1ac.ServicePort().WithName("http").WithPort(80))), metav1.ApplyOptions{FieldManager: "peer"})
+		WithLabels(map[string]string{"vcluster.loft.sh/controlled-by": "vclusterdns"}).
+		WithAnnotations(map[string]string{"vclusterdns/source": "shop/" + name}).
+		WithSpec(corev1ac.ServiceSpec().WithPorts(corev1ac.ServicePort().WithName("http").WithPort(80))),
+		metav1.ApplyOptions{FieldManager: "peer"})
 }
 
 func applyBackends(ctx context.Context, client kubernetes.Interface, owner *corev1.Service, backends *discoveryv1.EndpointSlice) error {
-	_, err := client.DiscoveryV1().EndpointSlices(hostNamespace).Apply(ctx, discoveryv1ac.EndpointSlice(owner.Name+".vclusterdns-ipv4", hostNamespace).
-		WithLabels(owner.Labels).WithLabels(map[string]string{discoveryv1.LabelServiceName: owner.Name, discoveryv1.LabelManagedBy: "vclusterdns"}).
-		WithOwnerReferences(metav1ac.OwnerReference().WithAPIVersion("v1").WithKind("Service").WithName(owner.Name).WithUID(owner.UID)).
-		WithAddressType(discoveryv1.AddressTypeIPv4).WithEndpoints(discoveryv1ac.Endpoint().WithAddresses(backends.Endpoints[0].Addresses...)).
-		WithPorts(discoveryv1ac.EndpointPort().WithName("http").WithPort(*backends.Ports[0].Port)), metav1.ApplyOptions{FieldManager: "peer"})
+	_, err := client.DiscoveryV1().EndpointSlices(hostNamespace).Apply(ctx,
+		discoveryv1ac.EndpointSlice(owner.Name+".vclusterdns-ipv4", hostNamespace).
+			WithLabels(owner.Labels).WithLabels(map[string]string{discoveryv1.LabelServiceName: owner.Name,
+			discoveryv1.LabelManagedBy: "vclusterdns"}).
+			WithOwnerReferences(metav1ac.OwnerReference().WithAPIVersion("v1").WithKind("Service").WithName(owner.Name).WithUID(owner.UID)).
+			WithAddressType(discoveryv1.AddressTypeIPv4).WithEndpoints(discoveryv1ac.Endpoint().
+			WithAddresses(backends.Endpoints[0].Addresses...)).
+			WithPorts(discoveryv1ac.EndpointPort().WithName("http").WithPort(*backends.Ports[0].Port)),
+		metav1.ApplyOptions{FieldManager: "peer"})
 	return err
 }

@@ -88,7 +88,8 @@ func measureThousand(b *testing.B, binary string, f, peer load) {
 		inParallel(b, func(i int) error { return applyReplica(b.Context(), peer.inside.Client, peer.sources[i]) })
 	})
 	inParallel(b, func(i int) (err error) {
-		if owners[i], err = applyPublished(b.Context(), peer.host.Client, peer.sources[i].Name); err != nil {
+		owners[i], err = applyPublished(b.Context(), peer.host.Client, peer.sources[i].Name)
+		if err != nil {
 			return err
 		}
 		return applyBackends(b.Context(), peer.host.Client, owners[i], peer.backends[i])
@@ -141,8 +142,9 @@ func BenchmarkLargeAnnotations(b *testing.B) {
 		for i := range 400 {
 			for _, cluster := range []*lab.Cluster{f.host, f.inside.Cluster} {
 				_, err := cluster.Client.CoreV1().Services(f.namespace).Create(b.Context(), &corev1.Service{
-					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i), Annotations: map[string]string{"note": strings.Repeat("x", 250_000)}},
-					Spec:       corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i),
+						Annotations: map[string]string{"note": strings.Repeat("x", 250_000)}},
+					Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
 				}, metav1.CreateOptions{})
 				lab.Check(b, err)
 			}
@@ -171,7 +173,8 @@ func (f *fixture) createSources(b *testing.B) []*corev1.Service {
 	inParallel(b, func(i int) (err error) {
 		sources[i], err = f.host.Client.CoreV1().Services(f.namespace).Create(b.Context(), &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("service-", i)},
-			Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": fmt.Sprint(i)}, Ports: []corev1.ServicePort{{Name: "http", Port: 80}}},
+			Spec: corev1.ServiceSpec{Selector: map[string]string{"app": fmt.Sprint(i)},
+				Ports: []corev1.ServicePort{{Name: "http", Port: 80}}},
 		}, metav1.CreateOptions{})
 		return err
 	})
@@ -226,17 +229,19 @@ func applyReplica(ctx context.Context, client kubernetes.Interface, source *core
 	service, err := client.CoreV1().Services(namespace).Apply(ctx, corev1ac.Service(name, namespace).WithLabels(label).
 		WithAnnotations(map[string]string{"vclusterdns/source": namespace + "/" + name}).
 		WithSpec(corev1ac.ServiceSpec().WithType(corev1.ServiceTypeClusterIP).WithClusterIP("None").WithClusterIPs("None").
-			WithPorts(corev1ac.ServicePort().WithName(port.Name).WithPort(port.Port).WithProtocol(port.Protocol).WithTargetPort(port.TargetPort))), options)
+			WithPorts(corev1ac.ServicePort().WithName(port.Name).WithPort(port.Port).WithProtocol(port.Protocol).
+				WithTargetPort(port.TargetPort))), options)
 	if err != nil {
 		return err
 	}
-	_, err = client.DiscoveryV1().EndpointSlices(namespace).Apply(ctx, discoveryv1ac.EndpointSlice(name+".vclusterdns-ipv4", namespace).WithLabels(label).
-		WithLabels(map[string]string{discoveryv1.LabelServiceName: name, discoveryv1.LabelManagedBy: "vclusterdns"}).
-		WithOwnerReferences(metav1ac.OwnerReference().WithAPIVersion("v1").WithKind("Service").WithName(name).WithUID(service.UID)).
-		WithAddressType(discoveryv1.AddressTypeIPv4).
-		WithEndpoints(discoveryv1ac.Endpoint().WithAddresses(source.Spec.ClusterIP).
-			WithConditions(discoveryv1ac.EndpointConditions().WithReady(true).WithServing(true).WithTerminating(false))).
-		WithPorts(discoveryv1ac.EndpointPort().WithName(port.Name).WithPort(port.Port).WithProtocol(port.Protocol)), options)
+	_, err = client.DiscoveryV1().EndpointSlices(namespace).Apply(ctx,
+		discoveryv1ac.EndpointSlice(name+".vclusterdns-ipv4", namespace).WithLabels(label).
+			WithLabels(map[string]string{discoveryv1.LabelServiceName: name, discoveryv1.LabelManagedBy: "vclusterdns"}).
+			WithOwnerReferences(metav1ac.OwnerReference().WithAPIVersion("v1").WithKind("Service").WithName(name).WithUID(service.UID)).
+			WithAddressType(discoveryv1.AddressTypeIPv4).
+			WithEndpoints(discoveryv1ac.Endpoint().WithAddresses(source.Spec.ClusterIP).
+				WithConditions(discoveryv1ac.EndpointConditions().WithReady(true).WithServing(true).WithTerminating(false))).
+			WithPorts(discoveryv1ac.EndpointPort().WithName(port.Name).WithPort(port.Port).WithProtocol(port.Protocol)), options)
 	if err != nil {
 		return err
 	}

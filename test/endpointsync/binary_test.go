@@ -29,7 +29,8 @@ func TestAWrongCommandLineIsExplained(t *testing.T) {
 	replaceFile(t, filepath.Join(dir, "good"), "networking: {replicateServices: {fromHost: []}}")
 	replaceFile(t, filepath.Join(dir, "empty"), "")
 	replaceFile(t, filepath.Join(dir, "kubeconfig"),
-		`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]}`)
+		`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], `+
+			`clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]}`)
 	const valid = "--config good --vcluster a/b --virtual-kubeconfig kubeconfig --host-kubeconfig kubeconfig --listen 127.0.0.1:0 "
 	for _, test := range []struct {
 		args, want string

@@ -37,7 +37,8 @@ func TestAReplicaFollowsItsSourceAndItsMapping(t *testing.T) {
 		gaps   []string
 	}{
 		{"another port", onHost(service("s", source+https)), shape{service: "ClusterIP None https:443", endpoints: "10.96.0.30:443"}, nil},
-		{"a second family", onHost(service("s", source+http80+`, ipFamilyPolicy: RequireDualStack, clusterIPs: [10.96.0.30, "fd00:96::30"]`)),
+		{"a second family", onHost(service("s",
+			source+http80+`, ipFamilyPolicy: RequireDualStack, clusterIPs: [10.96.0.30, "fd00:96::30"]`)),
 			shape{service: "ClusterIP None http:80", endpoints: "10.96.0.30:80 [fd00:96::30]:80"}, nil},
 		{"type: ClusterIP", mapping("type: ClusterIP"),
 			shape{service: "ClusterIP 10.96.0.30,fd00:96::30 http:80", endpoints: "10.96.0.30:80 [fd00:96::30]:80"}, newAddress},
@@ -45,19 +46,28 @@ func TestAReplicaFollowsItsSourceAndItsMapping(t *testing.T) {
 			shape{service: "ClusterIP 10.96.0.30 http:80", endpoints: "10.96.0.30:80"}, nil},
 		{"a LoadBalancer source", func() { onHost(service("s", source+https+", type: LoadBalancer"))(); balanceAt("192.0.2.30")() },
 			shape{service: "ClusterIP 10.96.0.30 https:443", endpoints: "10.96.0.30:443"}, nil},
-		{"type: LoadBalancer", mapping("type: LoadBalancer"), shape{service: "LoadBalancer 10.96.0.30 https:443 lb=192.0.2.30", endpoints: "10.96.0.30:443"}, nil},
-		{"another outside address", balanceAt("192.0.2.31"), shape{service: "LoadBalancer 10.96.0.30 https:443 lb=192.0.2.31", endpoints: "10.96.0.30:443"}, nil},
-		{"back to type: ClusterIP", mapping("type: ClusterIP"), shape{service: "ClusterIP 10.96.0.30 https:443", endpoints: "10.96.0.30:443"}, nil},
-		{"and forth", mapping("type: LoadBalancer"), shape{service: "LoadBalancer 10.96.0.30 https:443 lb=192.0.2.31", endpoints: "10.96.0.30:443"}, nil},
+		{"type: LoadBalancer", mapping("type: LoadBalancer"),
+			shape{service: "LoadBalancer 10.96.0.30 https:443 lb=192.0.2.30", endpoints: "10.96.0.30:443"}, nil},
+		{"another outside address", balanceAt("192.0.2.31"),
+			shape{service: "LoadBalancer 10.96.0.30 https:443 lb=192.0.2.31", endpoints: "10.96.0.30:443"}, nil},
+		{"back to type: ClusterIP", mapping("type: ClusterIP"),
+			shape{service: "ClusterIP 10.96.0.30 https:443", endpoints: "10.96.0.30:443"}, nil},
+		{"and forth", mapping("type: LoadBalancer"),
+			shape{service: "LoadBalancer 10.96.0.30 https:443 lb=192.0.2.31", endpoints: "10.96.0.30:443"}, nil},
 		{"no LoadBalancer any more", onHost(service("s", source+http80)),
 			shape{service: "ClusterIP None http:80", endpoints: "10.96.0.30:80", degraded: "TypeUnavailable"}, newAddress},
-		{"endpoints: backends", mapping("endpoints: backends"), shape{service: "ClusterIP None http:80", endpoints: "10.244.2.1:8080"}, nil},
-		{"one more backend", onHost(pod("web-1", "web", "10.244.2.2")), shape{service: "ClusterIP None http:80", endpoints: "10.244.2.1:8080 10.244.2.2:8080"}, nil},
+		{"endpoints: backends", mapping("endpoints: backends"),
+			shape{service: "ClusterIP None http:80", endpoints: "10.244.2.1:8080"}, nil},
+		{"one more backend", onHost(pod("web-1", "web", "10.244.2.2")),
+			shape{service: "ClusterIP None http:80", endpoints: "10.244.2.1:8080 10.244.2.2:8080"}, nil},
 		{"a backend is not ready", func() { lab.Check(t, f.host.SetPodReady(t.Context(), f.namespace, "web-0", false)) },
 			shape{service: "ClusterIP None http:80", endpoints: "!10.244.2.1:8080 10.244.2.2:8080"}, nil},
-		{"another target port", onHost(service("s", source+https)), shape{service: "ClusterIP None https:443", endpoints: "!10.244.2.1:8443 10.244.2.2:8443"}, nil},
-		{"endpoints: service", mapping("type: ClusterIP"), shape{service: "ClusterIP 10.96.0.30 https:443", endpoints: "10.96.0.30:443"}, newAddress},
-		{"deleted", func() { f.deleteService(t, f.host, "s") }, shape{service: "ClusterIP None https:443", degraded: "SourceMissing"}, everywhere},
+		{"another target port", onHost(service("s", source+https)),
+			shape{service: "ClusterIP None https:443", endpoints: "!10.244.2.1:8443 10.244.2.2:8443"}, nil},
+		{"endpoints: service", mapping("type: ClusterIP"),
+			shape{service: "ClusterIP 10.96.0.30 https:443", endpoints: "10.96.0.30:443"}, newAddress},
+		{"deleted", func() { f.deleteService(t, f.host, "s") },
+			shape{service: "ClusterIP None https:443", degraded: "SourceMissing"}, everywhere},
 		{"back with a new address", onHost(service("s", "clusterIP: 10.96.0.31, "+http80)),
 			shape{service: "ClusterIP 10.96.0.31 http:80", endpoints: "10.96.0.31:80"}, everywhere},
 		{"an alias", onHost(service("s", "type: ExternalName, externalName: www.example.org")),
@@ -90,7 +100,8 @@ func TestEditsAreUndone(t *testing.T) {
 	f.expect(t, "s", headlessAt("10.96.0.35"))
 
 	const ourSlice = "s.vclusterdns-ipv4"
-	ctx, endpoints, endpointSlices := t.Context(), f.inside.Client.CoreV1().Endpoints(f.namespace), f.inside.Client.DiscoveryV1().EndpointSlices(f.namespace)
+	ctx, endpoints, endpointSlices := t.Context(), f.inside.Client.CoreV1().Endpoints(f.namespace),
+		f.inside.Client.DiscoveryV1().EndpointSlices(f.namespace)
 	editService := func(patch string) func() { return func() { f.editService(t, "s", patch) } }
 	editSlice := func(patch string) func() {
 		return func() {
@@ -118,8 +129,11 @@ func TestEditsAreUndone(t *testing.T) {
 		{"it is made an alias", editService(`{"spec": {"type": "ExternalName", "externalName": "www.example.org"}}`), false},
 		{"it is called degraded", editService(`{"metadata": {"annotations": {"vclusterdns/degraded": "Untrue: no"}}}`), true},
 		{"its slice gets another address", editSlice(`{"endpoints": [{"addresses": ["10.244.3.9"]}]}`), true},
-		{"its slice loses its labels", editSlice(`{"metadata": {"labels": {"kubernetes.io/service-name": null, "endpointslice.kubernetes.io/managed-by": null}}}`), false},
-		{"its Endpoints get another address", editEndpoints(`{"subsets": [{"addresses": [{"ip": "10.244.3.9"}], "ports": [{"port": 1}]}]}`), true},
+		{"its slice loses its labels",
+			editSlice(`{"metadata": {"labels": {"kubernetes.io/service-name": null, ` +
+				`"endpointslice.kubernetes.io/managed-by": null}}}`), false},
+		{"its Endpoints get another address",
+			editEndpoints(`{"subsets": [{"addresses": [{"ip": "10.244.3.9"}], "ports": [{"port": 1}]}]}`), true},
 		{"its Endpoints are mirrored", editEndpoints(`{"metadata": {"labels": {"endpointslice.kubernetes.io/skip-mirror": null}}}`), true},
 		{"it loses our label", editService(`{"metadata": {"labels": {"vcluster.loft.sh/controlled-by": null}}}`), true},
 	} {
@@ -147,9 +161,11 @@ func TestEditsAreUndone(t *testing.T) {
 
 func TestAnAddressThatCannotBeHadLeavesTheReplicaHeadless(t *testing.T) {
 	f := newParallelFixture(t)
-	f.apply(t, f.host, service("held", "clusterIP: 10.96.0.40, "+http80), service("lb", "type: LoadBalancer, clusterIP: 10.96.0.41, "+http80))
+	f.apply(t, f.host, service("held", "clusterIP: 10.96.0.40, "+http80),
+		service("lb", "type: LoadBalancer, clusterIP: 10.96.0.41, "+http80))
 	f.apply(t, f.inside.Cluster,
-		`{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: holder, labels: {vcluster.loft.sh/controlled-by: other}}, spec: {clusterIP: 10.96.0.40, `+http80+`}}`,
+		`{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: holder, `+
+			`labels: {vcluster.loft.sh/controlled-by: other}}, spec: {clusterIP: 10.96.0.40, `+http80+`}}`,
 		`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: $NS, name: none}, spec: {hard: {services.loadbalancers: "0"}}}`)
 	lab.Eventually(t, func() error { return quotaCounted(t, f.inside.Cluster, f.namespace, "none") })
 	f.configure(t, same("held", "type: ClusterIP"), same("lb", "type: LoadBalancer"))
@@ -179,7 +195,8 @@ func TestAnAddressThatCannotBeHadLeavesTheReplicaHeadless(t *testing.T) {
 func TestAnAddressThatIsAllocatedToNoServiceIsAskedForAgain(t *testing.T) {
 	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.42, "+http80))
-	f.apply(t, f.inside.Cluster, `{apiVersion: networking.k8s.io/v1, kind: IPAddress, spec: {parentRef: {resource: services, namespace: $NS, name: lost}},
+	f.apply(t, f.inside.Cluster, `{apiVersion: networking.k8s.io/v1, kind: IPAddress, `+
+		`spec: {parentRef: {resource: services, namespace: $NS, name: lost}},
   metadata: {name: 10.96.0.42, labels: {ipaddress.kubernetes.io/ip-family: IPv4, ipaddress.kubernetes.io/managed-by: ipallocator.k8s.io}}}`)
 	f.configure(t, same("s", "type: ClusterIP"))
 	p := f.start(t)

@@ -18,7 +18,8 @@ func render(tb testing.TB, values string, args ...string) (string, error) {
 	const required = "enabled: true, image: registry.example.com/endpoint-sync:v1, vcluster: " + lab.ScenarioVCluster
 	file := lab.TempFile(tb, "endpointSync: {"+required+", "+values+"}")
 	return lab.RunCommand(tb.Context(), lab.Command{
-		Path: lab.Need(tb, "helm"), Args: append([]string{"template", "sync", "../../chart", "-f", file, "--kubeconfig", os.DevNull}, args...),
+		Path: lab.Need(tb, "helm"), Args: append([]string{"template", "sync", "../../chart", "-f", file, "--kubeconfig",
+			os.DevNull}, args...),
 	})
 }
 

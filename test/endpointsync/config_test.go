@@ -11,7 +11,8 @@ import (
 
 func TestOnlyAGoodConfigPrunes(t *testing.T) {
 	f := newParallelFixture(t)
-	f.apply(t, f.host, service("a", "clusterIP: 10.96.0.45, "+http80), service("b", "clusterIP: 10.96.0.46, "+http80), service("c", "clusterIP: 10.96.0.47, "+http80))
+	f.apply(t, f.host, service("a", "clusterIP: 10.96.0.45, "+http80), service("b", "clusterIP: 10.96.0.46, "+http80),
+		service("c", "clusterIP: 10.96.0.47, "+http80))
 	f.configure(t, same("a"), same("b"), same("c"))
 	p := f.start(t)
 	p.awaitMetric(t, 3, "mappings", "state=ready")
@@ -27,7 +28,8 @@ func TestOnlyAGoodConfigPrunes(t *testing.T) {
 		replaceFile(t, f.config, bad.content)
 		p.awaitLog(t, bad.message)
 		p.awaitMetric(t, 0, "file_valid", "file=config")
-		output, err := lab.RunCommand(t.Context(), lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: f.flags("--listen", "127.0.0.1:0")})
+		output, err := lab.RunCommand(t.Context(),
+			lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: f.flags("--listen", "127.0.0.1:0")})
 		if err == nil {
 			t.Error("it started with a bad config")
 		}
@@ -64,7 +66,8 @@ func TestOnlyAGoodConfigPrunes(t *testing.T) {
 
 func TestASourceThatMayNotBeReadIsNotTakenForDeleted(t *testing.T) {
 	f := newParallelFixture(t, mayWatch(t, "closed"))
-	f.apply(t, f.host, service("open", "clusterIP: 10.96.0.50, "+http80), strings.Replace(service("s", "clusterIP: 10.96.0.51, "+http80), "$NS", "closed", 1))
+	f.apply(t, f.host, service("open", "clusterIP: 10.96.0.50, "+http80),
+		strings.Replace(service("s", "clusterIP: 10.96.0.51, "+http80), "$NS", "closed", 1))
 	f.configure(t, "from: closed/s, to: $NS/s, type: ClusterIP")
 	p := f.start(t)
 	want := shape{service: "ClusterIP 10.96.0.51 http:80", endpoints: "10.96.0.51:80"}
@@ -92,7 +95,8 @@ func TestASourceThatMayNotBeReadIsNotTakenForDeleted(t *testing.T) {
 func TestAMappingThatCannotBeWrittenHoldsUpNoOther(t *testing.T) {
 	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.55, "+http80))
-	f.apply(t, f.inside.Cluster, `{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: $NS, name: none}, spec: {hard: {services: "0"}}}`)
+	f.apply(t, f.inside.Cluster, `{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: $NS, name: none}, `+
+		`spec: {hard: {services: "0"}}}`)
 	lab.Eventually(t, func() error { return quotaCounted(t, f.inside.Cluster, f.namespace, "none") })
 	f.configure(t, same("s"), "from: $NS/s, to: $NS-free/s")
 	p := f.start(t)

@@ -184,7 +184,8 @@ type outcome struct {
 	hasAddress, hasBackend bool
 }
 
-var incidental = regexp.MustCompile(`trial\d+|10\.96\.\d+\.\d+|fd00:96::\w+|"(nodePort|generation)":\d+|"(uid|resourceVersion|creationTimestamp)":"[^"]*"`)
+var incidental = regexp.MustCompile(`trial\d+|10\.96\.\d+\.\d+|fd00:96::\w+|"(nodePort|generation)":\d+|` +
+	`"(uid|resourceVersion|creationTimestamp)":"[^"]*"`)
 
 // outcomes lists both clusters, and returns the outcome of each trial by its key.
 func (f *fixture) outcomes(t *testing.T) map[string]outcome {
@@ -332,7 +333,8 @@ func TestLongEveryChangeConvergesAfterAnyFailedWrite(t *testing.T) {
 		for nth := range s.writesOf(control) {
 			for _, fault := range faults {
 				name := fmt.Sprint("trial", len(controls)+len(trials))
-				trials = append(trials, &trial{kindOfChange: control.kindOfChange, name: name, nth: nth + 1, fault: fault, control: control})
+				trials = append(trials,
+					&trial{kindOfChange: control.kindOfChange, name: name, nth: nth + 1, fault: fault, control: control})
 			}
 		}
 	}

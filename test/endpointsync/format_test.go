@@ -65,7 +65,8 @@ func (f *fixture) expectStored(t *testing.T, file string) {
 			live, err = client.Get(t.Context(), stored.GetName(), metav1.GetOptions{})
 			return err
 		})
-		if managers := live.GetManagedFields(); len(managers) != 1 || managers[0].Manager != "vclusterdns" || managers[0].Operation != "Apply" {
+		if managers := live.GetManagedFields(); len(managers) != 1 || managers[0].Manager != "vclusterdns" ||
+			managers[0].Operation != "Apply" {
 			t.Errorf("%s has the managers %v", live.GetName(), managers)
 		}
 		if diff := cmp.Diff(stored.Object, asWritten(live).Object); diff != "" {
@@ -138,13 +139,16 @@ func format2Fixture(t *testing.T) *fixture {
 	f.namespace, f.withoutEndpoints = "ns0", true
 	f.willWriteOnHost(t)
 	lab.Check(t, f.account.Grant(t.Context(), mayWatch(t, f.namespace)))
-	onNode := strings.Replace(slice("web-1", "web", "10.244.7.3"), "]}]}", "], nodeName: node-1, targetRef: {kind: Pod, name: web-0, namespace: $NS}}]}", 1)
-	f.apply(t, f.inside.Cluster, service("web", http80), onNode, service("db", "clusterIP: None, "+http80), slice("db-1", "db", "10.244.7.4"))
+	onNode := strings.Replace(slice("web-1", "web", "10.244.7.3"), "]}]}",
+		"], nodeName: node-1, targetRef: {kind: Pod, name: web-0, namespace: $NS}}]}", 1)
+	f.apply(t, f.inside.Cluster, service("web", http80), onNode, service("db", "clusterIP: None, "+http80),
+		slice("db-1", "db", "10.244.7.4"))
 	f.apply(t, f.host, service("billing", "clusterIP: 10.96.0.96, "+http80), slice("billing-1", "billing", "10.244.7.2"),
 		alias("outside", "www.example.org"))
 	lab.Check(t, f.lab.Settle(t.Context()))
 	f.toHost = []string{
-		published("web", "web"), published("db", "db"), published("web", "lb", "type: LoadBalancer", "annotations: {example.com/internal: 'true'}"),
+		published("web", "web"), published("db", "db"),
+		published("web", "lb", "type: LoadBalancer", "annotations: {example.com/internal: 'true'}"),
 	}
 	f.configure(t, same("billing", "type: ClusterIP", "routable: true"), same("outside", "routable: true"))
 	return f

@@ -67,7 +67,8 @@ func (h *history) always(t *testing.T, good func(runtime.Object) bool) bool {
 		if !ok {
 			t.Fatalf("the watch ended early: %v", event)
 		}
-		if h.state[object.GetName()] = event.Object; event.Type == watch.Deleted {
+		h.state[object.GetName()] = event.Object
+		if event.Type == watch.Deleted {
 			delete(h.state, object.GetName())
 		}
 	}
@@ -107,7 +108,10 @@ func leadsSomewhere(object runtime.Object) bool {
 	case *corev1.Endpoints:
 		return slices.ContainsFunc(object.Subsets, func(subset corev1.EndpointSubset) bool { return len(subset.Addresses) > 0 })
 	case *discoveryv1.EndpointSlice:
-		return slices.ContainsFunc(object.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready })
+		return slices.ContainsFunc(object.Endpoints, func(e discoveryv1.Endpoint) bool {
+			return e.Conditions.Ready == nil ||
+				*e.Conditions.Ready
+		})
 	}
 	panic(fmt.Sprintf("no history is kept of a %T", object))
 }

@@ -94,7 +94,8 @@ func (f *fixture) hostHas(ctx context.Context, name string, want shape) error {
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
-	if want.service = f.expand(want.service); got != want {
+	want.service = f.expand(want.service)
+	if got != want {
 		return fmt.Errorf("the host's %s is %+v, want %+v", name, got, want)
 	}
 	for _, slice := range list.Items {

@@ -56,7 +56,8 @@ func TestASourceNamespaceThatIsMissingAffectsOnlyItsOwnMappings(t *testing.T) {
 	f.expect(t, "s", headlessAt("10.96.0.101"))
 	p.expectProbes(t)
 	p.awaitMetric(t, 1, "mappings", "state=blocked")
-	f.expectEventIn(t, f.inside.Cluster, f.namespace+"-new", "late", "SourceUnreadable", "host namespace $NS-late, or that namespace is missing")
+	f.expectEventIn(t, f.inside.Cluster, f.namespace+"-new", "late", "SourceUnreadable",
+		"host namespace $NS-late, or that namespace is missing")
 
 	lab.Check(t, f.account.Grant(t.Context(), mayWatch(t, f.namespace+"-late")))
 	f.expectEventIn(t, f.inside.Cluster, f.namespace+"-new", "late", "SourceMissing", "")
@@ -93,9 +94,12 @@ func TestWhatTheChartRendersAndRefusesWithoutACluster(t *testing.T) {
 		want   []string
 		fails  bool
 	}{
-		{"toHost: []", []string{"- --to-host", "toHost: []", "secretName: \"vc-vcluster\"", "--virtual-server=https://vcluster.vcluster\n"}, false},
-		{`fromHost: [], virtualServer: "https://dev.example.com:8443", kubeconfigSecret: exported, clusterDomain: host.internal, virtualDomain: dev.internal`,
-			[]string{"--virtual-server=https://dev.example.com:8443\n", `secretName: "exported"`, "--host-domain=host.internal", "--virtual-domain=dev.internal"}, false},
+		{"toHost: []", []string{"- --to-host", "toHost: []", "secretName: \"vc-vcluster\"",
+			"--virtual-server=https://vcluster.vcluster\n"}, false},
+		{`fromHost: [], virtualServer: "https://dev.example.com:8443", kubeconfigSecret: exported, ` +
+			`clusterDomain: host.internal, virtualDomain: dev.internal`,
+			[]string{"--virtual-server=https://dev.example.com:8443\n", `secretName: "exported"`, "--host-domain=host.internal",
+				"--virtual-domain=dev.internal"}, false},
 		{"rescueEndpoints: true", []string{"endpointSync.fromHost is required"}, true},
 		{"fromHost: [{from: a/a, to: a/b}, {from: a/c, to: a/b}]", []string{"maps both a/a and a/c to a/b"}, true},
 		{"toHost: [{from: a/a, to: b}, {from: a/c, to: vcluster/b}]", []string{"maps both a/a and a/c to vcluster/b"}, true},

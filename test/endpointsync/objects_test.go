@@ -36,7 +36,8 @@ func selecting(name, app string, more ...string) string {
 
 // pod is selected by {app: APP}, and has a hostname under the headless Service APP.
 func pod(name, app, addresses string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: $NS, name: %[1]s, labels: {app: %[2]s}, annotations: {%[3]s: %[4]q}},
+	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, `+
+		`metadata: {namespace: $NS, name: %[1]s, labels: {app: %[2]s}, annotations: {%[3]s: %[4]q}},
   spec: {hostname: %[1]s, subdomain: %[2]s, terminationGracePeriodSeconds: 0, containers: [{name: main, image: none}]}}`,
 		name, app, lab.PodIPsAnnotation, addresses)
 }
@@ -71,7 +72,8 @@ func (f *fixture) replica(t *testing.T, name string) *corev1.Service {
 
 func (f *fixture) editService(t *testing.T, name, mergePatch string) {
 	t.Helper()
-	_, err := f.inside.Client.CoreV1().Services(f.namespace).Patch(t.Context(), name, types.MergePatchType, []byte(mergePatch), metav1.PatchOptions{})
+	_, err := f.inside.Client.CoreV1().Services(f.namespace).Patch(t.Context(), name, types.MergePatchType, []byte(mergePatch),
+		metav1.PatchOptions{})
 	lab.Check(t, err)
 }
 
@@ -144,7 +146,8 @@ func (f *fixture) has(ctx context.Context, name string, want shape) error {
 		return fmt.Errorf("%s has Endpoints: %t, want %t", name, hasLegacy, wantsLegacy)
 	case hasLegacy && listLegacy(legacy) != want.endpoints:
 		return fmt.Errorf("the Endpoints of %s are %q, want %q", name, listLegacy(legacy), want.endpoints)
-	case exists && service.Labels["vcluster.loft.sh/controlled-by"] != owner, hasLegacy && legacy.Labels["vcluster.loft.sh/controlled-by"] != owner:
+	case exists && service.Labels["vcluster.loft.sh/controlled-by"] != owner, hasLegacy &&
+		legacy.Labels["vcluster.loft.sh/controlled-by"] != owner:
 		return fmt.Errorf("%s has the labels %v, and its Endpoints %v", name, service.Labels, legacy.Labels)
 	}
 	for _, slice := range list.Items {
@@ -156,7 +159,8 @@ func (f *fixture) has(ctx context.Context, name string, want shape) error {
 }
 
 func (f *fixture) slicesOf(ctx context.Context, name string) (*discoveryv1.EndpointSliceList, error) {
-	return f.inside.Client.DiscoveryV1().EndpointSlices(f.namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name})
+	return f.inside.Client.DiscoveryV1().EndpointSlices(f.namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name})
 }
 
 func describeService(service *corev1.Service) string {
@@ -193,7 +197,8 @@ func listSlices(all []discoveryv1.EndpointSlice) string {
 	for _, slice := range all {
 		for _, e := range slice.Endpoints {
 			for _, port := range slice.Ports {
-				found = append(found, describeEndpoint(ptr.Deref(e.Conditions.Ready, true), ptr.Deref(e.Hostname, ""), e.Addresses[0], describePort(*port.Port, *port.Protocol)))
+				found = append(found, describeEndpoint(ptr.Deref(e.Conditions.Ready, true), ptr.Deref(e.Hostname, ""),
+					e.Addresses[0], describePort(*port.Port, *port.Protocol)))
 			}
 		}
 	}
@@ -206,7 +211,8 @@ func listLegacy(endpoints *corev1.Endpoints) string {
 	for _, subset := range endpoints.Subsets {
 		for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
 			for _, port := range subset.Ports {
-				found = append(found, describeEndpoint(i < len(subset.Addresses), address.Hostname, address.IP, describePort(port.Port, port.Protocol)))
+				found = append(found,
+					describeEndpoint(i < len(subset.Addresses), address.Hostname, address.IP, describePort(port.Port, port.Protocol)))
 			}
 		}
 	}
@@ -222,8 +228,10 @@ func (f *fixture) expectEvent(t *testing.T, name, reason, text string) {
 func (f *fixture) expectEventIn(t *testing.T, c *lab.Cluster, namespace, name, reason, text string) {
 	t.Helper()
 	lab.Eventually(t, func() error {
-		events, err := c.Client.CoreV1().Events(namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name + ",reason=" + reason})
-		if err == nil && !slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return strings.Contains(event.Message, f.expand(text)) }) {
+		events, err := c.Client.CoreV1().Events(namespace).List(t.Context(),
+			metav1.ListOptions{FieldSelector: "involvedObject.name=" + name + ",reason=" + reason})
+		if err == nil && !slices.ContainsFunc(events.Items,
+			func(event corev1.Event) bool { return strings.Contains(event.Message, f.expand(text)) }) {
 			return fmt.Errorf("%s has no %s Event that says %q: %v", name, reason, text, events.Items)
 		}
 		return err

@@ -76,7 +76,8 @@ func TestALoadBalancerThatMayNotBecomeHeadlessKeepsItsWholeSpec(t *testing.T) {
 	f.apply(t, f.host, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [services],
     resourceNames: [$NS-s, $NS-probe]}]},
-  validations: [{expression: "!has(object.spec.clusterIP) || object.spec.clusterIP != 'None'", message: headless is not configured here}]}}`,
+  validations: [{expression: "!has(object.spec.clusterIP) || object.spec.clusterIP != 'None'", `+
+		`message: headless is not configured here}]}}`,
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS},
   spec: {policyName: $NS, validationActions: [Deny]}}`)
 	f.publish(t, published("s", "s", "type: LoadBalancer"))

@@ -45,7 +45,8 @@ func TestLongRescueStandsInWhileTheVClustersEndpointsAreMissing(t *testing.T) {
 	f.expectEvent(t, "lost", "EndpointsRescued", "")
 	p.awaitMetric(t, 3, "rescued_services")
 	contains(t, f.kubectl(t, f.inside.Cluster, "get", "endpointslices", "--show-labels", "-l", "kubernetes.io/service-name=lost"),
-		"lost.vclusterdns-rescue-ipv4-", "endpointslice.kubernetes.io/managed-by=vclusterdns-rescue", "vcluster.loft.sh/controlled-by=vclusterdns")
+		"lost.vclusterdns-rescue-ipv4-", "endpointslice.kubernetes.io/managed-by=vclusterdns-rescue",
+		"vcluster.loft.sh/controlled-by=vclusterdns")
 
 	t.Log("a restart keeps the rescue")
 	lab.Check(t, p.Stop())

@@ -10,10 +10,12 @@ func twinOf(name string) string { return name + "-x-$NS-x-vcluster" }
 
 func TestARoutableReplicaHasATwin(t *testing.T) {
 	f := newHostFixture(t, routableValues)
-	f.apply(t, f.host, selecting("s", "web", "type: LoadBalancer"), selecting("web", "web", "clusterIP: None"), pod("web-0", "web", "10.244.13.1"),
+	f.apply(t, f.host, selecting("s", "web", "type: LoadBalancer"), selecting("web", "web", "clusterIP: None"),
+		pod("web-0", "web", "10.244.13.1"),
 		alias("named", "s.$NS.svc.cluster.local"))
 	f.apply(t, f.inside.Cluster, alias("short", "s"))
-	all := []string{same("s", "routable: true"), same("web", "routable: true"), same("named", "routable: true"), same("nothing", "routable: true"), "from: $NS/s, to: $NS/hidden"}
+	all := []string{same("s", "routable: true"), same("web", "routable: true"), same("named", "routable: true"),
+		same("nothing", "routable: true"), "from: $NS/s, to: $NS/hidden"}
 	f.configure(t, all...)
 	p := f.start(t)
 	want := shape{service: "ClusterIP v4 http:80", endpoints: "10.244.13.1:8080"}
@@ -29,7 +31,8 @@ func TestARoutableReplicaHasATwin(t *testing.T) {
 	t.Log("an alias to it resolves on the host")
 	account, err := f.host.CoreDNSAccount(t.Context())
 	lab.Check(t, err)
-	server := lab.CoreDNS(t, lab.CoreDNSOptions{Kubeconfig: account.Kubeconfig, Corefile: ".:53 {\n vclusterdns cluster.local {\n host\n }\n}"})
+	server := lab.CoreDNS(t, lab.CoreDNSOptions{Kubeconfig: account.Kubeconfig,
+		Corefile: ".:53 {\n vclusterdns cluster.local {\n host\n }\n}"})
 	original := f.hostService(t, twinOf("s"))
 	lab.Eventually(t, func() error {
 		reply, err := lab.Dig(t.Context(), server.Addr, f.inside.HostName(f.namespace, "short"), "A")

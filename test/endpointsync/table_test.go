@@ -40,9 +40,11 @@ func TestEachKindOfSource(t *testing.T) {
 		service("node", "type: NodePort, clusterIP: 10.96.0.21, "+http80),
 		service("lb", "type: LoadBalancer, clusterIP: 10.96.0.22, selector: {app: web}, "+http80),
 		service("lb2", "type: LoadBalancer, clusterIP: 10.96.0.23, externalTrafficPolicy: Local, "+http80),
-		service("dual", `ipFamilyPolicy: RequireDualStack, clusterIP: 10.96.0.24, clusterIPs: [10.96.0.24, "fd00:96::24"], selector: {app: web}, `+http80),
+		service("dual", `ipFamilyPolicy: RequireDualStack, clusterIP: 10.96.0.24, clusterIPs: [10.96.0.24, "fd00:96::24"], `+
+			`selector: {app: web}, `+http80),
 		service("six", `ipFamilies: [IPv6], clusterIP: "fd00:96::25", `+http80),
-		service("ports", "clusterIP: 10.96.0.26, ports: [{name: dns, port: 53, protocol: UDP, targetPort: named}, {name: dns-tcp, port: 53, appProtocol: dns}]"),
+		service("ports", "clusterIP: 10.96.0.26, ports: [{name: dns, port: 53, protocol: UDP, targetPort: named}, "+
+			"{name: dns-tcp, port: 53, appProtocol: dns}]"),
 		service("unnamed", "clusterIP: 10.96.0.27, ports: [{port: 80}]"),
 		service("db", "clusterIP: None, selector: {app: db}, "+http80),
 		service("manual", "clusterIP: None, "+http80), slice("manual", "manual", "10.244.1.9"),
@@ -64,14 +66,17 @@ func TestEachKindOfSource(t *testing.T) {
 		{"node-port", "node", "", headlessAt("10.96.0.21")},
 		{"load-balancer", "lb", "", headlessAt("10.96.0.22")},
 		{"own-address", "node", "type: ClusterIP", shape{service: "ClusterIP 10.96.0.21 http:80", endpoints: "10.96.0.21:80"}},
-		{"own-status", "lb2", "type: LoadBalancer", shape{service: "LoadBalancer 10.96.0.23 http:80 lb=192.0.2.23", endpoints: "10.96.0.23:80"}},
+		{"own-status", "lb2", "type: LoadBalancer",
+			shape{service: "LoadBalancer 10.96.0.23 http:80 lb=192.0.2.23", endpoints: "10.96.0.23:80"}},
 		{"backends", "plain", "endpoints: backends", shape{service: "ClusterIP None http:80", endpoints: "10.244.1.1:8080"}},
-		{"address-and-backends", "lb", "type: ClusterIP, endpoints: backends", shape{service: "ClusterIP 10.96.0.22 http:80", endpoints: "10.244.1.1:8080"}},
+		{"address-and-backends", "lb", "type: ClusterIP, endpoints: backends",
+			shape{service: "ClusterIP 10.96.0.22 http:80", endpoints: "10.244.1.1:8080"}},
 		{"dual-stack", "dual", "", shape{service: "ClusterIP None http:80", endpoints: "10.96.0.24:80 [fd00:96::24]:80"}},
 		{"dual-stack-address", "dual", "type: ClusterIP, endpoints: backends",
 			shape{service: "ClusterIP 10.96.0.24,fd00:96::24 http:80", endpoints: "10.244.1.1:8080 [fd00:244::1]:8080"}},
 		{"ipv6-address", "six", "type: ClusterIP", shape{service: "ClusterIP fd00:96::25 http:80", endpoints: "[fd00:96::25]:80"}},
-		{"named-and-udp", "ports", "", shape{service: "ClusterIP None dns:53/UDP dns-tcp:53", endpoints: "10.96.0.26:53 10.96.0.26:53/UDP"}},
+		{"named-and-udp", "ports", "",
+			shape{service: "ClusterIP None dns:53/UDP dns-tcp:53", endpoints: "10.96.0.26:53 10.96.0.26:53/UDP"}},
 		{"unnamed-port", "unnamed", "", shape{service: "ClusterIP None :80", endpoints: "10.96.0.27:80"}},
 		{"headless", "db", "", shape{service: "ClusterIP None http:80", endpoints: db}},
 		{"slices-only", "manual", "", shape{service: "ClusterIP None http:80", endpoints: "10.244.1.9:8080"}},
@@ -79,8 +84,10 @@ func TestEachKindOfSource(t *testing.T) {
 		{"inner-alias", "to-lb", "", shape{service: "ExternalName load-balancer.$NS.svc.cluster.local"}},
 		{"alias-of-no-replica", "to-hidden", "", absent},
 		{"missing", "nothing", "", absent},
-		{"no-address-to-give", "db", "type: ClusterIP", shape{service: "ClusterIP None http:80", endpoints: db, degraded: "TypeUnavailable"}},
-		{"no-status-to-give", "plain", "type: LoadBalancer", shape{service: "ClusterIP None http:80", endpoints: "10.96.0.20:80", degraded: "TypeUnavailable"}},
+		{"no-address-to-give", "db", "type: ClusterIP",
+			shape{service: "ClusterIP None http:80", endpoints: db, degraded: "TypeUnavailable"}},
+		{"no-status-to-give", "plain", "type: LoadBalancer",
+			shape{service: "ClusterIP None http:80", endpoints: "10.96.0.20:80", degraded: "TypeUnavailable"}},
 		{strings.Repeat("n", 63), "plain", "", headlessAt("10.96.0.20")},
 	}
 	var mappings []string
@@ -121,7 +128,8 @@ func TestEachKindOfSource(t *testing.T) {
 			t.Errorf("labels: %v", namespace.Labels)
 		}
 		lab.Check(t, f.lab.Settle(t.Context()))
-		if twins := f.kubectl(t, f.host, "get", "-n", hostNamespace, "services,endpoints,endpointslices"); strings.Contains(twins, "-x-"+f.namespace+"-x-") {
+		if twins := f.kubectl(t, f.host, "get", "-n", hostNamespace, "services,endpoints,endpointslices"); strings.Contains(twins,
+			"-x-"+f.namespace+"-x-") {
 			t.Error(twins)
 		}
 	})
@@ -167,7 +175,8 @@ func TestLongAHeadlessSourceWith2500Backends(t *testing.T) {
 	lab.Check(t, copied())
 	legacy, err := f.inside.Client.CoreV1().Endpoints(f.namespace).Get(t.Context(), "big", metav1.GetOptions{})
 	lab.Check(t, err)
-	if n := len(strings.Fields(listLegacy(legacy))); n != 1000 || legacy.Annotations["endpoints.kubernetes.io/over-capacity"] != "truncated" {
+	if n := len(strings.Fields(listLegacy(legacy))); n != 1000 ||
+		legacy.Annotations["endpoints.kubernetes.io/over-capacity"] != "truncated" {
 		t.Errorf("the Endpoints have %d addresses and the annotations %v", n, legacy.Annotations)
 	}
 

@@ -143,7 +143,8 @@ func TestAServiceThatIsNotOursIsLeftAlone(t *testing.T) {
 	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.65, "+http80))
 	// The second is a user's copy of a replica's manifest.
-	f.apply(t, f.inside.Cluster, service("taken", "clusterIP: None, ports: [{name: theirs, port: 1}]"), slice("taken", "taken", "10.244.4.1"),
+	f.apply(t, f.inside.Cluster, service("taken", "clusterIP: None, ports: [{name: theirs, port: 1}]"),
+		slice("taken", "taken", "10.244.4.1"),
 		`{apiVersion: v1, kind: Service, spec: {clusterIP: None}, metadata: {namespace: $NS, name: copy,
   labels: {vcluster.loft.sh/controlled-by: vclusterdns}, annotations: {vclusterdns/source: $NS/s}}}`)
 	f.configure(t, "from: $NS/s, to: $NS/taken", same("s"))
@@ -177,7 +178,8 @@ func TestASliceIsNotOursForItsNameAlone(t *testing.T) {
 		return strings.Replace(slice(name, service, "10.244.4.2"), "labels: {", "labels: {endpointslice.kubernetes.io/managed-by: me, ", 1)
 	}
 	theirs := []string{"web.vclusterdns-backup", "web.vclusterdns-rescue-ipv4", "db.vclusterdns-ipv4", "unmapped.vclusterdns-ipv4"}
-	f.apply(t, f.inside.Cluster, users(theirs[0], "web"), users(theirs[1], "web"), users(theirs[2], "db"), slice(theirs[3], "unmapped", "10.244.4.2"))
+	f.apply(t, f.inside.Cluster, users(theirs[0], "web"), users(theirs[1], "web"), users(theirs[2], "db"),
+		slice(theirs[3], "unmapped", "10.244.4.2"))
 	f.configure(t, same("web"), same("db"))
 	p := f.start(t)
 	p.awaitMetric(t, 1, "mappings", "state=ready")

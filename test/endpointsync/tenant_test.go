@@ -26,7 +26,8 @@ func (f *fixture) editSlice(t *testing.T, name, service, manifest string) {
 	lab.Check(t, f.lab.Settle(t.Context()))
 	f.apply(t, f.inside.Cluster, manifest)
 	lab.Eventually(t, func() error {
-		copied, err := f.host.Client.DiscoveryV1().EndpointSlices(hostNamespace).Get(t.Context(), f.expand(twinOf(name)), metav1.GetOptions{})
+		copied, err := f.host.Client.DiscoveryV1().EndpointSlices(hostNamespace).Get(t.Context(), f.expand(twinOf(name)),
+			metav1.GetOptions{})
 		if err == nil && copied.Labels["kubernetes.io/service-name"] != f.expand(service) {
 			return fmt.Errorf("the copy of %s has the labels %v", name, copied.Labels)
 		}

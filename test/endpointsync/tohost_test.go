@@ -15,14 +15,19 @@ import (
 func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 	f := newHostFixture(t, toHostValues)
 	f.apply(t, f.inside.Cluster,
-		selecting("plain", "web"), selecting("headless", "web", "clusterIP: None"), selecting("dual", "web", "ipFamilyPolicy: RequireDualStack"),
+		selecting("plain", "web"), selecting("headless", "web", "clusterIP: None"),
+		selecting("dual", "web", "ipFamilyPolicy: RequireDualStack"),
 		selecting("six", "web", "ipFamilies: [IPv6]"), selecting("node", "web", "type: NodePort", "externalIPs: [192.0.2.9]"),
 		service("manual", http80), slice("manual", "manual", "10.244.8.9"), service("portless", "clusterIP: None"),
-		service("ports", "selector: {app: dns}, ports: [{name: dns, port: 53, protocol: UDP, targetPort: named}, {name: dns-tcp, port: 53, targetPort: 1053}]"),
-		strings.Replace(pod("dns-0", "dns", "10.244.8.2"), "image: none", "image: none, ports: [{name: named, containerPort: 5353, protocol: UDP}]", 1),
+		service("ports", "selector: {app: dns}, ports: [{name: dns, port: 53, protocol: UDP, targetPort: named}, "+
+			"{name: dns-tcp, port: 53, targetPort: 1053}]"),
+		strings.Replace(pod("dns-0", "dns", "10.244.8.2"), "image: none",
+			"image: none, ports: [{name: named, containerPort: 5353, protocol: UDP}]", 1),
 		pod("web-0", "web", "10.244.8.1,fd00:244::81"),
-		alias("short", "plain"), alias("chain", "short.$NS.svc.dev.internal"), alias("translated", "headless-x-$NS-x-vcluster.vcluster.svc.host.internal"),
-		alias("dangling", "nothing.$NS.svc.cluster.local"), alias("outside", "www.example.org"), alias("loop", "loop.$NS.svc"), alias("one-pod", "web-0.headless.$NS.svc"),
+		alias("short", "plain"), alias("chain", "short.$NS.svc.dev.internal"),
+		alias("translated", "headless-x-$NS-x-vcluster.vcluster.svc.host.internal"),
+		alias("dangling", "nothing.$NS.svc.cluster.local"), alias("outside", "www.example.org"), alias("loop", "loop.$NS.svc"),
+		alias("one-pod", "web-0.headless.$NS.svc"),
 		alias("to-host", "secret.vcluster.svc.host.internal"), alias("to-api", "kubernetes.default.svc"))
 	f.apply(t, f.host, strings.Replace(service("secret", http80), "$NS", hostNamespace, 1))
 	lab.Check(t, f.lab.Settle(t.Context()))
@@ -39,20 +44,24 @@ func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 		withNodePorts := strings.ReplaceAll(source.ports, " ", " nodePort ") + " nodePort"
 		types := map[string]string{
 			"ClusterIP": "ClusterIP " + source.addresses + " " + source.ports, "Headless": "ClusterIP None " + source.ports,
-			"NodePort": "NodePort " + source.addresses + " " + withNodePorts, "LoadBalancer": "LoadBalancer " + source.addresses + " " + withNodePorts,
+			"NodePort":     "NodePort " + source.addresses + " " + withNodePorts,
+			"LoadBalancer": "LoadBalancer " + source.addresses + " " + withNodePorts,
 		}
-		if types["null"] = types["ClusterIP"]; source.name == "headless" || source.name == "translated" {
+		types["null"] = types["ClusterIP"]
+		if source.name == "headless" || source.name == "translated" {
 			types["null"] = types["Headless"]
 		}
 		for kind, service := range types {
 			to := source.name + "-" + strings.ToLower(kind)
-			mappings, want[to] = append(mappings, published(source.name, to, "type: "+kind)), shape{service: service, endpoints: source.endpoints}
+			mappings, want[to] = append(mappings, published(source.name, to, "type: "+kind)), shape{service: service,
+				endpoints: source.endpoints}
 		}
 	}
 	ready := float64(len(mappings))
 	unserved := map[string]string{
 		"nothing": "has no Service $NS/nothing", "dangling": "leads to no Service", "outside": "leaves the vCluster", "loop": "loops",
-		"one-pod": "ends at one pod", "to-host": "is an alias whose chain", "to-api": "is an alias whose chain", "portless": "needs a source with a port",
+		"one-pod": "ends at one pod", "to-host": "is an alias whose chain", "to-api": "is an alias whose chain",
+		"portless": "needs a source with a port",
 	}
 	for name := range unserved {
 		mappings, want[name] = append(mappings, published(name, name, "type: NodePort")), absent
@@ -88,7 +97,8 @@ func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 
 func TestAPublishedServiceFollowsItsSourceAndItsMapping(t *testing.T) {
 	f := newHostFixture(t, toHostValues)
-	f.apply(t, f.inside.Cluster, selecting("s", "web"), selecting("other", "other"), pod("web-0", "web", "10.244.9.1"), pod("other-0", "other", "10.244.9.2"))
+	f.apply(t, f.inside.Cluster, selecting("s", "web"), selecting("other", "other"), pod("web-0", "web", "10.244.9.1"),
+		pod("other-0", "other", "10.244.9.2"))
 	f.publish(t, published("s", "s"))
 	p := f.start(t, "--to-host")
 	const web = "10.244.9.1:8080"
@@ -115,18 +125,23 @@ func TestAPublishedServiceFollowsItsSourceAndItsMapping(t *testing.T) {
 			shape{service: balanced, endpoints: web}, false},
 		{"another port number", inside(service("s", "selector: {app: web}, ports: [{name: http, port: 81, targetPort: 8080}]")),
 			shape{service: strings.Replace(balanced, ":80", ":81", 1), endpoints: web}, false},
-		{"a second family", inside(selecting("s", "web", "ipFamilyPolicy: RequireDualStack")), shape{service: strings.Replace(balanced, "v4", "v4,v6", 1), endpoints: web}, false},
+		{"a second family", inside(selecting("s", "web", "ipFamilyPolicy: RequireDualStack")),
+			shape{service: strings.Replace(balanced, "v4", "v4,v6", 1), endpoints: web}, false},
 		{"one family again", inside(selecting("s", "web", "ipFamilyPolicy: SingleStack")), shape{service: balanced, endpoints: web}, false},
-		{"the source goes", func() { f.deleteService(t, f.inside.Cluster, "s") }, shape{service: balanced, degraded: "SourceMissing"}, false},
+		{"the source goes", func() { f.deleteService(t, f.inside.Cluster, "s") },
+			shape{service: balanced, degraded: "SourceMissing"}, false},
 		{"it returns as an alias of nothing", inside(alias("s", "later")), shape{service: balanced, degraded: "SourceMissing"}, false},
 		{"the chain is mended", inside(alias("later", "other")), shape{service: balanced, endpoints: "10.244.9.2:8080"}, false},
 		{"a backend at its end is not ready", func() {
 			lab.Check(t, f.inside.SetPodReady(t.Context(), f.namespace, "other-0", false))
 		},
 			shape{service: balanced, endpoints: "!10.244.9.2:8080"}, false},
-		{"a link leaves the vCluster", inside(alias("later", "www.example.org")), shape{service: balanced, degraded: "SourceMissing"}, false},
+		{"a link leaves the vCluster", inside(alias("later", "www.example.org")),
+			shape{service: balanced, degraded: "SourceMissing"}, false},
 		{"the source is back", inside(selecting("s", "web")), shape{service: balanced, endpoints: web}, false},
-		{"an admin limits its clients", edit(`{"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"], "sessionAffinity": "ClientIP"}}`), shape{service: balanced, endpoints: web}, false},
+		{"an admin limits its clients",
+			edit(`{"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"], "sessionAffinity": "ClientIP"}}`),
+			shape{service: balanced, endpoints: web}, false},
 		{"someone adds a selector", edit(`{"spec": {"selector": {"app": "other"}}}`), shape{service: balanced, endpoints: web}, false},
 		{"a port is renamed", inside(service("s", "selector: {app: web}, ports: [{name: web, port: 80, targetPort: 8080}]")),
 			shape{service: strings.Replace(balanced, "http", "web", 1), endpoints: web}, false},
@@ -148,7 +163,8 @@ func TestAPublishedServiceFollowsItsSourceAndItsMapping(t *testing.T) {
 		f.expectOnHost(t, "$NS-s", step.want)
 		now := f.hostService(t, "$NS-s")
 		before, after := last.Spec.Ports[0].NodePort, now.Spec.Ports[0].NodePort
-		if now.UID != last.UID || !step.newAddress && (now.Spec.ClusterIP != last.Spec.ClusterIP || before != 0 && after != 0 && before != after) {
+		if now.UID != last.UID || !step.newAddress &&
+			(now.Spec.ClusterIP != last.Spec.ClusterIP || before != 0 && after != 0 && before != after) {
 			t.Errorf("%s: the object, its address or its node port changed from %v to %v", step.name, last.Spec, now.Spec)
 		}
 		last = now
@@ -178,15 +194,19 @@ func TestAPublishedServiceFollowsItsSourceAndItsMapping(t *testing.T) {
 func TestWhatIsNotOursOnTheHostIsNeverChanged(t *testing.T) {
 	f := newHostFixture(t, toHostValues)
 	// A tenant's labels and annotations reach its twins and their slices.
-	const forged = `labels: {vclusterdns/vcluster: vcluster, endpointslice.kubernetes.io/managed-by: vclusterdns}, annotations: {vclusterdns/source: $NS/s}, name:`
-	f.apply(t, f.inside.Cluster, selecting("s", "web"), pod("web-0", "web", "10.244.10.1"), strings.Replace(selecting("forged", "web"), "name:", forged, 1))
+	const forged = `labels: {vclusterdns/vcluster: vcluster, endpointslice.kubernetes.io/managed-by: vclusterdns}, ` +
+		`annotations: {vclusterdns/source: $NS/s}, name:`
+	f.apply(t, f.inside.Cluster, selecting("s", "web"), pod("web-0", "web", "10.244.10.1"),
+		strings.Replace(selecting("forged", "web"), "name:", forged, 1))
 	inHome := func(manifest, labels string) string {
 		return strings.Replace(strings.Replace(manifest, "namespace: $NS", "namespace: "+hostNamespace, 1), "name:", labels+" name:", 1)
 	}
 	f.apply(t, f.host, inHome(service("$NS-users", http80), ""),
-		inHome(service("$NS-neighbours", "selector: {vcluster.loft.sh/managed-by: other}, "+http80), "labels: {vcluster.loft.sh/controlled-by: vcluster},"),
+		inHome(service("$NS-neighbours", "selector: {vcluster.loft.sh/managed-by: other}, "+http80),
+			"labels: {vcluster.loft.sh/controlled-by: vcluster},"),
 		inHome(service("$NS-other-sync", http80), "labels: {vcluster.loft.sh/controlled-by: vclusterdns, vclusterdns/vcluster: other},"),
-		strings.NewReplacer("namespace: $NS", "namespace: "+hostNamespace, "labels: {", "labels: {endpointslice.kubernetes.io/managed-by: me, ").
+		strings.NewReplacer("namespace: $NS", "namespace: "+hostNamespace, "labels: {",
+			"labels: {endpointslice.kubernetes.io/managed-by: me, ").
 			Replace(slice("$NS-s.vclusterdns-ipv4", "$NS-s", "10.244.10.9")))
 	lab.Check(t, f.lab.Settle(t.Context()))
 	theirs := []string{"$NS-users", "$NS-neighbours", "$NS-other-sync", "forged-x-$NS-x-vcluster", "vcluster"}
@@ -229,13 +249,15 @@ func TestWhatIsNotOursOnTheHostIsNeverChanged(t *testing.T) {
 	f.publish(t)
 	f.start(t, "--to-host")
 	lab.Eventually(t, func() error {
-		if left := f.onHost(t, "get", "services,endpointslices", "-l", "vclusterdns/vcluster=vcluster", "-o", "name"); strings.Contains(left, f.expand("/$NS-s")) {
+		if left := f.onHost(t, "get", "services,endpointslices", "-l", "vclusterdns/vcluster=vcluster", "-o",
+			"name"); strings.Contains(left, f.expand("/$NS-s")) {
 			return fmt.Errorf("still there: %s", left)
 		}
 		return nil
 	})
 	for _, write := range f.hostWrites(t.Context(), t) {
-		if ours := write.Name == f.expand("$NS-s") || strings.HasPrefix(write.Name, f.expand("$NS-s.vclusterdns-ipv4-")); !ours && write.Resource != "events" {
+		if ours := write.Name == f.expand("$NS-s") || strings.HasPrefix(write.Name, f.expand("$NS-s.vclusterdns-ipv4-")); !ours &&
+			write.Resource != "events" {
 			t.Errorf("this is not ours: %+v", write)
 		}
 	}
@@ -247,13 +269,15 @@ func (f *fixture) plantPublished(t *testing.T, source, name string) *corev1.Serv
 	lab.Check(t, f.lab.Settle(t.Context()))
 	twin := f.hostService(t, source+"-x-$NS-x-vcluster")
 	service := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: f.expand(name), Labels: map[string]string{"vcluster.loft.sh/controlled-by": "vcluster"}, OwnerReferences: twin.OwnerReferences},
-		Spec:       corev1.ServiceSpec{Ports: twin.Spec.Ports, Selector: twin.Spec.Selector},
+		ObjectMeta: metav1.ObjectMeta{Name: f.expand(name), Labels: map[string]string{"vcluster.loft.sh/controlled-by": "vcluster"},
+			OwnerReferences: twin.OwnerReferences},
+		Spec: corev1.ServiceSpec{Ports: twin.Spec.Ports, Selector: twin.Spec.Selector},
 	}
 	if twin.Spec.ClusterIP == corev1.ClusterIPNone {
 		service.Spec.ClusterIP = corev1.ClusterIPNone
 	}
-	service, err := f.host.Client.CoreV1().Services(hostNamespace).Create(t.Context(), service, metav1.CreateOptions{FieldManager: "vcluster-syncer"})
+	service, err := f.host.Client.CoreV1().Services(hostNamespace).Create(t.Context(), service,
+		metav1.CreateOptions{FieldManager: "vcluster-syncer"})
 	lab.Check(t, err)
 	return service
 }
@@ -280,7 +304,8 @@ func TestLongAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.
 	})
 	released := f.hostService(t, "$NS-s")
 	if released.UID != original.UID || released.Spec.ClusterIP != original.Spec.ClusterIP ||
-		fmt.Sprint(released.Labels, released.Spec.Selector, released.Annotations) != fmt.Sprint(original.Labels, original.Spec.Selector, map[string]string{"a": "b"}) {
+		fmt.Sprint(released.Labels, released.Spec.Selector, released.Annotations) != fmt.Sprint(original.Labels,
+			original.Spec.Selector, map[string]string{"a": "b"}) {
 		t.Errorf("it was\n%v\nand is\n%v", original, released)
 	}
 
@@ -322,7 +347,8 @@ func TestLongAnOutageOfEitherAPIServerLosesNothingOnTheHost(t *testing.T) {
 	f.inside.Kill()
 	p = f.start(t, "--to-host")
 	f.apply(t, f.host, pod("db-1", "db", "10.244.12.8"))
-	f.expectOnHost(t, "db-x-$NS-x-vcluster", shape{service: "ClusterIP v4 http:80", endpoints: "db-0=10.244.12.9:8080 db-1=10.244.12.8:8080"})
+	f.expectOnHost(t, "db-x-$NS-x-vcluster",
+		shape{service: "ClusterIP v4 http:80", endpoints: "db-0=10.244.12.9:8080 db-1=10.244.12.8:8080"})
 	p.expectNotReady(t)
 	lab.Check(t, f.inside.Restart(t.Context()))
 	p.expectProbes(t)

@@ -40,19 +40,22 @@ type Scope struct {
 func NewVirtual(c Cluster, changed func(name kubename.Ref, addresses []string), stateChanged func()) *Scope {
 	return &Scope{
 		services: NewInformer(c.Health, &kube.Watch[*corev1.Service]{
-			Name: "services in the vCluster", Client: c.Core.RESTClient(), Resource: "services", StateChanged: stateChanged,
+			Name:   "services in the vCluster",
+			Client: c.Core.RESTClient(), Resource: "services", StateChanged: stateChanged,
 		}, Handlers[*corev1.Service]{
 			Transform: plan.TransformService, Index: plan.Addresses,
 			Changed: func(service *corev1.Service) { changed(kubename.Of(service), plan.Addresses(service)) },
 		}),
 		slices: NewInformer(c.Health, &kube.Watch[*discoveryv1.EndpointSlice]{
-			Name: "endpointslices in the vCluster", Client: c.Discovery.RESTClient(), Resource: "endpointslices", StateChanged: stateChanged,
+			Name:   "endpointslices in the vCluster",
+			Client: c.Discovery.RESTClient(), Resource: "endpointslices", StateChanged: stateChanged,
 		}, Handlers[*discoveryv1.EndpointSlice]{
 			Transform: plan.TransformSlice, Index: byService,
 			Changed: func(slice *discoveryv1.EndpointSlice) { changed(plan.ServiceOf(slice), nil) },
 		}),
 		endpoints: NewInformer(c.Health, &kube.Watch[*corev1.Endpoints]{
-			Name: "endpoints in the vCluster", Client: c.Core.RESTClient(), Resource: "endpoints", StateChanged: stateChanged,
+			Name:   "endpoints in the vCluster",
+			Client: c.Core.RESTClient(), Resource: "endpoints", StateChanged: stateChanged,
 		}, Handlers[*corev1.Endpoints]{
 			Transform: plan.TransformEndpoints,
 			Changed:   func(endpoints *corev1.Endpoints) { changed(kubename.Of(endpoints), nil) },

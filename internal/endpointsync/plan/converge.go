@@ -45,7 +45,8 @@ func reconcile(want desired, have Objects) Plan {
 			return false
 		}
 		want.problem = eventf(NameTaken,
-			"the EndpointSlice %s is not endpoint-sync's, so it is left alone and some endpoints of %s are missing", slice.Name, want.origin)
+			"the EndpointSlice %s is not endpoint-sync's, so it is left alone and some endpoints of %s are missing", slice.Name,
+			want.origin)
 		return true
 	})
 	want.service.Annotations[config.AnnotationSource] = want.source.String()

@@ -45,7 +45,8 @@ func source(spec string, backends ...*discoveryv1.EndpointSlice) Objects {
 
 // backends makes a slice. An address that begins with ! is not ready.
 func backends(name string, addresses ...string) *discoveryv1.EndpointSlice {
-	slice := decode[discoveryv1.EndpointSlice]("{metadata: {name: " + name + "}, addressType: IPv4, ports: [{name: http, port: 8080, protocol: TCP}]}")
+	slice := decode[discoveryv1.EndpointSlice]("{metadata: {name: " + name + "}, addressType: IPv4, " +
+		"ports: [{name: http, port: 8080, protocol: TCP}]}")
 	for _, address := range addresses {
 		address, unready := strings.CutPrefix(address, "!")
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
@@ -74,11 +75,13 @@ func settled(kind config.Type, source Objects) Objects {
 }
 
 func vClustersReplica() Objects {
-	meta := "metadata: {namespace: shared, name: r, uid: u, labels: {vcluster.loft.sh/controlled-by: vcluster}, managedFields: [{manager: vcluster-syncer, operation: Update}]}"
+	meta := "metadata: {namespace: shared, name: r, uid: u, labels: {vcluster.loft.sh/controlled-by: vcluster}, " +
+		"managedFields: [{manager: vcluster-syncer, operation: Update}]}"
 	return Objects{
-		Service:   decode[corev1.Service]("{" + meta + ", spec: {" + noAddress + "}}"),
-		Endpoints: decode[corev1.Endpoints]("{" + meta + ", subsets: [{addresses: [{ip: 10.96.0.1}], ports: [{name: http, port: 80, protocol: TCP}]}]}"),
-		Slices:    []*discoveryv1.EndpointSlice{managed(mirroringController, backends("r-mirror", "10.96.0.1"))},
+		Service: decode[corev1.Service]("{" + meta + ", spec: {" + noAddress + "}}"),
+		Endpoints: decode[corev1.Endpoints]("{" + meta + ", " +
+			"subsets: [{addresses: [{ip: 10.96.0.1}], ports: [{name: http, port: 80, protocol: TCP}]}]}"),
+		Slices: []*discoveryv1.EndpointSlice{managed(mirroringController, backends("r-mirror", "10.96.0.1"))},
 	}
 }
 
@@ -105,11 +108,13 @@ func after(have Objects, steps []Step) Objects {
 				service.ManagedFields = append(service.ManagedFields, ourApply)
 			}
 			TransformService(service)
-			if have.Service = service; step.Verb == Delete {
+			have.Service = service
+			if step.Verb == Delete {
 				have.Service = nil
 			}
 		case *discoveryv1.EndpointSlice:
-			have.Slices = slices.DeleteFunc(slices.Clone(have.Slices), func(slice *discoveryv1.EndpointSlice) bool { return slice.Name == object.Name })
+			have.Slices = slices.DeleteFunc(slices.Clone(have.Slices),
+				func(slice *discoveryv1.EndpointSlice) bool { return slice.Name == object.Name })
 			if step.Verb == Apply {
 				slice := object.DeepCopy()
 				slice.OwnerReferences = []metav1.OwnerReference{{UID: have.Service.UID}}

@@ -47,7 +47,8 @@ func Published(m config.HostMapping, in HostInput, why string) Plan {
 		// can point its twin anywhere.
 		want.interimTarget = dnsName(source, in.Domain)
 	case len(source.Spec.Selector) == 0 && want.problem == (Event{}):
-		want.problem = eventf(SelectorMissing, "endpoints: pods publishes only the pods that a selector finds, and %s has none", want.origin)
+		want.problem = eventf(SelectorMissing,
+			"endpoints: pods publishes only the pods that a selector finds, and %s has none", want.origin)
 	}
 	if len(m.Annotations) > 0 {
 		maps.Copy(want.service.Annotations, m.Annotations)

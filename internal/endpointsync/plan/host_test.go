@@ -16,7 +16,8 @@ var dev = vcluster.ID{Namespace: "team", Name: "dev"}
 // hostService is a Service that someone applied as "vclusterdns", whatever its labels.
 func hostService(labels, spec string) Objects {
 	return Objects{VCluster: dev.Name, Service: decode[corev1.Service](
-		"{metadata: {name: r, uid: u, labels: {" + labels + "}, managedFields: [{manager: vclusterdns, operation: Apply}]}, spec: {" + spec + "}}")}
+		"{metadata: {name: r, uid: u, labels: {" + labels + "}, managedFields: [{manager: vclusterdns, operation: Apply}]}, " +
+			"spec: {" + spec + "}}")}
 }
 
 const (
@@ -41,7 +42,8 @@ func TestWhichHostServiceAMappingMayWriteOrPrune(t *testing.T) {
 	} {
 		have := hostService(test.labels, clusterIP+test.spec)
 		p := Published(config.HostMapping{From: from, To: to}, HostInput{VCluster: dev, Source: source(clusterIP), Have: have}, "")
-		if writes, prunes := len(p.Steps) > 0, len(Prune(have).Steps) > 0; writes != test.write || prunes != test.prune || (p.Problem.Reason == NameTaken) == writes {
+		if writes, prunes := len(p.Steps) > 0, len(Prune(have).Steps) > 0; writes != test.write || prunes != test.prune ||
+			(p.Problem.Reason == NameTaken) == writes {
 			t.Errorf("%s: writes %t, prunes %t, %v", test.name, writes, prunes, p.Problem)
 		}
 	}
@@ -49,7 +51,8 @@ func TestWhichHostServiceAMappingMayWriteOrPrune(t *testing.T) {
 
 func TestATwinExistsOnlyBesideOurReplica(t *testing.T) {
 	m := config.Mapping{From: from, To: to, Routable: true}
-	present, none, existing := source(clusterIP, backends("a", "10.244.0.1")), Objects{VCluster: dev.Name}, hostService(ours+", "+twin, clusterIP)
+	present, none, existing := source(clusterIP, backends("a", "10.244.0.1")), Objects{VCluster: dev.Name},
+		hostService(ours+", "+twin, clusterIP)
 	replica, tenants := settled(config.Headless, present), Objects{Service: decode[corev1.Service]("{metadata: {name: r}}")}
 	const update, remove = "apply slice 10.244.0.1; apply ClusterIP", "delete ClusterIP 10.96.0.1"
 	for _, test := range []struct {
@@ -72,7 +75,8 @@ func TestATwinExistsOnlyBesideOurReplica(t *testing.T) {
 		{"as is one that vCluster left behind", present, hostService(twin, clusterIP), &replica, "", NameTaken},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			expectPlan(t, Twin(m, HostInput{VCluster: dev, Source: test.source, Have: test.have}, Names{}, test.inside), test.steps, test.problem)
+			expectPlan(t, Twin(m, HostInput{VCluster: dev, Source: test.source, Have: test.have}, Names{}, test.inside), test.steps,
+				test.problem)
 		})
 	}
 }

@@ -25,7 +25,8 @@ func TestTheStepsOfAReplica(t *testing.T) {
 	claimed.Service.Labels[vcluster.LabelControlledBy] = "someone"
 	selecting := vClustersReplica()
 	selecting.Service.Spec.Selector = map[string]string{"app": "x"}
-	selecting.Slices = []*discoveryv1.EndpointSlice{managed(sliceController, backends("r-selected", "10.244.0.9")), backends("r-by-hand", "10.244.0.8")}
+	selecting.Slices = []*discoveryv1.EndpointSlice{managed(sliceController, backends("r-selected", "10.244.0.9")),
+		backends("r-by-hand", "10.244.0.8")}
 
 	for _, test := range []struct {
 		name         string
@@ -42,14 +43,16 @@ func TestTheStepsOfAReplica(t *testing.T) {
 			"apply ClusterIP None; apply slice 10.96.0.1; apply Endpoints", TypeUnavailable},
 		{"an empty slice is not copied", config.Headless, source(noAddress, backends("a"), backends("b", "10.244.0.1")), Objects{},
 			"apply ClusterIP None; apply slice 10.244.0.1; apply Endpoints", ""},
-		{"an alias has no endpoints", config.Headless, source("type: ExternalName, externalName: example.org"), settled(config.Headless, source(clusterIP)),
+		{"an alias has no endpoints", config.Headless, source("type: ExternalName, externalName: example.org"),
+			settled(config.Headless, source(clusterIP)),
 			"apply ExternalName example.org; delete slice 10.96.0.1; delete Endpoints", ""},
 		{"a missing source makes nothing", config.Headless, Objects{}, Objects{}, "", SourceMissing},
 		{"a deleted source gives up the address", config.ClusterIP, Objects{}, settled(config.ClusterIP, source(clusterIP)),
 			"apply " + between + "; apply ClusterIP None; delete slice 10.96.0.1; apply Endpoints", SourceMissing},
 		{"a new address goes by way of an alias", config.ClusterIP, moved, settled(config.ClusterIP, source(clusterIP)),
 			"apply slice 10.96.0.2; apply " + between + "; apply ClusterIP 10.96.0.2; apply Endpoints", ""},
-		{"but not for a headless replica", config.Headless, moved, settled(config.Headless, source(clusterIP)), "apply slice 10.96.0.2; apply Endpoints", ""},
+		{"but not for a headless replica", config.Headless, moved, settled(config.Headless, source(clusterIP)),
+			"apply slice 10.96.0.2; apply Endpoints", ""},
 		{"a takeover removes the mirror last", config.Headless, source(clusterIP), vClustersReplica(),
 			"apply slice 10.96.0.1; apply ClusterIP None; apply Endpoints; delete slice 10.96.0.1", ""},
 		{"another manager's selector is reset, and a slice made by hand stays", config.Headless, source(clusterIP), selecting,
@@ -151,7 +154,8 @@ func TestAnUnreadableSourceChangesOnlyTheAnnotation(t *testing.T) {
 	held := Unreadable(have, "services", "")
 	expectPlan(t, held, "apply LoadBalancer 10.96.0.1", SourceUnreadable)
 	want := maps.Clone(have.Service.Annotations)
-	want[config.AnnotationDegraded] = "SourceUnreadable: endpoint-sync needs permission to list and watch services, or that namespace is missing"
+	want[config.AnnotationDegraded] = "SourceUnreadable: endpoint-sync needs permission to list and watch services, " +
+		"or that namespace is missing"
 	if diff := cmp.Diff(want, held.Steps[0].Object.GetAnnotations()); diff != "" {
 		t.Error(diff)
 	}
@@ -173,7 +177,8 @@ func TestPruneRemovesOnlyWhatWeMade(t *testing.T) {
 func TestReleaseWaitsForTheMirrorAndMayBeResumed(t *testing.T) {
 	have := settled(config.ClusterIP, source(clusterIP))
 	plan := Release(have)
-	expectPlan(t, plan, "apply "+between+"; apply ClusterIP None; apply Endpoints; await the mirror of Endpoints; delete slice 10.96.0.1", "")
+	expectPlan(t, plan, "apply "+between+"; apply ClusterIP None; apply Endpoints; await the mirror of Endpoints; "+
+		"delete slice 10.96.0.1", "")
 	end := after(have, plan.Steps)
 	for cut := range len(plan.Steps) {
 		halfway := after(have, plan.Steps[:cut])
@@ -207,7 +212,8 @@ func TestRescue(t *testing.T) {
 		{"no selector", virtual(""), twin, "", ""},
 		{"the twin's are not ready", virtual(selector), []*discoveryv1.EndpointSlice{backends("t", "!10.244.0.1")}, "", ""},
 		{"already rescued", virtual(selector, rescued...), twin, "", ""},
-		{"the twin's change", virtual(selector, rescued...), []*discoveryv1.EndpointSlice{backends("t", "10.244.0.2")}, "apply slice 10.244.0.2", ""},
+		{"the twin's change", virtual(selector, rescued...), []*discoveryv1.EndpointSlice{backends("t", "10.244.0.2")},
+			"apply slice 10.244.0.2", ""},
 		{"its own return", virtual(selector, rescued[0], backends("own", "10.244.0.1")), twin, "delete slice 10.244.0.1", RescueEnded},
 		{"the twin is gone", virtual(selector, rescued...), nil, "delete slice 10.244.0.1", RescueEnded},
 		{"the Service is gone", Objects{Slices: rescued}, twin, "delete slice 10.244.0.1", ""},
@@ -247,9 +253,11 @@ func TestFullEndpointsKeepTheReadyAddresses(t *testing.T) {
 	for i := range endpointsCapacity {
 		unready = append(unready, fmt.Sprintf("!10.244.%d.%d", i/250, i%250+1))
 	}
-	got := newEndpoints(to, config.ControlledBy, []*discoveryv1.EndpointSlice{backends("a", unready...), backends("b", "10.245.0.1"), backends("c", "10.245.0.1")})
+	got := newEndpoints(to, config.ControlledBy,
+		[]*discoveryv1.EndpointSlice{backends("a", unready...), backends("b", "10.245.0.1"), backends("c", "10.245.0.1")})
 	subset := got.Subsets[0]
-	if len(subset.Addresses) != 1 || len(subset.NotReadyAddresses) != endpointsCapacity-1 || got.Annotations[corev1.EndpointsOverCapacity] != "truncated" {
+	if len(subset.Addresses) != 1 || len(subset.NotReadyAddresses) != endpointsCapacity-1 ||
+		got.Annotations[corev1.EndpointsOverCapacity] != "truncated" {
 		t.Errorf("%d ready and %d other addresses, annotations %v", len(subset.Addresses), len(subset.NotReadyAddresses), got.Annotations)
 	}
 }

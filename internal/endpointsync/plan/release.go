@@ -67,11 +67,10 @@ func ReleasePublished(have Objects, twin *corev1.Service) Plan {
 	} else if !have.vClustersService() {
 		return Plan{Steps: leftovers(have)}
 	}
-	hasReady := slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return have.ourSlice(slice) && HasReady(slice) })
 	switch {
 	case len(service.Spec.Selector) == 0:
 		removal = leftovers(have)
-	case hasReady:
+	case anyReady(have.Slices, have.ourSlice):
 		// Kubernetes takes over the Endpoints object by itself.
 		steps = append(steps, Step{Verb: WaitForSelector, Object: service})
 	}
@@ -85,7 +84,7 @@ func ReleasePublished(have Objects, twin *corev1.Service) Plan {
 
 // Selected reports whether Kubernetes has published a ready endpoint for the Service's selector.
 func Selected(have Objects) bool {
-	return slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return have.selectedSlice(slice) && HasReady(slice) })
+	return anyReady(have.Slices, have.selectedSlice)
 }
 
 // Mirrored reports whether Kubernetes' slices cover each family that has a ready address in endpoints.

@@ -18,7 +18,7 @@ func LacksEndpoints(have Objects) bool {
 		!vcluster.Synced(service.Labels, service.Annotations) {
 		return false
 	}
-	return !slices.ContainsFunc(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !have.ourSlice(slice) && HasReady(slice) })
+	return !anyReady(have.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !have.ourSlice(slice) })
 }
 
 // Rescued reports whether a virtual Service has rescued endpoints.

@@ -24,6 +24,11 @@ func HasReady(slice *discoveryv1.EndpointSlice) bool {
 	return slices.ContainsFunc(slice.Endpoints, Ready)
 }
 
+// anyReady reports whether one of the slices that match has an endpoint that takes traffic.
+func anyReady(all []*discoveryv1.EndpointSlice, matches func(*discoveryv1.EndpointSlice) bool) bool {
+	return slices.ContainsFunc(all, func(slice *discoveryv1.EndpointSlice) bool { return matches(slice) && HasReady(slice) })
+}
+
 func familyOf(address string) discoveryv1.AddressType {
 	if strings.Contains(address, ":") {
 		return discoveryv1.AddressTypeIPv6
@@ -78,7 +83,9 @@ func portable(copies []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice 
 	for _, slice := range copies {
 		slice.Endpoints = slices.Clone(slice.Endpoints)
 		for i, endpoint := range slice.Endpoints {
-			slice.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Hostname: endpoint.Hostname, Conditions: endpoint.Conditions}
+			slice.Endpoints[i] = discoveryv1.Endpoint{
+				Addresses: endpoint.Addresses, Hostname: endpoint.Hostname, Conditions: endpoint.Conditions,
+			}
 		}
 	}
 	return copies

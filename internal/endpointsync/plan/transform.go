@@ -76,7 +76,9 @@ func TransformEndpoints(endpoints *corev1.Endpoints) {
 func slimMeta(meta *metav1.ObjectMeta, annotations ...string) {
 	meta.Labels, meta.Annotations = keep(meta.Labels, nil), keep(meta.Annotations, annotations)
 	for i, entry := range meta.ManagedFields {
-		meta.ManagedFields[i] = metav1.ManagedFieldsEntry{Manager: entry.Manager, Operation: entry.Operation, Subresource: entry.Subresource}
+		meta.ManagedFields[i] = metav1.ManagedFieldsEntry{
+			Manager: entry.Manager, Operation: entry.Operation, Subresource: entry.Subresource,
+		}
 	}
 }
 
