@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	node.Main(m, node.Options{Programs: programs}, func(ctx context.Context, n *node.Node) error {
+	node.Main(m, node.Options{Programs: programs, Audit: true, DualStack: true}, func(ctx context.Context, n *node.Node) error {
 		env = n
 		go provideVolumes(context.WithoutCancel(ctx))
 		return pushVCluster(ctx)

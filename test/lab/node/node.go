@@ -35,6 +35,10 @@ type Options struct {
 	VClusters []string
 	// Programs are what the tests want of [lab.Program], which can install nothing once they run.
 	Programs []string
+	// Audit is as in [lab.Options].
+	Audit bool
+	// DualStack lets a Service have an IPv6 ClusterIP too. Pods have none, so nothing answers there.
+	DualStack bool
 }
 
 // Node is a lab whose host runs pods.
@@ -52,7 +56,11 @@ func Main(m *testing.M, options Options, setUp func(context.Context, *Node) erro
 		}
 		return downloadModules(ctx)
 	})
-	lab.Main(m, lab.Options{VClusters: options.VClusters, ServiceRange: "10.96.0.0/16", RealNode: true}, func(ctx context.Context, l *lab.Lab) error {
+	labOptions := lab.Options{VClusters: options.VClusters, ServiceRange: "10.96.0.0/16", Audit: options.Audit, RealNode: true}
+	if options.DualStack {
+		labOptions.ServiceRange = lab.ScenarioRange
+	}
+	lab.Main(m, labOptions, func(ctx context.Context, l *lab.Lab) error {
 		n := &Node{Lab: l}
 		if err := n.start(ctx); err != nil {
 			return err
