@@ -21,7 +21,10 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-var otherBuild = flag.String("coredns", "", "the `path` of a CoreDNS to test in place of this tree's, such as a release")
+var (
+	otherBuild = flag.String("coredns", "", "the `path` of a CoreDNS to test in place of this tree's, such as a release")
+	lastSeed   = flag.Int("seeds", 4, "the `number` of random clusters on which the drop-in is compared with stock, at most 100")
+)
 
 // The tests share one lab: the scenario in the first vCluster, and a second tenant. They run in
 // parallel, so each keeps to names and addresses of its own.
