@@ -29,10 +29,11 @@ func (e malformedError) Error() string {
 func readEach[T any](args []string, read func(string) (T, error)) ([]T, error) {
 	values := make([]T, len(args))
 	for i, arg := range args {
-		var err error
-		if values[i], err = read(arg); err != nil {
+		value, err := read(arg)
+		if err != nil {
 			return nil, err
 		}
+		values[i] = value
 	}
 	return values, nil
 }

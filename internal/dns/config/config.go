@@ -114,14 +114,14 @@ func Parse(d *caddyfile.Dispenser, serverZones []string) (*Options, error) {
 func position(d *caddyfile.Dispenser) Position { return Position{File: d.File(), Line: d.Line()} }
 
 func (p *parser) readZones(args, serverZones []string) error {
-	p.Zones = plugin.OriginsFromArgsOrServerBlock(nil, slices.DeleteFunc(slices.Clone(serverZones), func(key string) bool {
-		return len(plugin.Host(key).NormalizeExact()) == 0
-	}))
+	isMalformed := func(key string) bool { return len(plugin.Host(key).NormalizeExact()) == 0 }
+	p.Zones = plugin.OriginsFromArgsOrServerBlock(nil, slices.DeleteFunc(slices.Clone(serverZones), isMalformed))
 	if len(args) > 0 {
-		var bad error
-		if p.Zones, bad = readZones(args); bad != nil {
-			return fmt.Errorf("%s wants ZONES..., %w", Name, bad)
+		zones, err := readZones(args)
+		if err != nil {
+			return fmt.Errorf("%s wants ZONES..., %w", Name, err)
 		}
+		p.Zones = zones
 	}
 	if !slices.ContainsFunc(p.Zones, func(zone string) bool { return !resolve.IsReverse(zone) }) {
 		return errors.New(Name + " wants a forward zone among its ZONES, such as cluster.local")

@@ -32,7 +32,8 @@ func (p *parser) mapRule(args []string) error {
 	if strings.HasPrefix(rule.ToHostname, "*.") && !strings.HasPrefix(rule.FromHostname, "*.") {
 		return errors.New("map to hostname *.SUFFIX wants a source of the form hostname *.SUFFIX, whose matched labels it keeps")
 	}
-	p.Maps, p.mapLines = append(p.Maps, rule), append(p.mapLines, p.at)
+	p.Maps = append(p.Maps, rule)
+	p.mapLines = append(p.mapLines, p.at)
 	return nil
 }
 
@@ -62,11 +63,7 @@ func readTarget(rule *resolve.MapRule, kind string, args []string) (err error) {
 	case "host-service":
 		rule.ToHostService, err = readRef(args[0])
 	case "vcluster-service":
-		var path []string
-		if path, err = readLabels(args[0], 4); err == nil {
-			vc := vcluster.ID{Namespace: path[0], Name: path[1]}
-			rule.ToHostService = vc.HostService(kubename.Ref{Namespace: path[2], Name: path[3]})
-		}
+		rule.ToHostService, err = readTranslatedRef(args[0])
 	case "hostname":
 		rule.ToHostname, err = readPattern(args[0])
 	case "host-namespace":
@@ -83,6 +80,16 @@ func readRef(arg string) (kubename.Ref, error) {
 		return kubename.Ref{}, err
 	}
 	return kubename.Ref{Namespace: path[0], Name: path[1]}, nil
+}
+
+// readTranslatedRef reads HOST_NS/NAME/NS/SERVICE, and returns that Service's name on the host.
+func readTranslatedRef(arg string) (kubename.Ref, error) {
+	path, err := readLabels(arg, 4)
+	if err != nil {
+		return kubename.Ref{}, err
+	}
+	vc := vcluster.ID{Namespace: path[0], Name: path[1]}
+	return vc.HostService(kubename.Ref{Namespace: path[2], Name: path[3]}), nil
 }
 
 // readPattern reads NAME or *.SUFFIX.

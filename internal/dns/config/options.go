@@ -35,12 +35,24 @@ func options() []option {
 
 		{mode: "inside", name: "host_domain", form: "DOMAIN", minArgs: 1, maxArgs: 1, read: (*parser).hostDomain},
 		{mode: "inside", name: "show_host_names", read: (*parser).showHostNames},
-		{mode: "inside", name: "host_dns", form: "ADDRESS... (each IP or IP:PORT)", minArgs: 1, maxArgs: unlimited, read: (*parser).hostDNS},
-		{mode: "inside", name: "map", form: "SOURCE_KIND SOURCE TARGET_KIND TARGET", minArgs: 4, maxArgs: unlimited, repeatable: true, read: (*parser).mapRule},
+		{
+			mode: "inside", name: "host_dns", form: "ADDRESS... (each IP or IP:PORT)",
+			minArgs: 1, maxArgs: unlimited, read: (*parser).hostDNS,
+		},
+		{
+			mode: "inside", name: "map", form: "SOURCE_KIND SOURCE TARGET_KIND TARGET",
+			minArgs: 4, maxArgs: unlimited, repeatable: true, read: (*parser).mapRule,
+		},
 
 		{mode: "host", name: "virtual_domain", form: "DOMAIN...", minArgs: 1, maxArgs: unlimited, read: (*parser).virtualDomain},
-		{mode: "host", name: "allow_host", form: "HOST_NS/NAME|* NAMESPACE...", minArgs: 2, maxArgs: unlimited, repeatable: true, read: (*parser).allowHost},
-		{mode: "host", name: "expose", form: "HOST_NS/NAME VIRTUAL_NAMESPACE...", minArgs: 2, maxArgs: unlimited, repeatable: true, read: (*parser).expose},
+		{
+			mode: "host", name: "allow_host", form: "HOST_NS/NAME|* NAMESPACE...",
+			minArgs: 2, maxArgs: unlimited, repeatable: true, read: (*parser).allowHost,
+		},
+		{
+			mode: "host", name: "expose", form: "HOST_NS/NAME VIRTUAL_NAMESPACE...",
+			minArgs: 2, maxArgs: unlimited, repeatable: true, read: (*parser).expose,
+		},
 	}
 }
 
@@ -70,9 +82,11 @@ func (o *option) wants() string {
 }
 
 func (p *parser) inside(args []string) (err error) {
-	if p.LearnInside = len(args) == 0; !p.LearnInside {
-		p.Inside, err = readVCluster(args[0])
+	if len(args) == 0 {
+		p.LearnInside = true
+		return nil
 	}
+	p.Inside, err = readVCluster(args[0])
 	return err
 }
 
@@ -102,9 +116,10 @@ func (p *parser) ttl(args []string) error {
 }
 
 func (p *parser) pods(args []string) error {
-	if p.InsecurePods = args[0] == "insecure"; !p.InsecurePods && args[0] != "disabled" {
+	if args[0] != "insecure" && args[0] != "disabled" {
 		return malformed(args[0])
 	}
+	p.InsecurePods = args[0] == "insecure"
 	return nil
 }
 
@@ -117,7 +132,8 @@ func (p *parser) fallThrough(args []string) (err error) {
 }
 
 func (p *parser) startupTimeout(args []string) (err error) {
-	if p.StartupTimeout, err = time.ParseDuration(args[0]); err != nil || p.StartupTimeout < 0 {
+	p.StartupTimeout, err = time.ParseDuration(args[0])
+	if err != nil || p.StartupTimeout < 0 {
 		return malformed(args[0])
 	}
 	return nil
@@ -146,7 +162,8 @@ func (p *parser) virtualDomain(args []string) (err error) {
 func (p *parser) allowHost(args []string) (err error) {
 	var vc vcluster.ID
 	if args[0] != "*" {
-		if vc, err = readVCluster(args[0]); err != nil {
+		vc, err = readVCluster(args[0])
+		if err != nil {
 			return err
 		}
 	}
@@ -168,7 +185,8 @@ func (p *parser) expose(args []string) error {
 		p.Expose = map[string]vcluster.ID{}
 	}
 	for _, namespace := range args[1:] {
-		switch owner, taken := p.Expose[namespace]; {
+		owner, taken := p.Expose[namespace]
+		switch {
 		case namespace == "*":
 			return errors.New("expose has no wildcard, since a tenant's namespace com would capture example.com; list each namespace")
 		case namespace == "svc":

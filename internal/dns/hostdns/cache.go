@@ -97,7 +97,8 @@ func (c *cache) put(q dns.Question, r *reply) {
 	defer c.mu.Unlock()
 	c.replies.Remove(q)
 	c.replies.Add(q, r)
-	for c.free -= cost(q, r); c.free < 0; {
+	c.free -= cost(q, r)
+	for c.free < 0 {
 		c.replies.RemoveOldest()
 	}
 }

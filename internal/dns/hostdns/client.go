@@ -62,7 +62,7 @@ func (c *Client) Cached(name string, qtype uint16) *dns.Msg {
 	if known == nil {
 		return nil
 	}
-	msg, _ := known.unpack(now) // what cannot be read is asked again
+	msg, _ := known.unpack(now) // A reply that cannot be read is nil, and so is asked for again.
 	return msg
 }
 
@@ -114,7 +114,8 @@ func (c *Client) askAny(question dns.Question) (*dns.Msg, error) {
 	for len(left)+running > 0 {
 		if len(left) > 0 {
 			next := left[0]
-			left, running = left[1:], running+1
+			left = left[1:]
+			running++
 			go func() {
 				msg, err := ask(ctx, c.servers[next.server], question, next.overTCP)
 				results <- result{next.server, msg, err}
@@ -125,7 +126,8 @@ func (c *Client) askAny(question dns.Question) (*dns.Msg, error) {
 			return nil, ErrTimeout
 		case <-slow.C:
 		case r := <-results:
-			if running--; r.err == nil {
+			running--
+			if r.err == nil {
 				c.preferred.Store(int64(r.server))
 				return r.msg, nil
 			}
@@ -145,7 +147,8 @@ func ask(ctx context.Context, server *proxy.Proxy, question dns.Question, overTC
 	for {
 		msg, _, _, err := server.Connect(ctx, state, options)
 		switch {
-		case errors.Is(err, proxy.ErrCachedClosed): // each of the idle connections, at most
+		case errors.Is(err, proxy.ErrCachedClosed):
+			// The server had closed an idle connection. There are few of those, so this retry ends.
 		case err != nil:
 			return nil, err
 		case msg.Truncated && !options.ForceTCP:
@@ -160,8 +163,8 @@ func ask(ctx context.Context, server *proxy.Proxy, question dns.Question, overTC
 	}
 }
 
-// noClient stands where the proxy package expects a client. A lookup serves many, and the host
-// learns of none.
+// noClient stands where the proxy package expects a client. A lookup is shared by many clients, so
+// it is made in the name of none.
 type noClient struct{ dns.ResponseWriter }
 
 func (noClient) RemoteAddr() net.Addr { return &net.UDPAddr{} }

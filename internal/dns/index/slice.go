@@ -58,6 +58,7 @@ type Slice struct {
 	named     *[]NamedEndpoint
 	epoch     uint32 // Only the writer uses it.
 	is4       bool
+	repeats   bool
 }
 
 // NewSlice packs endpoints, which must all be of one address family. It reorders both lists.
@@ -74,8 +75,9 @@ func NewSlice(service kubename.Ref, name string, ports []Port, endpoints []Endpo
 	}
 	var addrs strings.Builder
 	addrs.Grow(len(endpoints) * s.width())
-	for _, e := range endpoints {
+	for i, e := range endpoints {
 		addrs.Write(e.Addr.AsSlice())
+		s.repeats = s.repeats || i > 0 && e.Addr == endpoints[i-1].Addr
 	}
 	s.addrs = addrs.String()
 	if len(named) > 0 {
@@ -99,6 +101,9 @@ func (s *Slice) Len() int { return len(s.addrs) / s.width() }
 
 // Is4 reports whether the addresses are IPv4.
 func (s *Slice) Is4() bool { return s.is4 }
+
+// RepeatsAddr reports whether two endpoints have the same address.
+func (s *Slice) RepeatsAddr() bool { return s.repeats }
 
 // At returns endpoint i.
 func (s *Slice) At(i int) Endpoint {

@@ -17,9 +17,6 @@ func (in inside) fullVirtualName(target string) (Step, bool) {
 	return step, step.kind == inService && step.subdomain == "" && !step.translated
 }
 
-// maxSliceEndpoints is the most that the API server accepts in one slice.
-const maxSliceEndpoints = 1000
-
 // onlySliceAddresses answers for a headless Service that has one slice, of IPv4 addresses. Those
 // are in order already, so they need no sample, and their records are allocated together.
 func (q query) onlySliceAddresses(e endpoints) (Answer, bool) {
@@ -28,7 +25,7 @@ func (q query) onlySliceAddresses(e endpoints) (Answer, bool) {
 	}
 	slice, room := e.slices[0], q.roomForAddresses()
 	total := slice.Len()
-	if !slice.Is4() || total > maxSliceEndpoints {
+	if !slice.Is4() || slice.RepeatsAddr() {
 		return Answer{}, false
 	}
 	start := 0
@@ -42,13 +39,8 @@ func (q query) onlySliceAddresses(e endpoints) (Answer, bool) {
 	}, count)
 	records := make([]dns.RR, count)
 	for i := range storage {
-		position := (start + i) % total
-		addr := slice.Addr(position)
-		if position > 0 && addr == slice.Addr(position-1) {
-			return Answer{}, false // Two endpoints share an address.
-		}
 		a := &storage[i]
-		a.ip = addr.As4()
+		a.ip = slice.Addr((start + i) % total).As4()
 		a.record.Hdr, a.record.A = q.header(q.Name, dns.TypeA), a.ip[:]
 		records[i] = &a.record
 	}

@@ -29,6 +29,7 @@ type world struct{ inside, host *index.Index }
 //	NS/NAME 10.0.0.1        a ClusterIP
 //	NS/NAME -> TARGET       an alias
 //	NS/NAME db-0=10.1.0.1   a headless Service and its pods
+//	NS/NAME db-0=a.example  the same, with a slice of the type FQDN
 //
 // "host" before one puts it on the host alone, and "replica" inside alone.
 func newWorld(services ...string) world {
@@ -50,11 +51,14 @@ func (w world) add(line string) {
 	namespace, name, _ := strings.Cut(words[0], "/")
 	s := index.Service{Ref: kubename.Ref{Namespace: namespace, Name: name}, Ports: []index.Port{{Name: "http", Protocol: "tcp", Number: 80}}}
 	var pods []index.Endpoint
+	var named []index.NamedEndpoint
 	for i, word := range words[1:] {
 		switch hostname, ip, isPod := strings.Cut(word, "="); {
 		case word == "->":
 		case words[i] == "->":
 			s.Target, s.Absolute = dns.Fqdn(word), dns.IsFqdn(word)
+		case isPod && !strings.ContainsRune(ip, ':') && strings.Trim(ip, "0123456789.") != "":
+			named = append(named, index.NamedEndpoint{Label: hostname, Target: dns.Fqdn(ip)})
 		case isPod:
 			pods = append(pods, index.Endpoint{Hostname: hostname, Addr: netip.MustParseAddr(ip)})
 		default:
@@ -63,14 +67,14 @@ func (w world) add(line string) {
 	}
 	switch only {
 	case "host":
-		put(w.host, s, pods)
+		put(w.host, s, pods, named)
 	case "replica":
-		put(w.inside, s, pods)
+		put(w.inside, s, pods, named)
 	default:
 		twin := s
 		twin.Ref, twin.Origin = vc().HostService(s.Ref), &vcluster.Origin{VCluster: vc(), Virtual: s.Ref}
 		s.HostLabel, s.Age.Created = twin.Name, int64(w.inside.Size().Services)
-		put(w.inside, s, pods)
+		put(w.inside, s, pods, named)
 		for i, pod := range pods {
 			pods[i] = index.Endpoint{Addr: pod.Addr, Pod: index.IdentifyPod(vc().ObjectName(kubename.Ref{Namespace: namespace, Name: pod.Hostname}))}
 		}
@@ -78,16 +82,16 @@ func (w world) add(line string) {
 			twin.Origin = nil
 		}
 		if w.host.Service(twin.Ref) == nil {
-			put(w.host, twin, pods)
+			put(w.host, twin, pods, named)
 		}
 	}
 }
 
-func put(c *index.Index, s index.Service, pods []index.Endpoint) {
+func put(c *index.Index, s index.Service, pods []index.Endpoint, named []index.NamedEndpoint) {
 	c.PutNamespace(s.Namespace)
 	c.PutService(&s)
-	if len(pods) > 0 {
-		c.PutSlice(index.NewSlice(s.Ref, s.Name, s.Ports, pods))
+	if len(pods)+len(named) > 0 {
+		c.PutSlice(index.NewSlice(s.Ref, s.Name, s.Ports, pods, named...))
 	}
 }
 

@@ -36,7 +36,7 @@ func checkSendable(t *testing.T, name string, answer result) {
 		err = new(dns.Msg).Unpack(wire)
 	}
 	if err != nil {
-		t.Errorf("the answer for %q cannot be sent: %v", name, err)
+		t.Errorf("the answer for %q cannot be sent: %v: %v", name, err, answer.Records)
 	}
 }
 
@@ -63,7 +63,7 @@ func FuzzQuestion(f *testing.F) {
 			return
 		}
 		for _, r := range resolvers {
-			checkSendable(t, name, ask(r, name, qtype))
+			checkSendable(t, name, resultOf(r.Resolve(resolve.Question{Name: name, Type: qtype})))
 		}
 	})
 }
@@ -87,7 +87,7 @@ func FuzzTarget(f *testing.F) {
 		for _, r := range resolvers {
 			for _, name := range []string{"link.own~ A", "link-x-own-x-v.h~ SRV", "link-x-own-x-v.h~ A", "link-x-own-x-v.h.svc.host.example A"} {
 				name, qtype, _ := readRow(name)
-				checkSendable(t, name, ask(r, name, qtype))
+				checkSendable(t, name, resultOf(r.Resolve(resolve.Question{Name: name, Type: qtype})))
 			}
 		}
 	})

@@ -50,7 +50,7 @@ func (q query) orAsWritten(c chain, answer Answer, lookup *Lookup) (Answer, *Loo
 func (q query) asWritten(c chain) (chain, bool) {
 	for i, from := range c.passed() {
 		next := c.steps[i+1]
-		wasRead := from.isAlias() && next.hasCNAME() && next.Name != from.Service.Target
+		wasRead := from.isAlias() && next.Reason != ReasonShown && next.hasCNAME() && next.Name != from.Service.Target
 		if !wasRead || q.side.confined() && q.isInternal(from.Service) {
 			continue
 		}

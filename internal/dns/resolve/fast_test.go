@@ -1,0 +1,67 @@
+package resolve_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
+)
+
+// A target that ends in .svc has the same candidates as the full name, and takes the plain way.
+func TestAFullTargetReadsAsThePlainWayReadsIt(t *testing.T) {
+	for _, options := range []string{"inside h/v", "inside h/v; show_host_names", mapRules} {
+		for _, target := range []string{"web.n", "db.own", "twice.db", "db-0.db", "db-0.db.n", "copy.n", "web-x-n-x-v.h", "gone.n", "link.own"} {
+			explain := func(ending string) string {
+				answer, _, steps := newWorld(append(someServices(), "own/link -> "+target+ending)...).resolver(t, options).
+					Explain("link.own"+suffix+".", dns.TypeA)
+				text := fmt.Sprint(answer.Outcome, answer.Records)
+				for _, step := range steps {
+					text += fmt.Sprint("\n", step.Name, " ", step.Reason)
+				}
+				return text
+			}
+			if fast, plain := explain("~"), explain(".svc"); fast != plain {
+				t.Errorf("%s, %s: got %s\nbut the plain way gives %s", options, target, fast, plain)
+			}
+		}
+	}
+}
+
+// A second slice of the other family adds no A record, and makes the resolver take the plain way.
+func TestOneSliceAnswersAsThePlainWayAnswers(t *testing.T) {
+	for _, backends := range []int{1, 8, 9, 32, 33, 100} {
+		for _, repeated := range []bool{false, true} {
+			endpoints := make([]index.Endpoint, backends)
+			for i := range endpoints {
+				endpoints[i].Addr = podAddr(i, false)
+			}
+			if repeated {
+				endpoints = append(endpoints, index.Endpoint{Addr: podAddr(0, false), Hostname: "again"})
+			}
+			w := newWorld("n/many")
+			r := w.resolver(t, "inside h/v")
+			answer := func(size uint16) string {
+				got, _ := r.Resolve(resolve.Question{Name: "Many.n" + suffix + ".", Type: dns.TypeA, Size: size})
+				if got.Truncated { // Each way then takes its own random choice.
+					return fmt.Sprint("truncated to ", len(got.Records))
+				}
+				var records []string
+				for _, record := range got.Records {
+					records = append(records, record.String())
+				}
+				slices.Sort(records)
+				return fmt.Sprint(got.Outcome, records)
+			}
+			w.inside.PutSlice(index.NewSlice(ref("n/many"), "v4", nil, endpoints))
+			fast := []string{answer(512), answer(dns.MaxMsgSize)}
+			w.inside.PutSlice(index.NewSlice(ref("n/many"), "v6", nil, []index.Endpoint{{Addr: podAddr(0, true)}}))
+			if plain := []string{answer(512), answer(dns.MaxMsgSize)}; !slices.Equal(fast, plain) {
+				t.Errorf("%d backends: got %v\nbut the plain way gives %v", backends, fast, plain)
+			}
+		}
+	}
+}
