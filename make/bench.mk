@@ -12,11 +12,12 @@ bench: ## Run every benchmark below, one after the other; Linux only
 bench-dns: bin/coredns ## Measure the plugin beside stock CoreDNS, and update docs/reference/performance.md
 	go run -trimpath ./hack/bench $(BENCHFLAGS)
 
-bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings each way, and beside large objects
+bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings each way, beside large objects, and as an idle sidecar
 	$(GO_BENCH) '^Benchmark(ThousandMappings|LargeAnnotations)$$' ./test/endpointsync
+	$(GO_BENCH) '^BenchmarkIdleSidecar$$' ./test/endpointsync/sidecar
 
-bench-routes: ## Measure route-webhook with 10,000 Services and 2,000 routes
-	$(GO_BENCH) '^BenchmarkTwoThousandRoutes$$' ./test/routes
+bench-routes: ## Measure route-webhook with 10,000 Services and 2,000 routes, alone and beside a large tenant
+	$(GO_BENCH) '^Benchmark(TwoThousandRoutes|BesideALargeTenant)$$' ./test/routes
 
 bench-doctor: ## Measure doctor --all with 50 vClusters
 	$(GO_BENCH) '^BenchmarkFiftyVClusters$$' -benchtime 3x ./test/cli

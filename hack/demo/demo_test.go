@@ -63,7 +63,7 @@ func TestWrongAnswersFailTheDemo(t *testing.T) {
 	s := servers{inside: pair{ignorant, ignorant}, host: pair{ignorant, ignorant}, hostNames: ignorant}
 	for name, err := range map[string]error{
 		"aliases":                showAliases(t.Context(), io.Discard, asker{}, s),
-		"host names":             showHostNames(t.Context(), io.Discard, asker{}, s),
+		"translated names":       showHostNames(t.Context(), io.Discard, asker{}, s),
 		"replica's address":      showReplicaAddress(t.Context(), io.Discard, asker{}, s),
 		"Ingress left as it was": showIngress(io.Discard, backends{"svc-b:80", aliasBackend, aliasBackend}),
 		"replica with a status": compareReplica(io.Discard, serviceRow{},

@@ -68,7 +68,7 @@ func (r *reconciler) enqueueReplicasOf(source kubename.Ref) {
 	}
 }
 
-// hostChanged takes a host name whose objects changed, with the Service if it was that.
+// hostChanged takes a name on the host whose objects changed, with the Service if it was that.
 func (r *reconciler) hostChanged(name kubename.Ref, service *corev1.Service) {
 	r.enqueueReplicasOf(name)
 	home := r.hostCache.Home()

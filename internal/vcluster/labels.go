@@ -79,7 +79,7 @@ func claimedOrigin(host kubename.Ref, labels, annotations map[string]string) (Or
 		labels[LabelNamespace] == origin.Virtual.Namespace && origin.Virtual != APIService()
 }
 
-// Synced reports whether vCluster gives a virtual Service with this metadata a host name.
+// Synced reports whether vCluster gives a virtual Service with this metadata a translated name.
 func Synced(labels, annotations map[string]string) bool {
 	// The syncer also honours the marker as an annotation, unless it names the syncer itself.
 	owner := annotations[LabelControlledBy]

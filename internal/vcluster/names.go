@@ -16,7 +16,7 @@ const (
 	separator   = "-x-"
 )
 
-// APIService is the one virtual Service that has a host name but no twin.
+// APIService is the one virtual Service that has a translated name but no twin.
 func APIService() kubename.Ref { return kubename.Ref{Namespace: "default", Name: "kubernetes"} }
 
 // DNSService is the virtual Service in front of a vCluster's CoreDNS.

@@ -57,7 +57,7 @@ func TestTheClustersAreFoundAsKubectlFindsThem(t *testing.T) {
 func TestAVClusterWithNoHostIsCheckedInside(t *testing.T) {
 	docker := shell{kubeconfig: kubeconfig(t, "vcluster-docker_dev", map[string]*lab.Account{"vcluster-docker_dev": virtualOperator})}
 	docker.vclusterdns(t, "explain", "b/svc-b").expect(t, 0, "10.96.235.165", "is standalone")
-	// A target that is a host name is all that fails there.
+	// A target that is a translated name is all that fails there.
 	docker.vclusterdns(t, "doctor", "--ignore", "dangling-alias:b/translated").expect(t, 0, "is standalone", "no findings, 1 ignored")
 
 	annotate := func(annotation string) {

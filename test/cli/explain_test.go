@@ -103,7 +103,7 @@ func TestExplainAgreesWithTheServersOnTheScenario(t *testing.T) {
 		report := expectAgreement(t, servers, name, qtype)
 		at := slices.IndexFunc(report.Chains, func(c chain) bool { return c.Side == side && strings.EqualFold(c.Hops[0].Name+".", name) })
 		switch {
-		case at < 0 && side == "host" && rcode == "NXDOMAIN": // a virtual name, which explain asks as its host name
+		case at < 0 && side == "host" && rcode == "NXDOMAIN": // a virtual name, which explain asks as its translated name
 		case at < 0:
 			t.Errorf("%s: no chain for it in %+v", row, report)
 		case report.Chains[at].Rcode != rcode && !strings.Contains(answer, "example.org"):

@@ -133,7 +133,7 @@ func TestInside(t *testing.T) {
 		"web.n~ CNAME => found web-x-n-x-v.h~",
 		"web.n~ TXT => nodata",
 		"kubernetes.default~ A => found v.h~ 10.0.0.4",
-		// These have no host name, or theirs means another Service here.
+		// These have no translated name, or theirs means another Service here.
 		"copy.n~ A => found 10.0.0.7",
 		"web.own~ A => found 10.0.0.1",
 		"pay.b-x-a~ A => found 10.0.0.6")
