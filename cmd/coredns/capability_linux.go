@@ -28,7 +28,8 @@ func raiseBindCapability() error {
 	}
 	sets[0].Effective |= bind
 	// Capabilities belong to a thread, and any thread may open a listener.
-	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets[0])), 0); errno != 0 {
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets[0])), 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil

@@ -75,8 +75,9 @@ func claimedOrigin(host kubename.Ref, labels, annotations map[string]string) (Or
 		VCluster: ID{Namespace: host.Namespace, Name: labels[LabelManagedBy]},
 		Virtual:  kubename.Ref{Namespace: annotations[AnnotationNamespace], Name: annotations[AnnotationName]},
 	}
-	return origin, kubename.IsLabel(origin.VCluster.Name) && kubename.IsLabel(origin.Virtual.Namespace) && kubename.IsLabel(origin.Virtual.Name) &&
-		labels[LabelNamespace] == origin.Virtual.Namespace && origin.Virtual != APIService()
+	virtual := origin.Virtual
+	wellFormed := kubename.IsLabel(origin.VCluster.Name) && kubename.IsLabel(virtual.Namespace) && kubename.IsLabel(virtual.Name)
+	return origin, wellFormed && labels[LabelNamespace] == virtual.Namespace && virtual != APIService()
 }
 
 // Synced reports whether vCluster gives a virtual Service with this metadata a translated name.

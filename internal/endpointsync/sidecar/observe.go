@@ -96,7 +96,8 @@ func (o *observer) observe(ctx context.Context) (f facts, problems []notice) {
 	if o.chart == nil {
 		vc, ok := vcluster.ControlPlaneOf(o.pod.Namespace, o.known.self.Labels)
 		if !ok {
-			return facts{self: o.known.self, missing: "its pod to have the labels app=vcluster and release=NAME, as a control plane's has"}, nil
+			const labels = "its pod to have the labels app=vcluster and release=NAME, as a control plane's has"
+			return facts{self: o.known.self, missing: labels}, nil
 		}
 		o.known.vcluster = vc
 		o.watchVCluster(ctx, vc)
