@@ -147,6 +147,7 @@ func outage(t *testing.T, run program, watches int, f fault, failing, total time
 	ctx, cancel := context.WithTimeout(t.Context(), total)
 	defer cancel()
 	run(ctx, client.Core.RESTClient(), namespaces)
+	synctest.Wait() // A Reflector returns without waiting for its list.
 	return server
 }
 
