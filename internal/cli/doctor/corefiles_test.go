@@ -83,7 +83,10 @@ func TestWhetherTheNextPodStartsAndListens(t *testing.T) {
 	imported := func(text string) st.Clusters { return with(stock+importsCustom, "corp.server", text) }
 	stub := func(keys string) string { return keys + " {\n forward . 10.0.0.1\n}\n" }
 	const custom = " kube-system/coredns-custom"
+	ownPort := with(strings.Replace(stock, ":1053", ":5353", 1), "a", "")
+	ownPort.Synced = specs{"kube-system/kube-dns": "clusterIP: 10.96.0.99, ports: [{port: 53, protocol: UDP, targetPort: 5353}]"}
 	diagnose(t, []diagnosis{
+		{"on the port that its Service was given", ownPort, nil},
 		{"a stub zone on port 53", imported(stub("corp.example:53")), findings{"wrong-port" + custom: `"corp.example:1053"`}},
 		{"a stub zone with no port", imported(stub("corp.example")), findings{"wrong-port" + custom: "port 1053"}},
 		{"the main block on port 53", with(strings.Replace(stock, ":1053", ":53", 1), "a", ""),

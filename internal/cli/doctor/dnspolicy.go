@@ -23,12 +23,7 @@ func (e *exam) checkDNSEgress() {
 	if service == nil {
 		return
 	}
-	port := int32(vcluster.DNSPort)
-	for _, p := range service.Spec.Ports {
-		if p.Port == 53 && p.TargetPort.IntVal != 0 {
-			port = p.TargetPort.IntVal
-		}
-	}
+	port := e.dnsPort()
 	synced := e.checkHostDNSEgress(port)
 	policies, err := e.Inside.Policies.List("", "")
 	e.skipIf(err, "the NetworkPolicies inside")

@@ -43,11 +43,20 @@ func (e *exam) checkSidecar() {
 
 	summary := Workload{Part: sidecarPart, VCluster: e.tenant, Wanted: len(controlPlane), Images: []string{}}
 	for _, each := range controlPlane {
-		if at := slices.IndexFunc(each.Spec.Containers, func(c corev1.Container) bool { return c.Name == container }); at >= 0 {
-			summary.Images = appendOnce(summary.Images, printable(each.Spec.Containers[at].Image))
-			if !e.checkSidecarFails(host, each, container) {
-				summary.Ready++
-			}
+		at := slices.IndexFunc(each.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
+		if at < 0 {
+			continue
+		}
+		summary.Images = appendOnce(summary.Images, printable(each.Spec.Containers[at].Image))
+		status := statusOf(each, container)
+		if status.Ready {
+			summary.Ready++
+		}
+		p := part{Workload: host, name: sidecarPart, setting: sidecarSetting, file: "vcluster.yaml"}
+		if why, fails := e.containerFailure(p, each, status); fails {
+			e.report(Error, EndpointSyncNotReady, onHost("Pod", kubename.Of(each)),
+				"Its endpoint-sync sidecar does not run, which takes the pod out of the Service of the vCluster's API. %s", why.text).
+				fix("%s", why.remedy)
 		}
 	}
 	e.workloads = append(e.workloads, summary)
@@ -60,17 +69,6 @@ func runsEndpointSyncByHand(pod *corev1.Pod) bool {
 	return !isSidecar && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
 		return strings.Contains(c.Name+" "+c.Image, string(snapshot.EndpointSync))
 	})
-}
-
-func (e *exam) checkSidecarFails(host snapshot.Workload, pod *corev1.Pod, container string) bool {
-	p := part{Workload: host, name: sidecarPart, setting: sidecarSetting, file: "vcluster.yaml"}
-	why, fails := e.containerFailure(p, pod, statusOf(pod, container))
-	if fails {
-		e.report(Error, EndpointSyncNotReady, onHost("Pod", kubename.Of(pod)),
-			"Its endpoint-sync sidecar does not run, which takes the pod out of the Service of the vCluster's API. %s", why.text).
-			fix("%s", why.remedy)
-	}
-	return fails
 }
 
 func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {

@@ -75,6 +75,31 @@ func TestTheSidecar(t *testing.T) {
 		{"none, beside the chart", with(vClusters, "", chart...), findings{"replica-not-taken-over shop/billing": "--chart-values"}},
 	})
 
+	t.Run("one that has not started is not ready, and owes no replica yet", func(t *testing.T) {
+		creating := controlPlanePod("sidecar", "{name: endpoint-sync, state: {waiting: {reason: ContainerCreating}}}")
+		clusters := with(ours, "sidecar", creating)
+		clusters.Inside = nil
+		report := doctor.Examine(t.Context(), clusters.Take(t), doctor.Options{})
+		if len(report.Findings) > 0 || !strings.Contains(report.String(), "endpoint-sync sidecar: 0/1 ready") {
+			t.Errorf("got:\n%s", report)
+		}
+	})
+
+	t.Run("its users are never told to move their list", func(t *testing.T) {
+		for _, clusters := range []st.Clusters{
+			with(vClusters, "sidecar"),
+			with(vClusters, "sidecar", chart...),
+			with(vClusters, "sidecar", sidecarEvent("Waiting", 2)),
+			with(vClusters, "sidecar, --release"),
+		} {
+			clusters.Inside = clusters.Inside[:1] // a replica without endpoints has a finding in every state
+			text := doctor.Examine(t.Context(), clusters.Take(t), doctor.Options{}).String()
+			if !strings.Contains(text, "replica-without-endpoints") || strings.Contains(text, "--chart-values") {
+				t.Errorf("got:\n%s", text)
+			}
+		}
+	})
+
 	t.Run("with the last release's permissions", func(t *testing.T) {
 		clusters := with(ours, "sidecar")
 		clusters.Forbidden = []string{"secrets", "events", "ingressclasses"}

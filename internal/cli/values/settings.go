@@ -2,11 +2,14 @@ package values
 
 import (
 	"cmp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/values/yamledit"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // The keys of vcluster.yaml that bear on DNS.
@@ -60,7 +63,7 @@ type settings struct {
 	fallbackDNS   []string
 	rules         []rule
 	spread        []*yaml.Node
-	// ownPorts is set if the file replaces the ports of vCluster's DNS Service.
+	// ownPorts is set if the file makes vCluster's DNS Service send questions to another port than the usual one.
 	ownPorts bool
 	// written holds the keys that the file sets.
 	written map[string]*yaml.Node
@@ -152,7 +155,7 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 		fallbackDNS:   strings.Fields(r.text(keyFallbackDNS, defaultFallbackDNS)),
 		spread:        r.list(keySpread),
 		image:         r.text(keyImage, ""),
-		ownPorts:      len(r.list(keyServicePorts)) > 0,
+		ownPorts:      sendsElsewhere(r.list(keyServicePorts)),
 		written:       r.written,
 	}
 	if !isDomain(s.clusterDomain) {
@@ -183,6 +186,12 @@ func readSettings(doc *yamledit.Document, result *Result) (settings, error) {
 	var err error
 	s.rules, err = readRules(doc, entries)
 	return s, err
+}
+
+func sendsElsewhere(servicePorts []*yaml.Node) bool {
+	return len(servicePorts) > 0 && !slices.ContainsFunc(servicePorts, func(port *yaml.Node) bool {
+		return text(port, "port") == "53" && text(port, "targetPort") == strconv.Itoa(vcluster.DNSPort)
+	})
 }
 
 func refuseUnsupported(r *reader) {

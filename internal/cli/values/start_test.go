@@ -28,6 +28,8 @@ func TestTheCorefileMustStartAndListenWhereTheServiceSends(t *testing.T) {
 		{name: "a block behind another", in: withCorefile(".:5353" + body + ".:1053 {\n forward . 127.0.0.1:5353\n}")},
 		{name: "a Service with ports of its own",
 			in: withCorefile(".:53"+body) + "    service: {spec: {ports: [{port: 53, protocol: UDP}]}}\n"},
+		{name: "a Service that only adds a port", err: wrongPort + `".:53"`,
+			in: withCorefile(".:53"+body) + "    service: {spec: {ports: [{port: 53, targetPort: 1053}, {port: 9153}]}}\n"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			result, err := Rewrite(File{"f.yaml", []byte(test.in)}, optionsAt(""))
