@@ -66,26 +66,26 @@ func contextNames(path string) []string {
 	return slices.Sorted(maps.Keys(config.Contexts))
 }
 
-// read checks the flags, and reads the Corefiles that they name.
-func (f *clusterFlags) read() (snapshot.Source, error) {
-	source := snapshot.Source{DropIn: f.dropIn}
+// read checks the flags, and reads the Corefiles and kubeconfigs that they name.
+func (f *clusterFlags) read() (source snapshot.Source, c contexts, err error) {
+	source.DropIn = f.dropIn
 	if f.vcluster != "" {
-		id, err := vcluster.ParseID(f.vcluster)
+		source.VCluster, err = vcluster.ParseID(f.vcluster)
 		if err != nil {
-			return source, fmt.Errorf("--vcluster %w", err)
+			return source, c, fmt.Errorf("--vcluster %w", err)
 		}
-		source.VCluster = id
 	}
 	if _, err := clientcmd.ParseTimeout(f.timeout); err != nil {
-		return source, fmt.Errorf("--request-timeout wants a duration such as 30s, got %q", f.timeout)
+		return source, c, fmt.Errorf("--request-timeout wants a duration such as 30s, got %q", f.timeout)
 	}
 	if f.virtualServer != "" && !f.namesVirtual() {
-		return source, errors.New("--virtual-server wants credentials too: give --virtual-kubeconfig or --virtual-context")
+		return source, c, errors.New("--virtual-server wants credentials too: give --virtual-kubeconfig or --virtual-context")
 	}
 	var insideErr, hostErr error
 	source.Corefile, insideErr = readCorefile(f.corefile)
 	source.HostCorefile, hostErr = readCorefile(f.hostCorefile)
-	return source, cmp.Or(insideErr, hostErr)
+	c, err = f.contexts(source.VCluster.Name)
+	return source, c, cmp.Or(insideErr, hostErr, err)
 }
 
 func (f *clusterFlags) namesVirtual() bool {
@@ -106,7 +106,7 @@ type contexts struct {
 	connected vcluster.Connection
 }
 
-// contexts takes the name that --vcluster gives, if any.
+// contexts finds the host's context and the vCluster's. wanted is the name that --vcluster gives, if any.
 func (f *clusterFlags) contexts(wanted string) (contexts, error) {
 	config, err := kube.ReadKubeconfig(f.kubeconfig)
 	if err != nil {
@@ -118,17 +118,18 @@ func (f *clusterFlags) contexts(wanted string) (contexts, error) {
 	}
 	switch current, _ := vcluster.ParseConnectContext(config.CurrentContext); {
 	case f.context != "":
-		// An explicit --context is the host even if it is a vCluster itself: they nest. The
-		// platform's context needs one wherever it was not made from its host's.
+		// An explicit --context is the host even if it is a vCluster itself, since vClusters nest.
+		// A current context from vCluster's platform still says which vCluster is meant.
 		if current.Driver == vcluster.Platform && f.context != config.CurrentContext {
 			c.connected = current
 		}
 	case current.HostContext != "" && config.Contexts[current.HostContext] != nil:
 		c.host.name, c.connected = current.HostContext, current
 	case current.Driver == vcluster.Platform:
-		return c, fmt.Errorf("the context %s does not lead to its host; give the context of the cluster that the vCluster runs on with --context",
-			c.host.name)
-	case current.Driver == vcluster.Docker && !f.namesVirtual() && wanted == "": // otherwise it is the host of another
+		return c, fmt.Errorf("the context %s does not lead to its host; "+
+			"give the context of the cluster that the vCluster runs on with --context", c.host.name)
+	case current.Driver == vcluster.Docker && !f.namesVirtual() && wanted == "":
+		// If a flag names a vCluster, this context is that one's host instead.
 		c.connected = current
 	}
 	if f.virtualKubeconfig != "" {
@@ -149,11 +150,7 @@ func (f *clusterFlags) contexts(wanted string) (contexts, error) {
 
 // hostSource connects to the host alone.
 func (f *clusterFlags) hostSource() (snapshot.Source, error) {
-	source, err := f.read()
-	if err != nil {
-		return source, err
-	}
-	c, err := f.contexts("")
+	source, c, err := f.read()
 	if err != nil {
 		return source, err
 	}
@@ -163,11 +160,7 @@ func (f *clusterFlags) hostSource() (snapshot.Source, error) {
 
 // source connects to the host and, if it can be found, to the vCluster.
 func (f *clusterFlags) source(ctx context.Context) (snapshot.Source, error) {
-	source, err := f.read()
-	if err != nil {
-		return source, err
-	}
-	c, err := f.contexts(source.VCluster.Name)
+	source, c, err := f.read()
 	if err != nil {
 		return source, err
 	}

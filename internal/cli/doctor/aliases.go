@@ -26,8 +26,8 @@ func aliasesOf(cluster *snapshot.Cluster) []*index.Service {
 	return aliases
 }
 
-// twinAliases are every vCluster's, since one resolver on the host serves them all. Where each
-// vCluster gets an exam, they are this one's.
+// twinAliases returns the aliases of every vCluster, since one resolver on the host serves them all.
+// With --all each vCluster gets an exam, so it then returns only this one's.
 func (e *exam) twinAliases() []*index.Service {
 	if e.FromTwins {
 		return slices.DeleteFunc(slices.Clone(e.Host.Twins(e.VCluster)), func(twin *index.Service) bool { return !twin.IsAlias() })
@@ -59,7 +59,7 @@ func (e *exam) checkChain(alias *index.Service, chain snapshot.Chain) {
 	case chain.Outcome == resolve.Loop:
 		e.report(Error, LoopingAlias, object, "This alias to %s gets SERVFAIL: %s.", target, chain.WhyBroken()).
 			fix("Point one alias of the chain at a Service that has an address: vclusterdns explain %s shows the chain.", alias).
-			cause = chain.WhyBroken()
+			causedBy(chain.WhyBroken())
 	case chain.Broken():
 		e.reportDangling(Error, alias, chain, "gets NXDOMAIN inside: "+chain.WhyBroken())
 	case chain.Outcome == resolve.NextPlugin && chain.Last().Step.Reason == resolve.ReasonMissing:
@@ -79,34 +79,36 @@ func (e *exam) checkChainFromTwins(alias *index.Service, chain snapshot.Chain) {
 	onHost, end := e.Trace(snapshot.Host, e.TranslatedName(alias.Ref), dns.TypeA), chain.Last().Step
 	switch {
 	case onHost.Rcode != "" && !onHost.Broken():
+		// The twin resolves, so the alias does.
 	case end.Service != nil && (end.Service.HostLabel == "" || !chain.Broken()):
+		// It ends at a Service that answers, or at a replica, whose endpoints the host does not show.
 	case end.Service != nil && chain.Outcome != resolve.Loop:
-		e.checkChain(alias, onHost)
+		e.checkChain(alias, onHost) // Only the twin has the endpoints.
 	case !chain.Broken() || end.Reason != resolve.ReasonMissing:
 		e.checkChain(alias, chain)
-	case e.hostServiceNamed(end.Name) != nil: // checkHostTargets reports it
-	default:
-		switch replica, err := e.isVClustersReplica(end.Name); {
-		case err != nil:
-			e.skipIf(err, "whether an alias leads to one of vCluster's own replicas")
-			e.reportDangling(Warning, alias, chain, "leads to no Service that the host shows. It works only if that is one of vCluster's own replicas")
-		case !replica:
-			e.checkChain(alias, chain)
-		}
+	case e.hostServiceNamed(end.Name) == nil: // checkHostTargets reports a target that is a host Service.
+		e.checkUnseenTarget(alias, chain)
 	}
 }
 
-// isVClustersReplica reports whether a full name is under a Service that vCluster's fromHost list makes.
-func (e *exam) isVClustersReplica(name string) (bool, error) {
-	_, ref, ok := snapshot.SplitName(name, e.Inside.Settings.Domains()...)
+// checkUnseenTarget is for a chain that ends at a name with no twin, which vCluster's fromHost list may explain.
+func (e *exam) checkUnseenTarget(alias *index.Service, chain snapshot.Chain) {
+	_, ref, ok := snapshot.SplitName(chain.Last().Step.Name, e.Inside.Settings.Domains()...)
 	if !ok || e.Inside.Service(ref) != nil {
-		return false, nil
+		e.checkChain(alias, chain)
+		return
 	}
 	own, err := e.vclusterConfig()
-	return slices.ContainsFunc(own.FromHost, func(m config.Mapping) bool { return m.To == ref }), err
+	e.skipIf(err, "whether an alias leads to one of vCluster's own replicas")
+	if err != nil {
+		e.reportDangling(Warning, alias, chain,
+			"leads to no Service that the host shows. It works only if that is one of vCluster's own replicas")
+	} else if !slices.ContainsFunc(own.FromHost, func(m config.Mapping) bool { return m.To == ref }) {
+		e.checkChain(alias, chain)
+	}
 }
 
-// lastAlias returns the one whose target ends a chain inside, or nil.
+// lastAlias returns the alias whose target ends a chain inside, or nil.
 func lastAlias(chain snapshot.Chain) *index.Service {
 	for _, hop := range slices.Backward(chain.Hops) {
 		if hop.Side == snapshot.Inside && hop.Target != "" {
@@ -117,8 +119,8 @@ func lastAlias(chain snapshot.Chain) *index.Service {
 }
 
 func (e *exam) reportDangling(severity Severity, alias *index.Service, chain snapshot.Chain, outcome string) {
-	f := e.report(severity, DanglingAlias, inside("Service", alias.Ref), "This alias to %s %s.", snapshot.ExternalName(alias), outcome)
-	f.cause = chain.WhyBroken()
+	f := e.report(severity, DanglingAlias, inside("Service", alias.Ref), "This alias to %s %s.", snapshot.ExternalName(alias), outcome).
+		causedBy(chain.WhyBroken())
 	switch last, hostService := chain.Last(), e.hostServiceNamed(chain.Last().Step.Name); {
 	case last.Step.Reason == resolve.ReasonAddress:
 		f.fix("An alias takes a name. For an address, use a Service without a selector, and an EndpointSlice.")
@@ -143,20 +145,22 @@ var outsideSuffixes = strings.Fields("internal intranet private corp home lan lo
 
 // checkMeaning finds a short target that stock asks of an upstream, and that the install will read as a Service.
 func (e *exam) checkMeaning(alias *index.Service, chain snapshot.Chain) {
-	if settings := e.Inside.Settings; settings.Installed || cmp.Or(settings.Unread, settings.Broken) != nil || len(chain.Hops) < 2 {
+	settings := e.Inside.Settings
+	if settings.Installed || cmp.Or(settings.Unread, settings.Broken) != nil || len(chain.Hops) < 2 {
 		return
 	}
 	labels, next := dns.SplitDomainName(alias.Target), chain.Hops[1]
 	if next.Service == "" || next.Side != snapshot.Inside || slices.Contains(labels, "svc") {
 		return
 	}
-	if target := snapshot.ExternalName(alias); slices.Contains(outsideSuffixes, labels[len(labels)-1]) || e.DNS.Diverts(alias.Target) {
+	target := snapshot.ExternalName(alias)
+	if slices.Contains(outsideSuffixes, labels[len(labels)-1]) || e.DNS.Diverts(alias.Target) {
 		e.report(Warning, AliasChanges, inside("Service", alias.Ref),
 			"The install changes what this alias means. Today its target %s is an outside name, and then it will be the Service %s.",
 			target, next.Service).
 			fix("To keep the outside name, end it with a dot: %s.", e.retarget(alias, alias.Target)).
 			fix("If the Service was meant, write %s.", next.Name).
-			cause = target
+			causedBy(target)
 	}
 }
 
@@ -196,8 +200,8 @@ func (e *exam) checkHostTargets() {
 		}
 		f := e.reportTwinAlias(errorIf(host.Installed), NeedsAllowHost, alias, fmt.Sprintf(problem, snapshot.ExternalName(alias))).
 			fix("If this vCluster may reach that whole namespace, add `allow_host %s %s` to the host's vclusterdns block, "+
-				"or to resolver.allowHost in the chart.", alias.Origin.VCluster, reached.Namespace)
-		f.cause = reached.Namespace
+				"or to resolver.allowHost in the chart.", alias.Origin.VCluster, reached.Namespace).
+			causedBy(reached.Namespace)
 		if reached.Origin != nil {
 			f.fix("That opens every Service of the vCluster %s to it.", reached.Origin.VCluster)
 		}
@@ -211,7 +215,7 @@ func (e *exam) checkExposedNames() {
 			problem := "points at %s, which `expose` gives to another vCluster. An Ingress in front of it sends its traffic to %s."
 			e.reportTwinAlias(Warning, AliasToExposedName, alias, fmt.Sprintf(problem, snapshot.ExternalName(alias), reached.Ref)).
 				fix("Have its owner write the target as a translated name, or stop exposing that namespace.").
-				cause = reached.String()
+				causedBy(reached.String())
 		}
 	}
 }

@@ -40,7 +40,8 @@ func (e *exam) checkAnswers(ctx context.Context, side snapshot.Side, server neti
 				return compared
 			}
 			compared++
-			if got, want := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(chain.Rcode, chain.Records); got != want {
+			got, want := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(chain.Rcode, chain.Records)
+			if got != want {
 				e.report(Error, WrongAnswer, object, "For %s %s it says %s; the right answer is %s.", name, dns.TypeToString[qtype], got, want).
 					fix("%s", e.answerRemedy(chain))
 				wrong++
@@ -61,7 +62,8 @@ func (e *exam) answerRemedy(want snapshot.Chain) string {
 	case !e.Settings()[want.Side].Installed:
 		return "Install vclusterdns on this side; if it runs there, name its Corefile with --corefile or --host-corefile."
 	case want.Last().Side != want.Side:
-		return "This answer comes from the host. Check that host_dns, or forward, in the vCluster's Corefile has the address of the host's DNS."
+		return "This answer comes from the host. " +
+			"Check that host_dns, or forward, in the vCluster's Corefile has the address of the host's DNS."
 	default:
 		return "Check that it runs the vclusterdns image and Corefile, and read its log. If the Service has just changed, run doctor again."
 	}

@@ -61,7 +61,8 @@ func (e *exam) checkServerBlocks() {
 	if plugin := e.DNS.UnknownPlugin(); plugin != nil {
 		at := e.DNS.Position(plugin)
 		object, where := e.whereToEdit(at.File)
-		e.report(Error, MissingPlugin, object, "Line %d of %s uses the plugin %s. The vclusterdns images lack it, and do not start with it.",
+		e.report(Error, MissingPlugin, object,
+			"Line %d of %s uses the plugin %s. The vclusterdns images lack it, and do not start with it.",
 			at.Line, at.File, quote(plugin.Name())).
 			fix("Remove it, %s. Or run a CoreDNS build of your own that has both plugins, and give `--ignore %s`.", where, MissingPlugin)
 	}
@@ -154,7 +155,8 @@ func (e *exam) checkForwards() {
 		if !e.endsOnHost(forward) {
 			e.report(Error, ForwardToNowhere, onHost("ConfigMap", forward.File.ConfigMap),
 				"The host's CoreDNS sends names to %s, by %s, but no Service has that address.", forward.To[0].Addr(), forward.Block).
-				fix("Write the resolver's address there, which `%s get service -A -l app.kubernetes.io/component=resolver` shows.", e.Host.Kubectl).
+				fix("Write the resolver's address there, "+
+					"which `%s get service -A -l app.kubernetes.io/component=resolver` shows.", e.Host.Kubectl).
 				fix("If the resolver is gone, remove the block: %s", e.editOnHost(forward.File))
 		}
 	}
@@ -162,8 +164,8 @@ func (e *exam) checkForwards() {
 	ours, unwatched := e.TwinsForward(), e.ForwardOf("a-x-b-x-c.unlisted--namespace.svc."+e.Host.Settings.Domain())
 	if len(watched) > 0 && ours != nil && unwatched != nil && slices.Equal(ours.To, unwatched.To) {
 		e.report(Warning, ForwardLoop, onHost("ConfigMap", unwatched.File.ConfigMap),
-			"The host's CoreDNS sends names of every namespace to the resolver, by %s. The resolver watches only some, and sends the rest back.",
-			unwatched.Block).
+			"The host's CoreDNS sends names of every namespace to the resolver, by %s. "+
+				"The resolver watches only some, and sends the rest back.", unwatched.Block).
 			fix("Empty resolver.namespaces in the chart's values, or make `%s` the keys of that block: %s",
 				e.blockKeys(watched...), e.editOnHost(unwatched.File))
 	}
@@ -195,7 +197,8 @@ func (e *exam) checkHostServesVCluster() {
 	case host.Elsewhere:
 		effect := "this vCluster's aliases do not resolve on the host"
 		if forward != nil {
-			effect = "no twin of this vCluster resolves on the host: its name goes back and forth between the host's CoreDNS and the resolver"
+			effect = "no twin of this vCluster resolves on the host: " +
+				"its name goes back and forth between the host's CoreDNS and the resolver"
 		}
 		e.report(Error, NamespaceNotWatched, onHost("Corefile", kubename.Ref{}), "%s does not watch the namespace %s, so %s.",
 			host.From, e.VCluster.Namespace, effect).
@@ -221,7 +224,8 @@ func (e *exam) checkVirtualDomain() {
 		}
 		domain := strings.TrimSuffix(zone, ".")
 		if host := e.Host.Settings; host.Installed && !slices.Contains(host.Config.VirtualDomains, zone) {
-			used := slices.ContainsFunc(e.Host.Twins(e.VCluster), func(twin *index.Service) bool { return dns.IsSubDomain("svc."+zone, twin.Target) })
+			pointsIntoZone := func(twin *index.Service) bool { return dns.IsSubDomain("svc."+zone, twin.Target) }
+			used := slices.ContainsFunc(e.Host.Twins(e.VCluster), pointsIntoZone)
 			e.report(errorIf(used), MissingVirtualDomain, onHost("Corefile", kubename.Ref{}), problem, quote(domain), host.From).
 				fix("Add `virtual_domain %s` to the host's vclusterdns block, or %[1]s to resolver.virtualDomains in the chart.", printable(domain))
 		}

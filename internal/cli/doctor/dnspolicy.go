@@ -50,7 +50,8 @@ func (e *exam) checkHostDNSEgress(port int32) map[kubename.Ref]bool {
 	to, synced := dnsDestination(e.Host, e.VCluster.Namespace, podLabels, port), map[kubename.Ref]bool{}
 	for _, policy := range policies {
 		object := onHost("NetworkPolicy", kubename.Of(policy))
-		virtual := kubename.Ref{Namespace: policy.Annotations[vcluster.AnnotationNamespace], Name: policy.Annotations[vcluster.AnnotationName]}
+		marks := policy.Annotations
+		virtual := kubename.Ref{Namespace: marks[vcluster.AnnotationNamespace], Name: marks[vcluster.AnnotationName]}
 		if policy.Labels[vcluster.LabelManagedBy] == e.VCluster.Name && e.VCluster.ObjectName(virtual) == policy.Name {
 			object, synced[virtual] = inside("NetworkPolicy", virtual), true
 		}

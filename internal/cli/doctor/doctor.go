@@ -83,31 +83,28 @@ func (e *exam) checkHost() {
 func (e *exam) checkVCluster() {
 	e.tenant = e.VCluster.String()
 	e.note(e.Notes()...)
-	twins, inside := e.Mode.HasTwins(), !e.FromTwins
-	for _, check := range []struct {
-		run     func()
-		applies bool
-	}{
-		{e.checkDNS, true},
-		{e.checkCorefile, true},
-		{e.checkEndpointSync, true}, // it sets syncer, which the checks of aliases, routes and replicas read
-		{e.checkQuotas, true},
-		{e.checkAliases, true},
-		{e.checkHostServesVCluster, twins},
-		{e.checkVirtualDomain, twins},
-		{e.checkDNSEgress, twins},
-		{e.checkHostTargets, twins},
-		{e.checkExposedNames, twins},
-		{e.checkRoutes, twins},
-		{e.checkSlices, twins},
-		{e.checkReplicas, inside},
-		{e.checkTwins, twins && inside},
-		{e.checkEndpoints, twins && inside},
-		{e.checkReplicaEgress, twins && inside},
-	} {
-		if check.applies {
-			check.run()
-		}
+	e.checkDNS()
+	e.checkCorefile()
+	e.checkEndpointSync() // The checks of aliases, routes and replicas read what this one finds.
+	e.checkQuotas()
+	e.checkAliases()
+	if e.Mode.HasTwins() {
+		e.checkHostServesVCluster()
+		e.checkVirtualDomain()
+		e.checkDNSEgress()
+		e.checkHostTargets()
+		e.checkExposedNames()
+		e.checkRoutes()
+		e.checkSlices()
+	}
+	if e.FromTwins {
+		return // The other checks need objects that only the inside has.
+	}
+	e.checkReplicas()
+	if e.Mode.HasTwins() {
+		e.checkTwins()
+		e.checkEndpoints()
+		e.checkReplicaEgress()
 	}
 }
 
@@ -124,7 +121,8 @@ func (e *exam) notCheckedIf(err error, object Object) {
 		return
 	}
 	f := e.report(Warning, NotChecked, object, "A check was skipped: %v.", err).fix("Run doctor again as a user who can read that.")
-	if e.FromTwins { // one list failed for every vCluster
+	if e.FromTwins {
+		// One list serves every vCluster, so its failure is reported once.
 		f.VCluster, f.Object = "", onHost(object.Kind, kubename.Ref{})
 	}
 }
@@ -162,14 +160,15 @@ func (r *record) results(ignore []Ignore) Results {
 	results := Results{Workloads: r.workloads, Findings: []Finding{}, Skipped: r.skipped, Notes: r.notes}
 	seen := map[Finding]bool{}
 	for _, f := range r.findings {
-		switch {
-		case seen[*f]:
-		case slices.ContainsFunc(ignore, f.isIgnoredBy):
-			results.Ignored++
-		default:
-			results.Findings = append(results.Findings, *f)
+		if seen[*f] {
+			continue
 		}
 		seen[*f] = true
+		if slices.ContainsFunc(ignore, f.isIgnoredBy) {
+			results.Ignored++
+		} else {
+			results.Findings = append(results.Findings, *f)
+		}
 	}
 	slices.SortStableFunc(results.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 	return results

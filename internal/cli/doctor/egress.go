@@ -121,9 +121,9 @@ func (d destination) hasPort(allowed networkingv1.NetworkPolicyPort) bool {
 }
 
 func (d destination) namesPort(name string, number int32) bool {
-	return d.pod != nil && slices.ContainsFunc(d.pod.Spec.Containers, func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == name && p.ContainerPort == number })
-	})
+	fits := func(p corev1.ContainerPort) bool { return p.Name == name && p.ContainerPort == number }
+	hasPort := func(c corev1.Container) bool { return slices.ContainsFunc(c.Ports, fits) }
+	return d.pod != nil && slices.ContainsFunc(d.pod.Spec.Containers, hasPort)
 }
 
 func selects(selector *metav1.LabelSelector, set map[string]string) bool {

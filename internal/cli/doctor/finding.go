@@ -136,6 +136,12 @@ func (f *Finding) fix(format string, args ...any) *Finding {
 	return f
 }
 
+// causedBy lets the text show the findings that have this cause as one.
+func (f *Finding) causedBy(cause string) *Finding {
+	f.cause = cause
+	return f
+}
+
 // Ignore leaves findings out.
 type Ignore struct {
 	check Check

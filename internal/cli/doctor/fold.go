@@ -15,7 +15,7 @@ type group []Finding
 // fold groups the findings of one check that have one cause. Of the rest, it groups a long run with one
 // remedy, and then any that are still too many to read. Each group stands where its first finding did.
 func fold(findings []Finding) []group {
-	groupOf := make([]*group, len(findings))
+	groupOf := map[Finding]group{}
 	for _, rule := range []struct {
 		shared  func(Finding) string
 		atLeast int
@@ -24,31 +24,27 @@ func fold(findings []Finding) []group {
 		{func(f Finding) string { return f.Remedy }, 10},
 		{func(Finding) string { return "" }, 20},
 	} {
-		alike := map[string][]int{}
-		for i, f := range findings {
-			if groupOf[i] == nil {
+		alike := map[string]group{}
+		for _, f := range findings {
+			if groupOf[f] == nil {
 				key := fmt.Sprintln(f.Check, f.Severity, f.VCluster, f.Object.Side, f.Object.Kind, rule.shared(f))
-				alike[key] = append(alike[key], i)
+				alike[key] = append(alike[key], f)
 			}
 		}
-		for _, members := range alike {
-			var g group
-			for _, i := range members {
-				g = append(g, findings[i])
-			}
+		for _, g := range alike {
 			if len(g.names()) >= rule.atLeast {
-				for _, i := range members {
-					groupOf[i] = &g
+				for _, f := range g {
+					groupOf[f] = g
 				}
 			}
 		}
 	}
 	var groups []group
-	for i, f := range findings {
-		if groupOf[i] == nil {
+	for _, f := range findings {
+		if g := groupOf[f]; g == nil {
 			groups = append(groups, group{f})
-		} else if (*groupOf[i])[0] == f {
-			groups = append(groups, *groupOf[i])
+		} else if g[0] == f {
+			groups = append(groups, g)
 		}
 	}
 	return groups

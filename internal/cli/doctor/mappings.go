@@ -33,7 +33,7 @@ func (s syncer) where(list string) string {
 	return "under " + list + " in vcluster.yaml"
 }
 
-// whereRoutable is where for a key that vCluster's own list does not take.
+// whereRoutable says where the user writes `routable`, which vCluster's own list does not take.
 func (s syncer) whereRoutable() string {
 	if s.chart {
 		return s.where("fromHost")
@@ -41,7 +41,7 @@ func (s syncer) whereRoutable() string {
 	return "in the sidecar's --mappings"
 }
 
-// checkEndpointSync looks at the vCluster's own, from the chart or as a sidecar, and at each of its mappings.
+// checkEndpointSync looks at the vCluster's endpoint-sync, from the chart or as a sidecar, and at each of its mappings.
 func (e *exam) checkEndpointSync() {
 	for _, w := range e.workloadsOf(snapshot.EndpointSync) {
 		if slices.Contains(w.Flag("vcluster"), e.VCluster.String()) {
@@ -95,7 +95,7 @@ func (e *exam) checkFromHost(m config.Mapping) {
 	case source == nil:
 		e.report(Error, MissingSource, object, "A fromHost mapping makes it a replica of %s, but the host has no such Service.", m.From).
 			fix("Create that Service, or correct `from` %s. %s", e.syncer.where("fromHost"), nearestService(e.Host, m.From))
-	case !e.syncer.running: // that has its own finding
+	case !e.syncer.running: // An endpoint-sync that does not run has its own finding.
 	case replica == nil:
 		e.report(Error, MappingNotServed, object, "A fromHost mapping makes it a replica of %s, but it does not exist.", m.From).
 			fix("Read endpoint-sync's log: %s", e.syncer.log)
@@ -122,7 +122,7 @@ func (e *exam) checkToHost(m config.HostMapping) {
 	case source.IsAlias() && e.Inside.Resolver.Follow(m.From).End != resolve.EndService:
 		report(Error, MissingSource, "that is an alias which leads to no Service of the vCluster").
 			fix("Point the alias at a Service: `vclusterdns explain %s` shows its chain.", m.From)
-	case !e.syncer.running: // that has its own finding
+	case !e.syncer.running: // An endpoint-sync that does not run has its own finding.
 	case published == nil:
 		report(Error, MappingNotServed, "it does not exist").fix("Read endpoint-sync's log: %s", e.syncer.log)
 	case !config.IsPublished(published.Labels, e.VCluster):

@@ -47,7 +47,8 @@ func (e *exam) causeOf(p part, urgent bool) (cause, bool) {
 	case !overdue && !urgent:
 		return cause{}, false
 	case pod.Status.Phase == corev1.PodRunning:
-		return e.withLog(p, pod, snapshot.MainContainer(&pod.Spec).Name, "The pod "+pod.Name+" runs, but is not ready."), overdue
+		c := e.withLog(p, pod, snapshot.MainContainer(&pod.Spec).Name, "The pod "+pod.Name+" runs, but is not ready.")
+		return cause{c.text, c.remedy + p.undo()}, overdue
 	default:
 		remedy := "Read its events: " + kubectlOn(p.Cluster, "describe pod", kubename.Of(pod)) +
 			". The usual causes are a missing Secret or ConfigMap, and a full quota on the host."
@@ -68,12 +69,13 @@ func unreadySince(pod *corev1.Pod) time.Time {
 func (e *exam) failureOf(p part, pod *corev1.Pod) (cause, bool) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return cause{fmt.Sprintf("The pod %s is %s: %s.", pod.Name, printable(c.Reason), quote(c.Message)), p.schedulingRemedy(c.Message)}, true
+			text := fmt.Sprintf("The pod %s is %s: %s.", pod.Name, printable(c.Reason), quote(c.Message))
+			return cause{text, p.schedulingRemedy(c.Message)}, true
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if c, ok := e.containerFailure(p, pod, status); ok {
-			return c, true
+			return cause{c.text, c.remedy + p.undo()}, true
 		}
 	}
 	return cause{}, false
@@ -82,8 +84,8 @@ func (e *exam) failureOf(p part, pod *corev1.Pod) (cause, bool) {
 func (p part) schedulingRemedy(message string) string {
 	if p.name == dnsPart && strings.Contains(message, "topology spread") {
 		patch := p.kubectl(`patch %s --type=merge -p '{"spec":{"template":{"spec":{"topologySpreadConstraints":null}}}}'`)
-		return fmt.Sprintf("vCluster's spread over nodes counts tainted ones. Set %s.topologySpreadConstraints to [] in %s. To do so now: %s",
-			p.setting, p.file, patch)
+		return fmt.Sprintf("vCluster's spread over nodes counts tainted ones. Set %s.topologySpreadConstraints to [] in %s. "+
+			"To do so now: %s", p.setting, p.file, patch)
 	}
 	return fmt.Sprintf("Make room on a node, or change the resources, nodeSelector or tolerations under %s in %s.%s", p.setting, p.file, p.undo())
 }
@@ -97,7 +99,7 @@ func (e *exam) containerFailure(p part, pod *corev1.Pod, status corev1.Container
 	case strings.Contains(waiting.Reason, "Image"):
 		return cause{
 			fmt.Sprintf("The pod %s cannot get the image %s: %s.", pod.Name, printable(status.Image), reason(waiting.Reason, waiting.Message)),
-			fmt.Sprintf("It names an image that cannot be pulled: correct %s.image in %s, or the pull secret.%s", p.setting, p.file, p.undo()),
+			fmt.Sprintf("It names an image that cannot be pulled: correct %s.image in %s, or the pull secret.", p.setting, p.file),
 		}, true
 	case ended != nil:
 		state := "has stopped"
@@ -106,7 +108,7 @@ func (e *exam) containerFailure(p part, pod *corev1.Pod, status corev1.Container
 		}
 		text := fmt.Sprintf("The pod %s %s: exit code %d, %s.", pod.Name, state, ended.ExitCode, reason(ended.Reason, ended.Message))
 		if ended.Reason == "OOMKilled" {
-			return cause{text, fmt.Sprintf("Raise %s.resources.limits.memory in %s.%s", p.setting, p.file, p.undo())}, true
+			return cause{text, fmt.Sprintf("Raise %s.resources.limits.memory in %s.", p.setting, p.file)}, true
 		}
 		return e.withLog(p, pod, status.Name, text), true
 	case slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
@@ -114,7 +116,7 @@ func (e *exam) containerFailure(p part, pod *corev1.Pod, status corev1.Container
 	default:
 		return cause{
 			fmt.Sprintf("The pod %s cannot start: %s.", pod.Name, reason(waiting.Reason, waiting.Message)),
-			"Mend that; " + kubectlOn(p.Cluster, "describe pod", kubename.Of(pod)) + " has more." + p.undo(),
+			"Mend that; " + kubectlOn(p.Cluster, "describe pod", kubename.Of(pod)) + " has more.",
 		}, true
 	}
 }
@@ -127,7 +129,7 @@ func (e *exam) withLog(p part, pod *corev1.Pod, container, text string) cause {
 	if last := strings.TrimSpace(log); last != "" {
 		text += " Its log ends in " + quote(last) + "."
 	}
-	return cause{text, "Mend what its log says: " + kubectl(p.Cluster, pod.Namespace, "logs %s -c %s", pod.Name, container) + "." + p.undo()}
+	return cause{text, "Mend what its log says: " + kubectl(p.Cluster, pod.Namespace, "logs %s -c %s", pod.Name, container) + "."}
 }
 
 func reason(word, message string) string {

@@ -40,20 +40,23 @@ func (e *exam) checkReplicas() {
 				e.report(Warning, ReplicaNotTakenOver, object, "vCluster's own replication still manages this replica.").fix("%s", remedy)
 			}
 		} else if e.syncer.absent {
-			remedy = "To serve it again, " + addSidecar + ". To give it back to vCluster, run the sidecar once with `args: [sidecar, --release]`."
+			remedy = "To serve it again, " + addSidecar + ". " +
+				"To give it back to vCluster, run the sidecar once with `args: [sidecar, --release]`."
 			if e.syncer.sidecar == settings.Released {
-				remedy = "Read why the sidecar has not handed it back: " + e.syncer.log + ". To serve it again, take --release out of its args."
+				remedy = "Read why the sidecar has not handed it back: " + e.syncer.log + ". " +
+					"To serve it again, take --release out of its args."
 			}
 			e.report(Warning, ReplicaNotServed, object,
 				"endpoint-sync made this replica, and nothing serves it any more, so it no longer follows its source.").fix("%s", remedy)
 		}
-		switch empty := replica.Spec.Type != corev1.ServiceTypeExternalName && len(readyBackends(e.Inside.Slices[ref])) == 0; {
-		case empty && degraded != "":
-			e.report(Error, ReplicaWithoutEndpoints, object, "This replica has no ready endpoints: %q.", degraded).fix("%s", remedy)
-		case empty:
-			e.report(Error, ReplicaWithoutEndpoints, object, "This replica has no ready endpoints.").fix("%s", remedy)
-		case degraded != "":
-			e.report(Warning, ReplicaDegraded, object, "This replica is not what its mapping asks for: %q.", degraded).fix("%s", remedy)
+		detail := ""
+		if degraded != "" {
+			detail = fmt.Sprintf(": %q", degraded)
+		}
+		if replica.Spec.Type != corev1.ServiceTypeExternalName && len(readyBackends(e.Inside.Slices[ref])) == 0 {
+			e.report(Error, ReplicaWithoutEndpoints, object, "This replica has no ready endpoints%s.", detail).fix("%s", remedy)
+		} else if degraded != "" {
+			e.report(Warning, ReplicaDegraded, object, "This replica is not what its mapping asks for%s.", detail).fix("%s", remedy)
 		}
 	}
 }
@@ -62,21 +65,22 @@ func (e *exam) checkReplicas() {
 func (e *exam) takeOverRemedy(replica kubename.Ref) string {
 	const byChart = "run `vclusterdns values --chart-values FILE`, and install the chart with that file. " +
 		"Keep the mapping in vcluster.yaml until then, or vCluster deletes the replica."
-	switch state := e.syncer.sidecar; {
-	case state == settings.StandingDown:
+	switch e.syncer.sidecar {
+	case settings.StandingDown:
 		return "The sidecar takes it over once the chart's endpoint-sync is uninstalled."
-	case state == settings.Serving:
+	case settings.Serving:
 		return "Its Events say why the sidecar leaves it: " + kubectlOn(e.Inside, "describe service", replica) + ". " +
 			"A headless or dual-stack source needs this under rbac.clusterRole.extraRules in vcluster.yaml: " +
 			"`{apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}`."
-	case state == settings.Released:
+	case settings.Released:
 		return "To let the sidecar serve it again, take --release out of its args in vcluster.yaml."
-	case state != "":
-		return "The sidecar takes it over once its own finding is mended."
-	case e.syncer.chart:
-		return "To let the chart's endpoint-sync take it over, " + byChart
-	default:
+	case "":
+		if e.syncer.chart {
+			return "To let the chart's endpoint-sync take it over, " + byChart
+		}
 		return "To let endpoint-sync take it over, " + addSidecar + ". The mappings stay where they are. Or, to use the chart, " + byChart
+	default:
+		return "The sidecar takes it over once its own finding is mended."
 	}
 }
 
@@ -125,20 +129,21 @@ func (e *exam) destinations(replica kubename.Ref, podNamespaces map[string]strin
 			backends = append(backends, readyBackends(e.Host.Slices[source.Ref])...)
 		default:
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Labels: e.Host.Service(source.Ref).Spec.Selector}}
-			destinations = append(destinations, destination{address: address, future: true, pod: pod, namespace: e.Host.Namespaces[pod.Namespace]})
+			namespace := e.Host.Namespaces[pod.Namespace]
+			destinations = append(destinations, destination{address: address, future: true, pod: pod, namespace: namespace})
 		}
 	}
 	for _, b := range backends {
 		address, err := netip.ParseAddr(b.address)
 		if err != nil {
-			continue // a slice of type FQDN
+			continue // A slice of type FQDN has names, which no policy selects.
 		}
-		namespace := podNamespaces[b.address]
-		pod, err := e.podAt(namespace, b.address)
+		pod, err := e.podAt(podNamespaces[b.address], b.address)
 		if err != nil {
 			return nil, err
 		}
-		destinations = append(destinations, destination{address: address, ports: b.ports, pod: pod, namespace: e.Host.Namespaces[namespace]})
+		namespace := e.Host.Namespaces[podNamespaces[b.address]]
+		destinations = append(destinations, destination{address: address, ports: b.ports, pod: pod, namespace: namespace})
 	}
 	return destinations, nil
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -83,7 +84,7 @@ func hasParent(object plan.Object) bool {
 func (e *exam) reportReplicaBackend(object Object, backend snapshot.Backend) {
 	replica := e.Inside.Service(backend.Replica.Ref)
 	if !isReplica(replica) {
-		return // another controller's Service, which no mapping can make routable
+		return // This is another controller's Service, which no mapping can make routable.
 	}
 	subject := "Its backend is"
 	if backend.IsAlias() {
@@ -102,7 +103,8 @@ func (e *exam) reportReplicaBackend(object Object, backend snapshot.Backend) {
 
 func (e *exam) reportAliasBackend(router *snapshot.Router, route snapshot.Route, backend snapshot.Backend) {
 	d := backend.Decision
-	f := e.report(Error, IngressToAlias, onHost(string(route.Kind), route.Host), "Its backend %s is not served: %s.", backend.Service, backend.Why)
+	object := onHost(string(route.Kind), route.Host)
+	f := e.report(Error, IngressToAlias, object, "Its backend %s is not served: %s.", backend.Service, backend.Why)
 	switch {
 	case route.Virtual.Name == "":
 		f.fix("Write the route inside the vCluster, or name the twin at the end of the chain.")
@@ -112,12 +114,10 @@ func (e *exam) reportAliasBackend(router *snapshot.Router, route snapshot.Route,
 		f.fix("Make the alias lead to a Service of the vCluster that has the port: `vclusterdns explain %s %s` shows its chain.",
 			strings.ToLower(string(route.Kind)), route.Virtual)
 	case router.Webhook == nil:
-		f.fix("Install route-webhook: add `routes: {enabled: true, image: IMAGE}` to the chart's values.")
-		f.cause = backend.Why
+		f.fix("Install route-webhook: add `routes: {enabled: true, image: IMAGE}` to the chart's values.").causedBy(backend.Why)
 	default:
 		f.fix("route-webhook puts it right once it runs and the API server reaches it. Read its log: %s.",
-			kubectl(e.Host, router.Webhook.Namespace, "logs deployment/%s", router.Webhook.Deployment.Name))
-		f.cause = backend.Why
+			kubectl(e.Host, router.Webhook.Namespace, "logs deployment/%s", router.Webhook.Deployment.Name)).causedBy(backend.Why)
 	}
 
 	switch {
@@ -140,7 +140,8 @@ func (e *exam) addDNSAdvice(f *Finding, alias *index.Service) {
 	if reached := e.AsControllerReads(alias, config); reached != nil {
 		result = "reaches the host's " + reached.String()
 	}
-	f.Problem += " A controller that follows aliases resolves the text " + snapshot.ExternalName(alias) + " on the host, and " + result + "."
+	f.Problem += fmt.Sprintf(" A controller that follows aliases resolves the text %s on the host, and %s.",
+		snapshot.ExternalName(alias), result)
 	meant := e.TargetOnHost(alias, config)
 	if meant.Service == nil {
 		return

@@ -18,8 +18,9 @@ import (
 func (e *exam) checkTwins() {
 	for _, service := range e.Inside.Services {
 		ref := kubename.Of(service)
-		needsTwin := ref != vcluster.APIService() && service.DeletionTimestamp == nil && vcluster.Synced(service.Labels, service.Annotations)
-		if !needsTwin || e.Twin(ref) != nil || ref == vcluster.DNSService() { // checkDNS reports that one
+		needsTwin := service.DeletionTimestamp == nil && vcluster.Synced(service.Labels, service.Annotations)
+		// The API's Service never has a twin, and checkDNS reports a missing one of the DNS Service.
+		if !needsTwin || e.Twin(ref) != nil || ref == vcluster.APIService() || ref == vcluster.DNSService() {
 			continue
 		}
 		object, name := inside("Service", ref), e.VCluster.HostService(ref)
@@ -83,7 +84,8 @@ func (e *exam) checkEndpoints() {
 func (e *exam) checkSlices() {
 	for _, stray := range e.Host.Strays {
 		labelled := e.Host.Index.Service(stray.Labelled)
-		if e.VCluster != (vcluster.ID{Namespace: stray.Namespace, Name: stray.VCluster}) || labelled == nil && stray.Twin == nil {
+		writer := vcluster.ID{Namespace: stray.Namespace, Name: stray.VCluster}
+		if writer != e.VCluster || labelled == nil && stray.Twin == nil {
 			continue
 		}
 		// kube-proxy serves only a Service that has a ClusterIP.
@@ -93,7 +95,8 @@ func (e *exam) checkSlices() {
 			"A tenant wrote this slice, and vCluster left its label %s untranslated, as %s.",
 			discoveryv1.LabelServiceName, quote(stray.Labelled.Name))
 		if diverts {
-			f.Problem += fmt.Sprintf(" kube-proxy goes by the label, so it sends traffic for the host's Service %s to the tenant's addresses.", labelled)
+			f.Problem += " kube-proxy goes by the label, " +
+				"so it sends traffic for the host's Service " + labelled.String() + " to the tenant's addresses."
 			f.fix("Have the tenant delete the slice or rename its Service, or give the host's Service another name.")
 		} else {
 			f.Problem += " kube-proxy goes by the label, and so ignores the slice."

@@ -63,7 +63,7 @@ func (e *exam) checkSidecar() {
 	e.checkSidecarState(pod, container, flags, summary.Ready > 0)
 }
 
-// runsEndpointSyncByHand is for one that neither the chart nor the subcommand sidecar runs.
+// runsEndpointSyncByHand reports whether a pod looks like an endpoint-sync from a manifest of the user's own.
 func runsEndpointSyncByHand(pod *corev1.Pod) bool {
 	_, _, isSidecar := settings.Find(pod.Spec)
 	return !isSidecar && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
@@ -80,10 +80,10 @@ func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
 	return corev1.ContainerStatus{}
 }
 
-// checkSidecarState comes to the state that the sidecar does, from the same facts.
+// checkSidecarState works out the sidecar's state from the objects that the sidecar itself reads.
 func (e *exam) checkSidecarState(pod *corev1.Pod, container string, flags settings.Flags, runs bool) {
 	object, log := onHost("Pod", kubename.Of(pod)), kubectl(e.Host, pod.Namespace, "logs %s -c %s", pod.Name, container)
-	deployments, _ := e.Host.Deployments.List(pod.Namespace, "") // workloadsOf has said if these cannot be read
+	deployments, _ := e.Host.Deployments.List(pod.Namespace, "") // workloadsOf has reported a failure to read these.
 	for _, deployment := range deployments {
 		if deployment.Name == settings.ChartName(e.VCluster) {
 			e.syncer.sidecar = settings.StandingDown
@@ -95,7 +95,7 @@ func (e *exam) checkSidecarState(pod *corev1.Pod, container string, flags settin
 		}
 	}
 	if flags.Release {
-		flags.Mappings = nil // it does not read them then
+		flags.Mappings = nil // A sidecar with --release does not read its mappings.
 	}
 	own, configErr := e.vclusterConfig()
 	mappings, mistake := settings.Merge(e.VCluster, own, flags)
@@ -138,7 +138,7 @@ func (e *exam) vclusterConfig() (settings.VClusterConfig, error) {
 	return settings.ParseVClusterConfig(text, e.VCluster)
 }
 
-// waitingMessage returns that of the last Event about a state, if the running sidecar made it and it says Waiting.
+// waitingMessage says what the sidecar waits for, by its newest Event since it started, or returns "".
 func (e *exam) waitingMessage(pod *corev1.Pod, container string) string {
 	events, err := e.Host.SidecarEvents.List(pod.Namespace, "")
 	e.skipIf(err, "whether the sidecar is waiting")

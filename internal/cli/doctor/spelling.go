@@ -75,7 +75,7 @@ func (s *spelling) nearest(alias *index.Service) string {
 	if suffix, n := s.nearestSuffix(labels[1:]); n == 0 || n <= maxTypos && len(labels) > 2 {
 		consider(nil, labels[0], alias.Namespace, nil, suffix, n)
 	}
-	for at := 0; at < 2 && at+2 <= len(labels); at++ { // 1 is for a pod's name before the Service's
+	for at := 0; at < 2 && at+2 <= len(labels); at++ { // A pod's name may come before the Service's.
 		suffix, n := s.nearestSuffix(labels[at+2:])
 		if n > maxTypos {
 			continue

@@ -45,7 +45,7 @@ func (e *exam) hostPart(w snapshot.Workload, component snapshot.Component) part 
 	return p
 }
 
-// workloadsOf returns none if they cannot be read, and says so.
+// workloadsOf returns the chart's workloads of one component, and records it if they cannot be read.
 func (e *exam) workloadsOf(component snapshot.Component) []snapshot.Workload {
 	workloads, err := e.Host.Workloads(component)
 	e.skipIf(err, "the resolver, endpoint-sync and route-webhook, on the host")
@@ -202,7 +202,7 @@ func (p part) scaleUp() string {
 // undo is the way back from a rollout, if there is one.
 func (p part) undo() string {
 	isFirst := p.Deployment != nil && p.Deployment.Annotations["deployment.kubernetes.io/revision"] == "1"
-	if p.deployment.Name == "" || isFirst || !p.rollingOut() {
+	if isFirst || !p.rollingOut() {
 		return ""
 	}
 	return " To go back to the earlier pods now: " + p.kubectl("rollout undo %s")

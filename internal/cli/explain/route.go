@@ -24,7 +24,8 @@ type RouteQuestion struct {
 func ParseRouteQuestion(kind, name, namespace string) (RouteQuestion, error) {
 	q := RouteQuestion{ref: kubename.Ref{Namespace: namespace, Name: name}}
 	for _, known := range plan.Kinds() {
-		if strings.EqualFold(kind, string(known)) || strings.EqualFold(kind, known.Resource().Resource) || kind == "ing" && known == plan.Ingress {
+		isShortName := kind == "ing" && known == plan.Ingress
+		if isShortName || strings.EqualFold(kind, string(known)) || strings.EqualFold(kind, known.Resource().Resource) {
 			q.kind = known
 		}
 	}

@@ -189,7 +189,7 @@ func (c *Cluster) use(settings Settings) {
 // Service returns the whole object, or nil.
 func (c *Cluster) Service(ref kubename.Ref) *corev1.Service { return c.byName[ref] }
 
-// Twins returns those of one vCluster, in the order of Services.
+// Twins returns one vCluster's twins, in the order of Services.
 func (c *Cluster) Twins(vc vcluster.ID) []*index.Service { return c.twins[vc] }
 
 // Log returns a part of the log of one of a pod's containers.

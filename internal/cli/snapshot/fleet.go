@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -21,20 +20,17 @@ var ErrNoVCluster = errors.New("the host has no vCluster; do --kubeconfig and --
 // TakeAll reads the host alone, with one list of each kind. It returns a Snapshot that is FromTwins
 // for each vCluster.
 func TakeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
-	controlPlanes, err := labels.Parse(vcluster.ControlPlaneSelector)
-	if err != nil {
-		return nil, err
-	}
 	host := connect(ctx, source.Host, true)
 	if err := host.readNames(vcluster.ID{}); err != nil {
 		return nil, fmt.Errorf("host: %w", err)
 	}
+	controlPlanes, err := host.services.List("", vcluster.ControlPlaneSelector)
+	if err != nil {
+		return nil, fmt.Errorf("host: %w", err)
+	}
 	var all []*Snapshot
-	for _, service := range host.Services {
-		if !controlPlanes.Matches(labels.Set(service.Labels)) {
-			continue
-		}
-		own := *host // the objects are shared, but another resolver may serve each vCluster
+	for _, service := range controlPlanes {
+		own := *host // The objects are shared, but each vCluster may have another resolver.
 		s := &Snapshot{VCluster: vcluster.ID(kubename.Of(service)), Host: &own, Inside: emptyCluster(), FromTwins: true}
 		s.Inside.Kubectl = fmt.Sprintf("vcluster connect %s -n %s%s -- kubectl", service.Name, service.Namespace, host.ContextFlag)
 		s.Assume(vcluster.APIService(), nil, service.Spec)
@@ -77,8 +73,8 @@ func FindVCluster(ctx context.Context, host, virtual *Client, name string) (vclu
 	case len(found) == 0 && name == "":
 		return vcluster.ID{}, ErrNoVCluster
 	case len(found) == 0:
-		return vcluster.ID{}, fmt.Errorf("the host has no vCluster named %s; give the context of the cluster that it runs on with --context",
-			name)
+		return vcluster.ID{}, fmt.Errorf(
+			"the host has no vCluster named %s; give the context of the cluster that it runs on with --context", name)
 	case len(found) == 1:
 		return vcluster.ID(kubename.Of(found[0])), nil
 	}

@@ -71,7 +71,7 @@ type Router struct {
 	replicas map[string]*index.Service
 }
 
-// Router returns one that has route-webhook's settings.
+// Router returns a Router with the settings of the route-webhook that serves the vCluster.
 func (s *Snapshot) Router() *Router {
 	webhooks, err := s.Host.Workloads(RouteWebhook)
 	r := &Router{Snapshot: s, webhookErr: err, replicas: map[string]*index.Service{}}
@@ -120,12 +120,13 @@ func (r *Router) OnHost(kind plan.Kind) ([]Route, error) {
 	var routes []Route
 	for _, object := range objects {
 		route := Route{Kind: kind, Object: object, Host: kubename.Of(object)}
-		switch synced := plan.Read(object); {
-		case synced == nil:
-			routes = append(routes, r.follow(route, r.unmarked(route, plan.Backends(object))))
-		case synced.Origin.VCluster == r.VCluster:
-			route.Virtual = synced.Origin.Virtual
-			routes = append(routes, r.follow(route, synced))
+		read := plan.Read(object)
+		if read == nil {
+			read = r.unmarked(route, plan.Backends(object))
+		}
+		if read.Origin.VCluster == r.VCluster {
+			route.Virtual = read.Origin.Virtual
+			routes = append(routes, r.follow(route, read))
 		}
 	}
 	return routes, err

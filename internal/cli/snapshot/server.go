@@ -19,6 +19,7 @@ const (
 	corefileName = "Corefile"
 	// Most clusters mount their ConfigMaps here, so it is assumed where no pod's spec tells.
 	usualFolder, usualCustomFolder = "/etc/coredns", "/etc/coredns/custom"
+	usualCorefile                  = usualFolder + "/" + corefileName
 )
 
 // Server is a CoreDNS: what runs, and what it makes of its files.
@@ -38,8 +39,7 @@ type Server struct {
 
 // serverOf is for a Corefile whose pods are not known.
 func serverOf(file File) *Server {
-	s := Server{path: path.Join(usualFolder, corefileName)}
-	return s.running(file)
+	return Server{path: usualCorefile}.running(file)
 }
 
 // running returns the server as it starts with this Corefile.
@@ -61,7 +61,7 @@ func (s Server) running(file File) *Server {
 // readServer reads the files that a workload mounts or, if the Corefile is not among them, the
 // usual ConfigMaps: the Corefile's, and then the custom one.
 func readServer(w Workload, usual ...string) (*Server, error) {
-	s := Server{Workload: w, path: path.Join(usualFolder, corefileName)}
+	s := Server{Workload: w, path: usualCorefile}
 	conf := cmp.Or(append(w.Flag("conf"), s.path)...)
 	s.Mounted, s.Unread = w.Files()
 	if _, found := s.Mounted[conf]; found || s.Unread != nil {
@@ -106,11 +106,11 @@ func (s *Snapshot) readHostDNS() (*Server, error) {
 
 // Fault says why CoreDNS would not start, or returns nil.
 func (s *Server) Fault() error {
-	// A missing file may be in a Secret, or in a ConfigMap that could not be read.
-	unseen := s.Unread != nil || s.Mounted == nil || slices.ContainsFunc(s.Container().VolumeMounts, func(mount corev1.VolumeMount) bool {
+	mayHoldFiles := func(mount corev1.VolumeMount) bool {
 		return configMapVolume(s.spec(), mount) == nil && !strings.HasPrefix(mount.MountPath, "/var/run/")
-	})
-	if unseen {
+	}
+	// A file that seems to be missing may be in a Secret, or in a ConfigMap that could not be read.
+	if s.Unread != nil || s.Mounted == nil || slices.ContainsFunc(s.Container().VolumeMounts, mayHoldFiles) {
 		return cmp.Or(s.Broken, s.Conflict())
 	}
 	return cmp.Or(s.Broken, s.Conflict(), s.MissingImport)

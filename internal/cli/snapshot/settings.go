@@ -87,7 +87,7 @@ func (s *Snapshot) VirtualSettings() Settings {
 	return Settings{Config: resolve.Config{Zones: append([]string{resolve.DefaultDomain}, s.Host.Settings.Config.VirtualDomains...)}}
 }
 
-// readInsideSettings reads those of the vCluster's CoreDNS. A Corefile in the cluster that is broken
+// readInsideSettings reads the settings of the vCluster's CoreDNS. A Corefile in the cluster that is broken
 // is left for doctor to report, while one from a flag is the user's mistake, and an error.
 func (s *Snapshot) readInsideSettings(source Source) error {
 	server, err := s.readDNS()
@@ -227,7 +227,8 @@ func choose(vc vcluster.ID, servers ...*Server) Settings {
 				config.InsecurePods = answersPods(kubernetes)
 			}
 			if len(config.Namespaces) == 0 || slices.Contains(config.Namespaces, vc.Namespace) {
-				return Settings{Config: config, From: block.At.File, Server: server, Installed: true, ForwardsToHost: forwardsByAddress(block)}
+				toHost := forwardsByAddress(block)
+				return Settings{Config: config, From: block.At.File, Server: server, Installed: true, ForwardsToHost: toHost}
 			}
 			stock.From, stock.Elsewhere = block.At.File, true
 		}

@@ -139,7 +139,7 @@ func (s *Snapshot) Notes() []string {
 	}
 }
 
-// Settings returns those of each side that was read.
+// Settings returns the DNS settings of each side that was read.
 func (s *Snapshot) Settings() map[Side]Settings {
 	settings := map[Side]Settings{}
 	if s.Mode != Standalone {
@@ -151,7 +151,7 @@ func (s *Snapshot) Settings() map[Side]Settings {
 	return settings
 }
 
-// Twin returns that of a virtual Service, or nil.
+// Twin returns a virtual Service's twin, or nil.
 func (s *Snapshot) Twin(virtual kubename.Ref) *index.Service {
 	return s.Host.Index.Twin(vcluster.Origin{VCluster: s.VCluster, Virtual: virtual})
 }
@@ -195,15 +195,12 @@ func (s *Snapshot) Paused() (bool, error) {
 	return false, cmp.Or(statefulSetsErr, err)
 }
 
-// ErrNoConfig is in the error for a vCluster whose config the host does not have.
-var ErrNoConfig = errors.New("the host has no Secret")
-
 // Config returns the vCluster's whole vcluster.yaml, from its Secret on the host.
 func (s *Snapshot) Config() ([]byte, error) {
 	ref := kubename.Ref{Namespace: s.VCluster.Namespace, Name: s.VCluster.ConfigSecret()}
 	secret, err := s.Host.secrets.Get(ref)
 	if secret == nil {
-		return nil, cmp.Or(err, fmt.Errorf("%w %s", ErrNoConfig, ref))
+		return nil, cmp.Or(err, fmt.Errorf("the host has no Secret %s", ref))
 	}
 	return secret.Data[vcluster.ConfigKey], nil
 }

@@ -51,9 +51,9 @@ func (c Chain) Broken() bool { return c.Outcome.Rcode() != dns.RcodeSuccess }
 func (c Chain) WhyBroken() string {
 	last := c.Last()
 	service := last.Step.Service
-	passedBefore := slices.ContainsFunc(c.Hops[:len(c.Hops)-1], func(hop Hop) bool { return hop.Name == last.Name && hop.Side == last.Side })
+	isLast := func(hop Hop) bool { return hop.Name == last.Name && hop.Side == last.Side }
 	switch {
-	case c.Outcome == resolve.Loop && passedBefore:
+	case c.Outcome == resolve.Loop && slices.IndexFunc(c.Hops, isLast) < len(c.Hops)-1:
 		return "the chain comes back to " + last.Name
 	case c.Outcome == resolve.Loop:
 		return fmt.Sprintf("the chain has more than %d aliases", resolve.MaxAliases)
@@ -214,7 +214,7 @@ func (s *Snapshot) AsControllerReads(alias *index.Service, config resolve.Config
 }
 
 func (s *Snapshot) stepsOnHost(name string, config resolve.Config) []resolve.Step {
-	config.Namespaces = nil // the snapshot holds them all
+	config.Namespaces = nil // The snapshot holds every namespace, whichever the resolver watches.
 	_, _, steps := resolve.New(config, s.Host.Index).Explain(name, dns.TypeCNAME)
 	return steps
 }

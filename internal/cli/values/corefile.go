@@ -177,7 +177,8 @@ func (w *corefileWriter) dropEmbedded(block *corefile.Statement) error {
 		w.file.Replace(plugin)
 		w.result.notef("%s loses the plugin `vcluster`, which served resolveDNS for the embedded CoreDNS", keyCorefile)
 	}
-	if stock := block.Find(corefile.Stock); stock != nil && stock.Find("kubeconfig", embeddedKubeconfig) != nil {
+	stock := block.Find(corefile.Stock)
+	if stock != nil && stock.Find("kubeconfig", embeddedKubeconfig) != nil {
 		w.file.Replace(stock.Find("kubeconfig", embeddedKubeconfig))
 		w.result.notef("%s loses `kubeconfig %s`, a file that only the embedded CoreDNS has", keyCorefile, embeddedKubeconfig)
 	}

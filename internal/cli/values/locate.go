@@ -117,12 +117,12 @@ func locate(file File, options Options, result *Result) (*yamledit.Document, err
 			return nil, err
 		}
 	}
-	if key, node := legacyKey(found.node); node != nil {
+	if key := firstOf(found.node, legacyKeys); key != "" {
 		kind := "key"
 		if !strings.Contains(key, ".") {
 			kind = "top-level key"
 		}
-		return nil, found.doc.Errorf(node,
+		return nil, found.doc.Errorf(lookup(found.node, key),
 			"%s is a %s of vCluster 0.19 and older; run `vcluster convert config` on the file first", key, kind)
 	}
 	for _, key := range found.children() {
@@ -186,14 +186,12 @@ func (l location) isConventional() bool {
 func inValues(values location, expected bool) []location {
 	found := settingsBeneath(values)
 	parent := values.beneath(parentKey)
-	_, legacyInParent := legacyKey(parent.node)
-	isParent := legacyInParent != nil ||
-		parent.node != nil && (parent.node.Kind == yaml.MappingNode || yamledit.IsNull(parent.node)) && hasOnlyChartKeys(parent)
-	_, legacy := legacyKey(values.node)
+	isMapping := parent.node != nil && (parent.node.Kind == yaml.MappingNode || yamledit.IsNull(parent.node))
+	isParent := isLegacy(parent.node) || isMapping && hasOnlyChartKeys(parent)
 	switch {
 	case isParent && !hasSettings(parent.node):
 		return append(found, parent)
-	case len(found) == 0 && expected && (hasOnlyChartKeys(values) || legacy != nil):
+	case len(found) == 0 && expected && (hasOnlyChartKeys(values) || isLegacy(values.node)):
 		return []location{values}
 	}
 	return found

@@ -33,7 +33,6 @@ func followPath(tops []location, options Options) (location, error) {
 
 	l := found[0]
 	inner := inValues(l, false)
-	_, legacy := legacyKey(l.node)
 	switch {
 	case isManifest(l.node):
 		return location{}, fmt.Errorf("--path %s leads to a Kubernetes manifest (line %d), not to the values in it", options.Path, l.line)
@@ -41,7 +40,7 @@ func followPath(tops []location, options Options) (location, error) {
 	case len(inner) > 0:
 		return location{}, fmt.Errorf("--path %s has none of vCluster's settings, and they seem to be at %s; give --path %s",
 			options.Path, inner[0], inner[0].path())
-	case len(l.keys) > 0 && !hasOnlyChartKeys(l) && legacy == nil:
+	case len(l.keys) > 0 && !hasOnlyChartKeys(l) && !isLegacy(l.node):
 		return location{}, fmt.Errorf("--path %s leads to keys that are not vCluster's (line %d)", options.Path, l.line)
 	}
 	return l, nil

@@ -42,22 +42,22 @@ func hasOnlyChartKeys(l location) bool {
 	return !slices.ContainsFunc(l.children(), func(key string) bool { return !isChartKey(key) })
 }
 
-func hasSettings(values *yaml.Node) bool {
-	_, node := firstOf(values, settingKeys)
-	return node != nil
-}
+func hasSettings(values *yaml.Node) bool { return firstOf(values, settingKeys) != "" }
 
-// legacyKey returns a key that shows values to be for vCluster 0.19 or older, and its value, or nil.
-func legacyKey(values *yaml.Node) (string, *yaml.Node) { return firstOf(values, legacyKeys) }
+// isLegacy reports whether values are for vCluster 0.19 or older.
+func isLegacy(values *yaml.Node) bool { return firstOf(values, legacyKeys) != "" }
 
-func firstOf(values *yaml.Node, keys []string) (string, *yaml.Node) {
-	if values == nil || values.Kind != yaml.MappingNode {
-		return "", nil
-	}
+// firstOf returns the first of the keys that the values have, or "".
+func firstOf(values *yaml.Node, keys []string) string {
 	for _, key := range keys {
-		if node := yamledit.Lookup(values, strings.Split(key, ".")...); node != nil {
-			return key, node
+		if lookup(values, key) != nil {
+			return key
 		}
 	}
-	return "", nil
+	return ""
+}
+
+// lookup returns the node at a path such as "metadata.name", or nil.
+func lookup(node *yaml.Node, path string) *yaml.Node {
+	return yamledit.Lookup(node, strings.Split(path, ".")...)
 }

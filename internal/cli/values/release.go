@@ -39,7 +39,7 @@ func (r *release) String() string {
 
 // text returns the value at a path such as "metadata.name", or nothing.
 func text(node *yaml.Node, path string) string {
-	node = yamledit.Lookup(node, strings.Split(path, ".")...)
+	node = lookup(node, path)
 	if yamledit.IsNull(node) {
 		return ""
 	}

@@ -94,10 +94,8 @@ func (c Clusters) client(t testing.TB, name string, manifests []string) *snapsho
 		var err error
 		if kind := plan.Kind(object.GetKind()); slices.Contains(plan.Kinds(), kind) {
 			err = routes.Tracker().Create(kind.Resource(), object, object.GetNamespace())
-		} else if typed, unknown := scheme.Scheme.New(object.GroupVersionKind()); unknown != nil {
-			err = unknown
-		} else if err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, typed, true); err == nil {
-			err = client.Tracker().Add(typed)
+		} else {
+			err = addTyped(client, object)
 		}
 		if err != nil {
 			t.Fatalf("%v: %v", err, object)
@@ -106,6 +104,18 @@ func (c Clusters) client(t testing.TB, name string, manifests []string) *snapsho
 	client.PrependReactor("*", "*", c.react)
 	routes.PrependReactor("*", "*", c.react)
 	return &snapshot.Client{Interface: client, Dynamic: routes, Kubectl: "kubectl --context " + name, ContextFlag: " --context " + name}
+}
+
+// addTyped refuses an unknown field, so that a slip in a test's manifest does not pass unseen.
+func addTyped(client *fake.Clientset, object *unstructured.Unstructured) error {
+	typed, err := scheme.Scheme.New(object.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, typed, true); err != nil {
+		return err
+	}
+	return client.Tracker().Add(typed)
 }
 
 func (c Clusters) react(action clienttesting.Action) (bool, runtime.Object, error) {
@@ -148,9 +158,13 @@ func AliasTo(target string) string { return "type: ExternalName, externalName: "
 func Twin(vc, virtual, spec string) string {
 	hostNamespace, vcName, _ := strings.Cut(vc, "/")
 	namespace, name, _ := strings.Cut(virtual, "/")
-	return Service(fmt.Sprintf("%s/%s-x-%s-x-%s", hostNamespace, name, namespace, vcName), fmt.Sprintf(
-		`labels: {vcluster.loft.sh/managed-by: %s, vcluster.loft.sh/namespace: %s}, annotations: {vcluster.loft.sh/object-name: %s, vcluster.loft.sh/object-namespace: %[2]s}`,
-		vcName, namespace, name), spec)
+	return Service(fmt.Sprintf("%s/%s-x-%s-x-%s", hostNamespace, name, namespace, vcName), marks(vcName, namespace, name, ""), spec)
+}
+
+// marks are the labels and annotations of the host's copy of a virtual object, with any more annotations.
+func marks(vcName, namespace, name, more string) string {
+	return fmt.Sprintf("labels: {vcluster.loft.sh/managed-by: %s, vcluster.loft.sh/namespace: %s}, "+
+		"annotations: {vcluster.loft.sh/object-name: %s, vcluster.loft.sh/object-namespace: %[2]s, %[4]s}", vcName, namespace, name, more)
 }
 
 // Slice gives a Service one endpoint, which serves port 80.
@@ -185,8 +199,7 @@ func Route(kind, ref, metadata, backend string) string {
 
 // SyncedRoute is the host's copy of the route shop/NAME, whose backend is a Service in shop.
 func SyncedRoute(kind, name, annotations, backend string) string {
-	return Route(kind, "team/"+name+"-x-shop-x-dev", fmt.Sprintf(`labels: {vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: shop},
-  annotations: {vcluster.loft.sh/object-name: %s, vcluster.loft.sh/object-namespace: shop, %s}`, name, annotations), backend+"-x-shop-x-dev")
+	return Route(kind, "team/"+name+"-x-shop-x-dev", marks("dev", "shop", name, annotations), backend+"-x-shop-x-dev")
 }
 
 // RewrittenRoute is a SyncedRoute as route-webhook leaves it in these clusters.
@@ -198,8 +211,8 @@ func RewrittenRoute(t testing.TB, kind, name, backend string, in Clusters) strin
 	}
 	planned := plan.New(in.Take(t).Host.Index, plan.Config{HostDomain: "cluster.local."}).Plan(plan.Read(object))
 	manifest, wanted := SyncedRoute(kind, name, fmt.Sprintf("%s: %q", plan.Annotation, planned.Record), backend), planned.Wanted()[0]
-	return strings.NewReplacer("{name: "+backend+"-x-shop-x-dev,", "{name: "+wanted.Service+",", ": 80}", fmt.Sprintf(": %d}", wanted.Port)).
-		Replace(manifest)
+	manifest = strings.ReplaceAll(manifest, "{name: "+backend+"-x-shop-x-dev,", "{name: "+wanted.Service+",")
+	return strings.ReplaceAll(manifest, ": 80}", fmt.Sprintf(": %d}", wanted.Port))
 }
 
 // Workload is a Deployment whose rollout has ended, and its pods.
@@ -224,11 +237,14 @@ func (w Workload) Manifests() []string {
 		volumes += fmt.Sprintf("{name: %s, configMap: {name: %[1]s}}, ", name)
 	}
 	labels := "labels: {" + w.Labels + "}"
-	spec := fmt.Sprintf("spec: {containers: [{name: main, image: %q, args: [%s], volumeMounts: [%s]}], volumes: [%s]}", w.Image, w.Args, mounts, volumes)
-	manifests := []string{Object("apps/v1", "Deployment", w.Ref, labels, fmt.Sprintf("spec: {replicas: %d, selector: {matchLabels: {%s}}, template: {metadata: {%s}, %s}}\nstatus: {%s}",
-		len(w.Pods), w.Labels, labels, spec, cmp.Or(w.Status, "conditions: [{type: Progressing, reason: NewReplicaSetAvailable}]")))}
+	spec := fmt.Sprintf("spec: {containers: [{name: main, image: %q, args: [%s], volumeMounts: [%s]}], volumes: [%s]}",
+		w.Image, w.Args, mounts, volumes)
+	body := fmt.Sprintf("spec: {replicas: %d, selector: {matchLabels: {%s}}, template: {metadata: {%s}, %s}}\nstatus: {%s}",
+		len(w.Pods), w.Labels, labels, spec, cmp.Or(w.Status, "conditions: [{type: Progressing, reason: NewReplicaSetAvailable}]"))
+	manifests := []string{Object("apps/v1", "Deployment", w.Ref, labels, body)}
+	metadata := labels + ", creationTimestamp: " + time.Now().UTC().Format(time.RFC3339)
 	for i, status := range w.Pods {
-		manifests = append(manifests, Object("v1", "Pod", fmt.Sprintf("%s-%d", w.Ref, i), labels+", creationTimestamp: "+time.Now().UTC().Format(time.RFC3339), spec+"\nstatus: {"+status+"}"))
+		manifests = append(manifests, Object("v1", "Pod", fmt.Sprintf("%s-%d", w.Ref, i), metadata, spec+"\nstatus: {"+status+"}"))
 	}
 	return manifests
 }
@@ -249,15 +265,19 @@ func DNS(image string, pods ...string) Workload {
 // HostDNS is a host's CoreDNS and its Corefile, which has these server blocks after the usual one.
 func HostDNS(name, blocks string) []string {
 	return append(Workload{
-		Ref: "kube-system/" + name, Image: "registry.k8s.io/coredns/coredns:v1", Labels: "k8s-app: kube-dns", Args: "-conf, /etc/coredns/Corefile",
-		Pods: []string{Ready}, Mounts: map[string]string{"/etc/coredns": name},
+		Ref: "kube-system/" + name, Image: "registry.k8s.io/coredns/coredns:v1", Labels: "k8s-app: kube-dns",
+		Args: "-conf, /etc/coredns/Corefile", Pods: []string{Ready}, Mounts: map[string]string{"/etc/coredns": name},
 	}.Manifests(), ConfigMap("kube-system/"+name, "", "Corefile", ServerBlock("kubernetes cluster.local")+blocks))
 }
 
 // Resolver is the chart's, at 10.96.0.53, with this `host` line.
 func Resolver(host string, pods ...string) []string {
 	labels := Chart("resolver")
-	return append(Workload{Ref: "dns/resolver", Image: "example.com/vclusterdns/coredns:v1", Labels: labels, Pods: pods, Mounts: map[string]string{"/etc/coredns": "resolver"}}.Manifests(),
+	resolver := Workload{
+		Ref: "dns/resolver", Image: "example.com/vclusterdns/coredns:v1", Labels: labels, Pods: pods,
+		Mounts: map[string]string{"/etc/coredns": "resolver"},
+	}
+	return append(resolver.Manifests(),
 		ConfigMap("dns/resolver", "labels: {"+labels+"}", "Corefile", ServerBlock("vclusterdns cluster.local", host)),
 		Service("dns/resolver", "", "clusterIP: 10.96.0.53, selector: {"+labels+"}"))
 }
