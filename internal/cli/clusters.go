@@ -116,7 +116,8 @@ func (f *clusterFlags) contexts(wanted string) (contexts, error) {
 		host:    kubeContext{config, f.kubeconfig, cmp.Or(f.context, config.CurrentContext)},
 		virtual: kubeContext{config, f.kubeconfig, f.virtualContext},
 	}
-	switch current, _ := vcluster.ParseConnectContext(config.CurrentContext); {
+	current, _ := vcluster.ParseConnectContext(config.CurrentContext)
+	switch {
 	case f.context != "":
 		// An explicit --context is the host even if it is a vCluster itself, since vClusters nest.
 		// A current context from vCluster's platform still says which vCluster is meant.
@@ -209,7 +210,8 @@ func (f *clusterFlags) standalone(source snapshot.Source, name string) (snapshot
 func connectContext(host kubeContext, vc vcluster.ID) string {
 	var platform []string
 	for name := range host.Contexts {
-		switch c, _ := vcluster.ParseConnectContext(name); {
+		c, _ := vcluster.ParseConnectContext(name)
+		switch {
 		case c.HostContext != host.name:
 		case c.VCluster == vc:
 			return name
@@ -250,9 +252,9 @@ func (f *clusterFlags) client(c kubeContext, server string) (*snapshot.Client, e
 	if err != nil {
 		return nil, err
 	}
-	config.QPS = -1 // requests are made one at a time
+	config.QPS = -1 // Requests are made one at a time, so they need no rate limit.
 	config.ContentType = runtime.ContentTypeProtobuf
-	config.Timeout, _ = clientcmd.ParseTimeout(f.timeout) // read has checked it
+	config.Timeout, _ = clientcmd.ParseTimeout(f.timeout) // read has checked the flag.
 	client := &snapshot.Client{ContextFlag: shellFlag("context", c.name)}
 	client.Kubectl = "kubectl" + shellFlag("kubeconfig", c.path) + client.ContextFlag + shellFlag("server", server)
 	client.Interface, err = kubernetes.NewForConfig(config)

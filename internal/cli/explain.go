@@ -94,7 +94,8 @@ func parseQuestion(cmd *cobra.Command, args []string, namespace, recordType stri
 		}
 		return nil, &route, routeErr
 	}
-	switch question, err := explain.ParseQuestion(args[0], namespace, recordType); {
+	question, err := explain.ParseQuestion(args[0], namespace, recordType)
+	switch {
 	case routeErr != nil || cmd.Flags().Changed("type"):
 		return &question, nil, err
 	case err != nil:

@@ -50,7 +50,8 @@ that --check would change; 2 the command could not do its job.`,
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	switch err := root.ExecuteContext(ctx); {
+	err := root.ExecuteContext(ctx)
+	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, errFound):

@@ -19,7 +19,8 @@ func TestDoctorChecksRealAnswers(t *testing.T) {
 	})
 	t.Run("a pod that still runs stock CoreDNS", func(t *testing.T) {
 		stock := serve(t, hostCoreDNS, stockCorefile).Addr
-		report := expectFindings(t, remedies{"wrong-answer host " + stock: "runs the vclusterdns image", "not-checked host " + stock: "run doctor again"},
+		report := expectFindings(t,
+			remedies{"wrong-answer host " + stock: "runs the vclusterdns image", "not-checked host " + stock: "run doctor again"},
 			"--host-dns", host, "--host-dns", stock)
 		expectProblem(t, report, "the right answer is 10.96.235.165")
 	})

@@ -88,7 +88,8 @@ func TestAnErrorNamesItsCauseAndExitsWithTwo(t *testing.T) {
 	host, inside := hostOperator.Kubeconfig, virtualOperator.Kubeconfig
 	nobody, err := env.Host.NewAccount(t.Context(), "default", "nobody")
 	lab.Check(t, err)
-	expired := writeFile(t, "kubeconfig", strings.Replace(readFile(t, inside), virtualOperator.TokenFile, writeFile(t, "token", "expired"), 1))
+	expired := writeFile(t, "kubeconfig",
+		strings.Replace(readFile(t, inside), virtualOperator.TokenFile, writeFile(t, "token", "expired"), 1))
 	both := func(host, inside string, flags ...string) []string {
 		return append([]string{"doctor", "--kubeconfig", host, "--virtual-kubeconfig", inside}, flags...)
 	}
@@ -118,7 +119,7 @@ func TestAnErrorNamesItsCauseAndExitsWithTwo(t *testing.T) {
 		"run `vcluster connect vcluster -n vcluster`":                             {"doctor", "--kubeconfig", host},
 		"explain wants one NAME":                                                  {"explain"},
 		`got "a b"`:                                                               {"explain", "a b"},
-		`required flag(s) "vcluster", "image" not set`:                            {"values", "-f", "-"},
+		`required flag(s) "image" not set`:                                        {"values", "-f", "-"},
 		`unknown command "docter"`:                                                {"docter"},
 	} {
 		if ran := (shell{}).vclusterdns(t, args...).expect(t, 2, want); ran.stdout != "" || !strings.HasPrefix(ran.stderr, "error: ") {

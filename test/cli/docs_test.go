@@ -50,7 +50,8 @@ func TestTheManualsYAMLExamplesWork(t *testing.T) {
 	for _, example := range fenced(t, "yaml") {
 		switch title, _, _ := strings.Cut(example, "\n"); title {
 		case "# vcluster.yaml":
-			rewritten = shell{stdin: example}.vclusterdns(t, "values", "-f", "-", "--vcluster", "team-a/dev", "--image", image, "--host-dns", "10.96.0.10").expect(t, 0).stdout
+			rewritten = shell{stdin: example}.vclusterdns(t, "values", "-f", "-", "--vcluster", "team-a/dev", "--image", image,
+				"--host-dns", "10.96.0.10").expect(t, 0).stdout
 		case "# vcluster.yaml, rewritten":
 			if diff := cmp.Diff(strings.Replace(example, ", rewritten", "", 1), rewritten); diff != "" {
 				t.Error(diff)
@@ -58,7 +59,8 @@ func TestTheManualsYAMLExamplesWork(t *testing.T) {
 		case "# chart-values.yaml":
 			helm(t, "-f", writeFile(t, "values.yaml", example), "--set", "endpointSync.image="+image+",resolver.image="+image).expect(t, 0, "kind: Deployment")
 		case "endpointSync:":
-			helm(t, "-f", writeFile(t, "values.yaml", example), "--set", "endpointSync.enabled=true,endpointSync.vcluster=team-a/dev,endpointSync.image="+image).expect(t, 0, "kind: Deployment")
+			helm(t, "-f", writeFile(t, "values.yaml", example), "--set",
+				"endpointSync.enabled=true,endpointSync.vcluster=team-a/dev,endpointSync.image="+image).expect(t, 0, "kind: Deployment")
 		case "# reader.yaml":
 			expectRoleIsEnough(t, example)
 		default:

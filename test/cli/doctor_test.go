@@ -96,7 +96,8 @@ func ingress(name, twin string) string {
 
 func TestDoctorFindsNothingInAHealthyCluster(t *testing.T) {
 	plant(t, virtual.Cluster, pod("kube-system/coredns", "labels: {k8s-app: vcluster-kube-dns}"))
-	plant(t, env.Host, ingress("plain", "svc-a-x-a-x-vcluster"), ingress("by-host-name", "translated-x-b-x-vcluster"), ingress("outside", "outside-x-b-x-vcluster"),
+	plant(t, env.Host, ingress("plain", "svc-a-x-a-x-vcluster"), ingress("by-twin", "translated-x-b-x-vcluster"),
+		ingress("outside", "outside-x-b-x-vcluster"),
 		object("v1", "ResourceQuota", "vcluster/roomy", "", "spec: {hard: {count/services: 100, services.nodeports: 0}}"))
 	inLab(t, "doctor").expect(t, 0, "no findings", "as it will answer once installed")
 	expectFindings(t, nil)
@@ -130,7 +131,8 @@ func TestAnAliasToAHostServiceDanglesUnlessTheVClusterFallsBackToTheHost(t *test
 	expectFindings(t, nil, append(allowed, "--corefile", writeFile(t, "Corefile", corefile))...)
 
 	toNode := strings.Replace(corefile, "forward . 127.0.0.1", "forward . /etc/resolv.conf", 1)
-	expectFindings(t, remedies{"dangling-alias inside b/escape": "replicate it"}, append(allowed, "--corefile", writeFile(t, "Corefile", toNode))...)
+	expectFindings(t, remedies{"dangling-alias inside b/escape": "replicate it"},
+		append(allowed, "--corefile", writeFile(t, "Corefile", toNode))...)
 }
 
 func TestTheAllowHostLineKeepsAnAliasWorking(t *testing.T) {
@@ -157,7 +159,8 @@ const stockCorefile = ".:53 {\n ready\n kubernetes cluster.local\n forward . /et
 func TestBothRemediesMendAnIngressInFrontOfAnAlias(t *testing.T) {
 	plant(t, virtual.Cluster, alias("b/front", longName+".a.svc.cluster.local"))
 	plant(t, env.Host, ingress("shop", "front-x-b-x-vcluster"))
-	report := expectFindings(t, remedies{"ingress-to-alias host vcluster/shop": "externalName of b/front to " + hashedTwin + ".vcluster.svc.cluster.local"})
+	report := expectFindings(t,
+		remedies{"ingress-to-alias host vcluster/shop": "externalName of b/front to " + hashedTwin + ".vcluster.svc.cluster.local"})
 
 	expose := report.quoted(t, "`(expose .*)`")
 	expectFindings(t, nil, withHostOptions(t, expose)...)
@@ -214,14 +217,16 @@ func TestDoctorFindsAMissingKubeDNS(t *testing.T) {
 	want := remedies{"missing-kube-dns inside kube-system/kube-dns": "Restart vCluster's control plane"}
 
 	pauseSyncer(t)
-	lab.Check(t, env.Host.Client.CoreV1().Services("vcluster").Delete(t.Context(), "kube-dns-x-kube-system-x-vcluster", metav1.DeleteOptions{}))
+	lab.Check(t,
+		env.Host.Client.CoreV1().Services("vcluster").Delete(t.Context(), "kube-dns-x-kube-system-x-vcluster", metav1.DeleteOptions{}))
 	expectFindings(t, want)
 	lab.Check(t, services.Delete(t.Context(), "kube-dns", metav1.DeleteOptions{}))
 	expectFindings(t, want)
 }
 
 func TestDoctorFindsDNSPodsThatAreNotReady(t *testing.T) {
-	plant(t, virtual.Cluster, pod("kube-system/coredns", `labels: {k8s-app: vcluster-kube-dns}, annotations: {`+lab.PodReadyAnnotation+`: "false"}`))
+	plant(t, virtual.Cluster,
+		pod("kube-system/coredns", `labels: {k8s-app: vcluster-kube-dns}, annotations: {`+lab.PodReadyAnnotation+`: "false"}`))
 	expectFindings(t, remedies{"kube-dns-not-ready inside kube-system/kube-dns": "-n kube-system logs coredns"})
 }
 

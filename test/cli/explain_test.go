@@ -72,7 +72,8 @@ func (c chain) agreesWith(reply *dns.Msg) bool {
 	var hops, aliases, records []string
 	crosses := false
 	for _, hop := range c.Hops[1:] {
-		if crosses = hop.Side != c.Side; !crosses && hop.Name != "" {
+		crosses = hop.Side != c.Side
+		if !crosses && hop.Name != "" {
 			hops = append(hops, hop.Name+".")
 		}
 	}

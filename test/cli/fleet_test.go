@@ -88,8 +88,10 @@ func (c *requestCounter) expectOneListOfEachKind(tb testing.TB) int {
 }
 
 func TestDoctorChecksEveryVClusterFromTheHostAlone(t *testing.T) {
-	plant(t, virtual.Cluster, pod("kube-system/coredns", "labels: {k8s-app: vcluster-kube-dns}"), alias("b/typo", "svc-a.a.svc.cluster.locl"))
-	plant(t, env.Host, service("other/vc", `labels: {vcluster.loft.sh/service: "true"}`, "ports: [{port: 443}]"), foreignAlias("web", "gone.shop.svc"),
+	plant(t, virtual.Cluster, pod("kube-system/coredns", "labels: {k8s-app: vcluster-kube-dns}"),
+		alias("b/typo", "svc-a.a.svc.cluster.locl"))
+	plant(t, env.Host, service("other/vc", `labels: {vcluster.loft.sh/service: "true"}`, "ports: [{port: 443}]"),
+		foreignAlias("web", "gone.shop.svc"),
 		object("apps/v1", "StatefulSet", "other/vc", `labels: {app: vcluster, release: vc}, annotations: {loft.sh/paused: "true"}`,
 			"spec: {replicas: 0, selector: {matchLabels: {app: vcluster}}, template: {metadata: {labels: {app: vcluster}}, spec: {containers: [{name: main, image: example.invalid/app}]}}}"))
 	counter := countRequests(t, hostOperator.Config)
@@ -103,7 +105,8 @@ func TestDoctorChecksEveryVClusterFromTheHostAlone(t *testing.T) {
 		shell{kubeconfig: hostOperator.Kubeconfig}.vclusterdns(t, "doctor", "--all", "--ignore", "misspelt-target"+scope).expect(t, 0, "paused", "no findings, 1 ignored")
 	}
 	shell{kubeconfig: hostOperator.Kubeconfig}.vclusterdns(t, "doctor", "--all", "--ignore", "misspelt-target:b/other").expect(t, 1, "[error] misspelt-target")
-	shell{kubeconfig: hostOperator.Kubeconfig}.vclusterdns(t, "doctor", "--vcluster", "other/vc", "--virtual-kubeconfig", unreachable(t, virtualOperator)).expect(t, 2, "it is paused")
+	shell{kubeconfig: hostOperator.Kubeconfig}.vclusterdns(t, "doctor", "--vcluster", "other/vc", "--virtual-kubeconfig",
+		unreachable(t, virtualOperator)).expect(t, 2, "it is paused")
 }
 
 const fleetSize, servicesEach = 50, 200
@@ -151,8 +154,10 @@ func loadFleet(b *testing.B, host *lab.Cluster) {
 		lab.Check(b, host.EnsureNamespace(b.Context(), namespace))
 		lab.Check(b, host.Apply(b.Context(), strings.Join([]string{
 			service(namespace+"/dev", `labels: {vcluster.loft.sh/service: "true"}`, "clusterIP: None"),
-			object("v1", "ConfigMap", namespace+"/coredns-x-kube-system-x-dev", "", fmt.Sprintf("data: {Corefile: %q}", ".:1053 {\n kubernetes cluster.local\n reload\n}\n")),
-			object("v1", "Pod", namespace+"/coredns", "labels: {k8s-app: vcluster-kube-dns, vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: kube-system}",
+			object("v1", "ConfigMap", namespace+"/coredns-x-kube-system-x-dev", "",
+				fmt.Sprintf("data: {Corefile: %q}", ".:1053 {\n kubernetes cluster.local\n reload\n}\n")),
+			object("v1", "Pod", namespace+"/coredns",
+				"labels: {k8s-app: vcluster-kube-dns, vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: kube-system}",
 				"spec: {containers: [{name: coredns, image: example.invalid/vcluster-coredns}]}"),
 		}, "\n---\n")))
 		objects = append(objects, twinObjects(namespace, "kube-system", "kube-dns", fmt.Sprintf("10.97.%d.250", v), "")...)
@@ -166,7 +171,8 @@ func loadFleet(b *testing.B, host *lab.Cluster) {
 			case i%10 == 4:
 				target = fmt.Sprintf("service-%d.app-%d.svc.cluster.local", i-1, i/20)
 			}
-			objects = append(objects, twinObjects(namespace, fmt.Sprintf("app-%d", i/20), fmt.Sprintf("service-%d", i), fmt.Sprintf("10.97.%d.%d", v, i), target)...)
+			objects = append(objects, twinObjects(namespace, fmt.Sprintf("app-%d", i/20), fmt.Sprintf("service-%d", i),
+				fmt.Sprintf("10.97.%d.%d", v, i), target)...)
 		}
 	}
 	lab.Check(b, store.Load(b.Context(), slices.Values(objects)))
@@ -192,11 +198,13 @@ func twinObjects(hostNamespace, namespace, name, address, target string) []bulk.
 		Ports: []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80, TargetPort: intstr.FromInt32(8080)}},
 	}
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: hostNamespace, Name: twin.Name, Labels: map[string]string{discoveryv1.LabelServiceName: twin.Name}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: hostNamespace, Name: twin.Name,
+			Labels: map[string]string{discoveryv1.LabelServiceName: twin.Name}},
 		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
 	}
 	for _, network := range []string{"10.201.", "10.202.", "10.203."} {
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{network + strings.TrimPrefix(address, "10.97.")}})
+		slice.Endpoints = append(slice.Endpoints,
+			discoveryv1.Endpoint{Addresses: []string{network + strings.TrimPrefix(address, "10.97.")}})
 	}
 	return []bulk.Object{twin, slice}
 }

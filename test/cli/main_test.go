@@ -120,7 +120,8 @@ func (s shell) vclusterdns(t *testing.T, args ...string) result {
 // inLab runs vclusterdns with a way into both clusters.
 func inLab(t *testing.T, args ...string) result {
 	t.Helper()
-	return shell{}.vclusterdns(t, slices.Concat(args, []string{"--kubeconfig", hostOperator.Kubeconfig, "--virtual-kubeconfig", virtualOperator.Kubeconfig})...)
+	return shell{}.vclusterdns(t,
+		slices.Concat(args, []string{"--kubeconfig", hostOperator.Kubeconfig, "--virtual-kubeconfig", virtualOperator.Kubeconfig})...)
 }
 
 // plant applies manifests until the test ends.
@@ -173,7 +174,8 @@ func plantScenarioFaults(t *testing.T) {
 }
 
 func hostCorefile(options ...string) string {
-	return ".:53 {\n ready\n vclusterdns cluster.local in-addr.arpa ip6.arpa {\n  host\n  " + strings.Join(options, "\n  ") + "\n }\n forward . /etc/resolv.conf\n}\n"
+	return ".:53 {\n ready\n vclusterdns cluster.local in-addr.arpa ip6.arpa {\n  host\n  " + strings.Join(options, "\n  ") +
+		"\n }\n forward . /etc/resolv.conf\n}\n"
 }
 
 // serve starts the built CoreDNS and waits until it is ready.

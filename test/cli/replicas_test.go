@@ -36,7 +36,8 @@ func workloadPolicy(moreEgress ...string) string {
 }
 
 func TestDoctorFindsReplicasThatAreEmptyOrNotTakenOver(t *testing.T) {
-	plant(t, virtual.Cluster, replica("shared/good", ours, "10.96.2.1"), replica("shared/empty", ours, ""), replica("shared/theirs", vClusters, "10.96.2.1"))
+	plant(t, virtual.Cluster, replica("shared/good", ours, "10.96.2.1"), replica("shared/empty", ours, ""),
+		replica("shared/theirs", vClusters, "10.96.2.1"))
 	expectFindings(t, remedies{
 		"replica-without-endpoints inside shared/empty": "endpoint-sync's log",
 		"replica-not-taken-over inside shared/theirs":   "--chart-values",

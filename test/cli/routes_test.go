@@ -17,7 +17,8 @@ func TestExplainTakesARouteByAnyOfItsNames(t *testing.T) {
 	plant(t, env.Host, syncedIngress("svc-b-x-b-x-vcluster"))
 	want := shownOutput(t, "vclusterdns explain ingress b/shop")
 	for _, args := range [][]string{
-		{"ingress", "b/shop"}, {"ing", "shop", "-n", "b"}, {"ingress/shop", "-n", "b"}, {"Ingress/b/shop"}, {"ingresses", "vcluster/shop-x-b-x-vcluster"},
+		{"ingress", "b/shop"}, {"ing", "shop", "-n", "b"}, {"ingress/shop", "-n", "b"}, {"Ingress/b/shop"}, {"ingresses",
+			"vcluster/shop-x-b-x-vcluster"},
 	} {
 		if diff := cmp.Diff(want, inLab(t, append([]string{"explain"}, args...)...).expect(t, 1).stdout); diff != "" {
 			t.Errorf("%s: %s", args, diff)

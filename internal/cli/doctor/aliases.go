@@ -121,7 +121,9 @@ func lastAlias(chain snapshot.Chain) *index.Service {
 func (e *exam) reportDangling(severity Severity, alias *index.Service, chain snapshot.Chain, outcome string) {
 	f := e.report(severity, DanglingAlias, inside("Service", alias.Ref), "This alias to %s %s.", snapshot.ExternalName(alias), outcome).
 		causedBy(chain.WhyBroken())
-	switch last, hostService := chain.Last(), e.hostServiceNamed(chain.Last().Step.Name); {
+	last := chain.Last()
+	hostService := e.hostServiceNamed(last.Step.Name)
+	switch {
 	case last.Step.Reason == resolve.ReasonAddress:
 		f.fix("An alias takes a name. For an address, use a Service without a selector, and an EndpointSlice.")
 	case last.Step.Service != nil:

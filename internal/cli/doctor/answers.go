@@ -42,7 +42,8 @@ func (e *exam) checkAnswers(ctx context.Context, side snapshot.Side, server neti
 			compared++
 			got, want := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(chain.Rcode, chain.Records)
 			if got != want {
-				e.report(Error, WrongAnswer, object, "For %s %s it says %s; the right answer is %s.", name, dns.TypeToString[qtype], got, want).
+				e.report(Error, WrongAnswer, object, "For %s %s it says %s; the right answer is %s.",
+					name, dns.TypeToString[qtype], got, want).
 					fix("%s", e.answerRemedy(chain))
 				wrong++
 				break

@@ -72,7 +72,8 @@ func (e *exam) checkServerBlocks() {
 			continue
 		}
 		object, where := e.whereToEdit(block.At.File)
-		e.report(Error, WrongPort, object, "%s. It is at line %d of %s, and gets no question.", block.WrongPort(), block.At.Line, block.At.File).
+		e.report(Error, WrongPort, object, "%s. It is at line %d of %s, and gets no question.",
+			block.WrongPort(), block.At.Line, block.At.File).
 			fix("Write its keys as %s, %s.", quote(block.RightKeys()), where)
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.DNS.Mounted)) {
@@ -138,7 +139,8 @@ func (e *exam) checkHostCorefile() {
 	}
 	if image := server.Container().Image; settings.InstalledIn(server) && snapshot.IsStockImage(image) {
 		e.report(Error, WrongImage, onHost("Deployment", kubename.Of(server.Deployment)),
-			"%s has vclusterdns, but the image %s does not, so the next pod of the host's CoreDNS will not start.", settings.From, printable(image)).
+			"%s has vclusterdns, but the image %s does not, so the next pod of the host's CoreDNS will not start.",
+			settings.From, printable(image)).
 			fix("An upgrade of the cluster may have put the stock image back. Set the vclusterdns image again, or take vclusterdns out: %s",
 				e.editOnHost(server.Corefile))
 	}
@@ -193,7 +195,8 @@ func (e *exam) checkHostServesVCluster() {
 	if forward != nil {
 		e.skipIf(forward.Unknown, "which names the host's CoreDNS forwards")
 	}
-	switch toResolver := slices.IndexFunc(e.Forwards, e.endsOnHost); {
+	toResolver := slices.IndexFunc(e.Forwards, e.endsOnHost)
+	switch {
 	case host.Elsewhere:
 		effect := "this vCluster's aliases do not resolve on the host"
 		if forward != nil {
@@ -227,11 +230,13 @@ func (e *exam) checkVirtualDomain() {
 			pointsIntoZone := func(twin *index.Service) bool { return dns.IsSubDomain("svc."+zone, twin.Target) }
 			used := slices.ContainsFunc(e.Host.Twins(e.VCluster), pointsIntoZone)
 			e.report(errorIf(used), MissingVirtualDomain, onHost("Corefile", kubename.Ref{}), problem, quote(domain), host.From).
-				fix("Add `virtual_domain %s` to the host's vclusterdns block, or %[1]s to resolver.virtualDomains in the chart.", printable(domain))
+				fix("Add `virtual_domain %s` to the host's vclusterdns block, or %[1]s to resolver.virtualDomains in the chart.",
+					printable(domain))
 		}
 		for _, webhook := range e.workloadsOf(snapshot.RouteWebhook) {
 			if !slices.Contains(webhook.VirtualDomains(), zone) {
-				e.report(Warning, MissingVirtualDomain, onHost("Deployment", kubename.Of(webhook.Deployment)), problem, quote(domain), "route-webhook").
+				e.report(Warning, MissingVirtualDomain, onHost("Deployment", kubename.Of(webhook.Deployment)),
+					problem, quote(domain), "route-webhook").
 					fix("Add %s to routes.virtualDomains in the chart's values.", printable(domain))
 			}
 		}

@@ -34,7 +34,8 @@ func (want findings) check(t *testing.T, got []doctor.Finding, report fmt.String
 		}
 		seen = append(seen, key)
 	}
-	if slices.Sort(seen); len(slices.Compact(seen)) != len(want) {
+	slices.Sort(seen)
+	if len(slices.Compact(seen)) != len(want) {
 		t.Fatalf("want %q, got:\n%s", want, report)
 	}
 }
@@ -59,27 +60,36 @@ func onHost(options ...string) string {
 }
 
 func policy(ref, podSelector, egress string) string {
-	return st.Object("networking.k8s.io/v1", "NetworkPolicy", ref, "", "spec: {policyTypes: [Egress], podSelector: {"+podSelector+"}, egress: ["+egress+"]}")
+	return st.Object("networking.k8s.io/v1", "NetworkPolicy", ref, "",
+		"spec: {policyTypes: [Egress], podSelector: {"+podSelector+"}, egress: ["+egress+"]}")
 }
 
 func TestAliases(t *testing.T) {
 	billing := st.Service("prod/billing", "", "clusterIP: 10.96.2.1")
 	toBilling := specs{"shop/pay": st.AliasTo("billing.prod.svc.cluster.local")}
 	diagnose(t, []diagnosis{
-		{"healthy", st.Clusters{Synced: specs{"shop/web": web, "shop/front": st.AliasTo("web.shop"), "shop/mail": st.AliasTo("mail.example.org")}}, nil},
+		{"healthy", st.Clusters{Synced: specs{"shop/web": web, "shop/front": st.AliasTo("web.shop"),
+			"shop/mail": st.AliasTo("mail.example.org")}}, nil},
 		{"to nothing", st.Clusters{Synced: specs{"shop/front": st.AliasTo("gone.shop.svc")}},
 			findings{"dangling-alias shop/front": "gone.shop.svc.cluster.local does not exist"}},
-		{"to an address", st.Clusters{Synced: specs{"shop/front": st.AliasTo("192.0.2.7")}}, findings{"dangling-alias shop/front": "EndpointSlice"}},
-		{"to a headless Service without pods", st.Clusters{Synced: specs{"shop/db": "clusterIP: None", "shop/front": st.AliasTo("db.shop")}},
+		{"to an address", st.Clusters{Synced: specs{"shop/front": st.AliasTo("192.0.2.7")}},
+			findings{"dangling-alias shop/front": "EndpointSlice"}},
+		{"to a headless Service without pods",
+			st.Clusters{Synced: specs{"shop/db": "clusterIP: None", "shop/front": st.AliasTo("db.shop")}},
 			findings{"dangling-alias shop/front": "has no ready endpoints"}},
-		{"to itself", st.Clusters{Synced: specs{"shop/ring": st.AliasTo("ring.shop.svc")}}, findings{"looping-alias shop/ring": "comes back to"}},
+		{"to itself", st.Clusters{Synced: specs{"shop/ring": st.AliasTo("ring.shop.svc")}},
+			findings{"looping-alias shop/ring": "comes back to"}},
 		{"to a host Service", st.Clusters{Synced: toBilling, Host: []string{billing}},
 			findings{"dangling-alias shop/pay": "replicate it", "needs-allow-host team/pay-x-shop-x-dev": "`allow_host team/dev prod`"}},
-		{"to a host Service that is allowed and mapped", st.Clusters{Synced: toBilling, Host: []string{billing, onHost("allow_host team/dev prod")},
-			Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/dev", "host_dns 10.96.0.10", "map service prod/billing host-service prod/billing")}}, nil},
+		{"to a host Service that is allowed and mapped",
+			st.Clusters{Synced: toBilling, Host: []string{billing, onHost("allow_host team/dev prod")},
+				Inside: []string{st.Corefile("vclusterdns cluster.local", "inside team/dev", "host_dns 10.96.0.10",
+					"map service prod/billing host-service prod/billing")}}, nil},
 		{"to a bare outside name", st.Clusters{Synced: specs{"shop/web": web, "shop/files": st.AliasTo("localhost")}}, nil},
-		{"to a host Service, with fallbackHostCluster", st.Clusters{Synced: specs{"shop/pay": st.AliasTo("billing.prod")}, Host: []string{billing},
-			Inside: []string{strings.Replace(st.Corefile("kubernetes cluster.local", "fallthrough cluster.local"), "/etc/resolv.conf", "10.96.0.10", 1)}}, nil},
+		{"to a host Service, with fallbackHostCluster",
+			st.Clusters{Synced: specs{"shop/pay": st.AliasTo("billing.prod")}, Host: []string{billing},
+				Inside: []string{strings.Replace(st.Corefile("kubernetes cluster.local", "fallthrough cluster.local"), "/etc/resolv.conf",
+					"10.96.0.10", 1)}}, nil},
 		{"of another vCluster to an exposed name", st.Clusters{Synced: specs{"shop/web": web},
 			Host: []string{onHost("expose team/dev shop"), st.Twin("prod/other", "shop/front", st.AliasTo("web.shop.svc.cluster.local"))}},
 			findings{"alias-to-exposed-name prod/front-x-shop-x-other": "team/web-x-shop-x-dev"}},
@@ -92,18 +102,22 @@ func TestServices(t *testing.T) {
 	}
 	diagnose(t, []diagnosis{
 		{"no twin", st.Clusters{Inside: []string{st.Service("shop/web", "", web)}}, findings{"missing-twin shop/web": "the syncer's log"}},
-		{"a host Service has the twin's name", st.Clusters{Inside: []string{st.Service("shop/web", "", web)}, Host: []string{st.Service("team/web-x-shop-x-dev", "", "")}},
+		{"a host Service has the twin's name",
+			st.Clusters{Inside: []string{st.Service("shop/web", "", web)}, Host: []string{st.Service("team/web-x-shop-x-dev", "", "")}},
 			findings{"missing-twin shop/web": "but not its twin's labels"}},
-		{"only the twin has endpoints", st.Clusters{Synced: specs{"shop/web": web}, Host: []string{st.Slice("team/web-x-shop-x-dev", "10.244.0.1", true)}},
+		{"only the twin has endpoints",
+			st.Clusters{Synced: specs{"shop/web": web}, Host: []string{st.Slice("team/web-x-shop-x-dev", "10.244.0.1", true)}},
 			findings{"lost-endpoints shop/web": "rescueEndpoints"}},
-		{"only the virtual Service has endpoints", st.Clusters{Synced: specs{"shop/web": web}, Inside: []string{st.Slice("shop/web", "10.244.0.1", true)}},
+		{"only the virtual Service has endpoints",
+			st.Clusters{Synced: specs{"shop/web": web}, Inside: []string{st.Slice("shop/web", "10.244.0.1", true)}},
 			findings{"twin-without-endpoints shop/web": "-n team get pod -l vcluster.loft.sh/managed-by=dev,vcluster.loft.sh/namespace=shop`"}},
 		{"kube-dns has no ready endpoint", st.Clusters{Inside: []string{st.Slice("kube-system/kube-dns", "10.244.0.1", false)}},
 			findings{"kube-dns-not-ready kube-system/kube-dns": "no pod in the vCluster resolves any name"}},
 		{"room in the quota", st.Clusters{Host: []string{quota("1")}}, nil},
 		{"a full quota", st.Clusters{Host: []string{quota("2")}}, findings{"quota-used-up team/limits": "(2 of 2)"}},
 		{"quotas may not be read", st.Clusters{Forbidden: []string{"resourcequotas"}},
-			findings{"not-checked team": "missing permission to list resourcequotas", "not-checked": "missing permission to list resourcequotas"}},
+			findings{"not-checked team": "missing permission to list resourcequotas",
+				"not-checked": "missing permission to list resourcequotas"}},
 	})
 }
 
@@ -114,11 +128,14 @@ func TestReplicas(t *testing.T) {
 	diagnose(t, []diagnosis{
 		{"healthy", st.Clusters{Inside: replica(ours)}, nil},
 		{"empty", st.Clusters{Inside: replica(ours)[:1]}, findings{"replica-without-endpoints shop/db": "endpoint-sync's log"}},
-		{"degraded", st.Clusters{Inside: replica(ours + ", annotations: {vclusterdns/degraded: Refused}")}, findings{"replica-degraded shop/db": "Refused"}},
-		{"vCluster's own", st.Clusters{Inside: replica("labels: {vcluster.loft.sh/controlled-by: vcluster}")}, findings{"replica-not-taken-over shop/db": "args: [sidecar]"}},
+		{"degraded", st.Clusters{Inside: replica(ours + ", annotations: {vclusterdns/degraded: Refused}")},
+			findings{"replica-degraded shop/db": "Refused"}},
+		{"vCluster's own", st.Clusters{Inside: replica("labels: {vcluster.loft.sh/controlled-by: vcluster}")},
+			findings{"replica-not-taken-over shop/db": "args: [sidecar]"}},
 		{"behind a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/shut", "", "{to: [{podSelector: {}}]}")}},
 			findings{"replica-blocked shop/db": `"10.1.2.3/32"`}},
-		{"let through by a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/open", "", "{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}")}}, nil},
+		{"let through by a policy",
+			st.Clusters{Inside: replica(ours), Host: []string{policy("team/open", "", "{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}")}}, nil},
 	})
 }
 
@@ -133,26 +150,32 @@ func TestAPolicyThatAllowsPort53(t *testing.T) {
 	virtual, synced := policy("shop/dns", "", port53), strings.Replace(policy(copyName, inShop, port53), "name: dns-x-shop-x-dev,",
 		"name: dns-x-shop-x-dev, labels: {vcluster.loft.sh/managed-by: dev}, annotations: {vcluster.loft.sh/object-name: dns, vcluster.loft.sh/object-namespace: shop}", 1)
 	diagnose(t, []diagnosis{
-		{"a tenant's, synced", st.Clusters{Inside: []string{virtual}, Host: []string{synced}}, findings{"dns-blocked shop/dns": "Severity:error"}},
+		{"a tenant's, synced", st.Clusters{Inside: []string{virtual}, Host: []string{synced}},
+			findings{"dns-blocked shop/dns": "Severity:error"}},
 		{"a tenant's, not synced", st.Clusters{Inside: []string{virtual}}, findings{"dns-blocked shop/dns": "Severity:warning"}},
 		{"the host's", st.Clusters{Host: []string{policy("team/dns", "", port53)}}, findings{"dns-blocked team/dns": theRule}},
-		{"and 1053", st.Clusters{Inside: []string{policy("shop/dns", "", port53+", {ports: [{port: 1000, endPort: 1100, protocol: UDP}]}")}}, nil},
+		{"and 1053",
+			st.Clusters{Inside: []string{policy("shop/dns", "", port53+", {ports: [{port: 1000, endPort: 1100, protocol: UDP}]}")}}, nil},
 		{"and 1053, to the host's label", st.Clusters{Inside: []string{policy("shop/dns", "",
 			"{to: [{namespaceSelector: {}, podSelector: {matchLabels: {k8s-app: kube-dns}}}], ports: [{port: 53, protocol: UDP}, {port: 1053, protocol: UDP}]}")}},
 			findings{"dns-blocked shop/dns": "vcluster-kube-dns"}},
-		{"beside vCluster's own", st.Clusters{Inside: []string{virtual}, Host: []string{synced, policy("team/vc-work", tenants, "{to: [{podSelector: {"+tenants+"}}]}")}}, nil},
-		{"for pods that are not the vCluster's", st.Clusters{Host: []string{policy("team/dns", "matchLabels: {app: endpoint-sync}", port53)}}, nil},
+		{"beside vCluster's own", st.Clusters{Inside: []string{virtual},
+			Host: []string{synced, policy("team/vc-work", tenants, "{to: [{podSelector: {"+tenants+"}}]}")}}, nil},
+		{"for pods that are not the vCluster's",
+			st.Clusters{Host: []string{policy("team/dns", "matchLabels: {app: endpoint-sync}", port53)}}, nil},
 	})
 }
 
 func TestOtherModes(t *testing.T) {
-	inside := []string{st.Service("shop/web", "", web), st.Service("shop/front", "", st.AliasTo("web.shop")), st.Slice("shop/web", "10.244.0.1", true)}
+	inside := []string{st.Service("shop/web", "", web), st.Service("shop/front", "", st.AliasTo("web.shop")),
+		st.Slice("shop/web", "10.244.0.1", true)}
 	mapped := func(name, spec string) string {
 		return st.Service("dev-shop/"+name, `labels: {vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: shop},
   annotations: {vcluster.loft.sh/object-name: `+name+`, vcluster.loft.sh/object-namespace: shop}`, spec)
 	}
 	synced := []string{
-		st.Object("v1", "Namespace", "/dev-shop", "labels: {vcluster.loft.sh/vcluster-name: dev, vcluster.loft.sh/vcluster-namespace: team}", ""),
+		st.Object("v1", "Namespace", "/dev-shop",
+			"labels: {vcluster.loft.sh/vcluster-name: dev, vcluster.loft.sh/vcluster-namespace: team}", ""),
 		mapped("web", web), mapped("front", st.AliasTo("web.shop")), st.Slice("dev-shop/web", "10.244.0.1", true),
 	}
 	routable := strings.Replace(st.Twin("team/dev", "shop/db", ""), "labels: {", "labels: {vcluster.loft.sh/controlled-by: vclusterdns, ", 1)
@@ -237,7 +260,8 @@ func TestASliceThatATenantWrote(t *testing.T) {
 	hostsOwn := st.Service("team/db", "", "clusterIP: 10.96.2.2")
 	diagnose(t, []diagnosis{
 		{"translated", with(clusterIP, tenantsSlice("db-x-shop-x-dev")), nil},
-		{"untranslated", with(clusterIP, tenantsSlice("db")), findings{slice: "ignores the slice. The ClusterIP of shop/db gets no backend"}},
+		{"untranslated", with(clusterIP, tenantsSlice("db")),
+			findings{slice: "ignores the slice. The ClusterIP of shop/db gets no backend"}},
 		{"of a headless Service", with("clusterIP: None", tenantsSlice("db")), findings{slice: "Severity:warning"}},
 		{"with a host Service's name", with("clusterIP: None", tenantsSlice("db"), hostsOwn),
 			findings{slice: "traffic for the host's Service team/db to the tenant's addresses"}},

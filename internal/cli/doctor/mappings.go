@@ -91,7 +91,8 @@ func (e *exam) checkFromHost(m config.Mapping) {
 		// Aliases and routes may lead to it. Any address will do.
 		e.Assume(m.To, map[string]string{vcluster.LabelControlledBy: config.ControlledBy}, corev1.ServiceSpec{ClusterIP: "192.0.2.1"})
 	}
-	switch replica := e.Inside.Service(m.To); {
+	replica := e.Inside.Service(m.To)
+	switch {
 	case source == nil:
 		e.report(Error, MissingSource, object, "A fromHost mapping makes it a replica of %s, but the host has no such Service.", m.From).
 			fix("Create that Service, or correct `from` %s. %s", e.syncer.where("fromHost"), nearestService(e.Host, m.From))
@@ -112,7 +113,8 @@ func (e *exam) checkToHost(m config.HostMapping) {
 	report := func(severity Severity, check Check, but string) *Finding {
 		return e.report(severity, check, onHost("Service", m.To), "A toHost mapping publishes %s under this name, but %s.", m.From, but)
 	}
-	switch source, published := e.Twin(m.From), e.Host.Service(m.To); {
+	source, published := e.Twin(m.From), e.Host.Service(m.To)
+	switch {
 	case source == nil && e.Inside.Service(m.From) == nil:
 		report(Error, MissingSource, "the vCluster has no such Service").
 			fix("Create that Service, or correct `from` %s. %s", e.syncer.where("toHost"), nearestService(e.Inside, m.From))

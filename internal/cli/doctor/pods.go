@@ -32,7 +32,8 @@ func (e *exam) causeOf(p part, urgent bool) (cause, bool) {
 	}
 	d := cmp.Or(p.Deployment, &appsv1.Deployment{})
 	overdue := condition(d, appsv1.DeploymentProgressing).Reason == "ProgressDeadlineExceeded"
-	switch refusal := condition(d, appsv1.DeploymentReplicaFailure); {
+	refusal := condition(d, appsv1.DeploymentReplicaFailure)
+	switch {
 	case refusal.Status == corev1.ConditionTrue:
 		remedy := "Lift that refusal. " + p.kubectl("describe %s") + " shows it." + p.undo()
 		return cause{"Its pods cannot be created: " + quote(refusal.Message) + ".", remedy}, true
@@ -87,7 +88,8 @@ func (p part) schedulingRemedy(message string) string {
 		return fmt.Sprintf("vCluster's spread over nodes counts tainted ones. Set %s.topologySpreadConstraints to [] in %s. "+
 			"To do so now: %s", p.setting, p.file, patch)
 	}
-	return fmt.Sprintf("Make room on a node, or change the resources, nodeSelector or tolerations under %s in %s.%s", p.setting, p.file, p.undo())
+	return fmt.Sprintf("Make room on a node, or change the resources, nodeSelector or tolerations under %s in %s.%s",
+		p.setting, p.file, p.undo())
 }
 
 func (e *exam) containerFailure(p part, pod *corev1.Pod, status corev1.ContainerStatus) (cause, bool) {
@@ -98,7 +100,8 @@ func (e *exam) containerFailure(p part, pod *corev1.Pod, status corev1.Container
 		return cause{}, false
 	case strings.Contains(waiting.Reason, "Image"):
 		return cause{
-			fmt.Sprintf("The pod %s cannot get the image %s: %s.", pod.Name, printable(status.Image), reason(waiting.Reason, waiting.Message)),
+			fmt.Sprintf("The pod %s cannot get the image %s: %s.",
+				pod.Name, printable(status.Image), reason(waiting.Reason, waiting.Message)),
 			fmt.Sprintf("It names an image that cannot be pulled: correct %s.image in %s, or the pull secret.", p.setting, p.file),
 		}, true
 	case ended != nil:

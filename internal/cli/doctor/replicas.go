@@ -122,7 +122,8 @@ func (e *exam) destinations(replica kubename.Ref, podNamespaces map[string]strin
 	var destinations []destination
 	for _, endpoint := range readyBackends(e.Inside.Slices[replica]) {
 		address, _ := netip.ParseAddr(endpoint.address)
-		switch source := e.Host.Index.ServiceAt(address); {
+		source := e.Host.Index.ServiceAt(address)
+		switch {
 		case source == nil:
 			backends = append(backends, endpoint)
 		case len(readyBackends(e.Host.Slices[source.Ref])) > 0:

@@ -63,7 +63,7 @@ func (r Report) String() string {
 	for _, w := range r.Workloads {
 		fmt.Fprintf(head, "  %s:\t%s\n", w.Part, w)
 	}
-	_ = head.Flush() // a Builder takes every write
+	_ = head.Flush() // Writing to a strings.Builder cannot fail.
 	checked := plural(r.Services, "Service")
 	if r.Answers > 0 {
 		checked += " and " + plural(r.Answers, "DNS answer")
@@ -93,7 +93,7 @@ func (f Fleet) String() string {
 		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\n", v.Name, state, v.Services, findings, dns)
 		services += v.Services
 	}
-	_ = table.Flush() // a Builder takes every write
+	_ = table.Flush() // Writing to a strings.Builder cannot fail.
 	gap := "\n"
 	for _, w := range f.Workloads {
 		if w.VCluster == "" {

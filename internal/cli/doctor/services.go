@@ -24,16 +24,19 @@ func (e *exam) checkTwins() {
 			continue
 		}
 		object, name := inside("Service", ref), e.VCluster.HostService(ref)
-		switch holder := e.Host.Index.Service(name); {
+		holder := e.Host.Index.Service(name)
+		switch {
 		case holder == nil:
 			e.report(Error, MissingTwin, object, "Its twin %s does not exist, so the host neither resolves nor routes it.", name).
 				fix("See why vCluster does not sync it, in its Events, %s, and in the syncer's log, %s.",
 					kubectlOn(e.Inside, "describe service", ref), e.syncerLog())
 		case holder.Origin != nil:
-			e.report(Error, MissingTwin, object, "Its name translates to %s, which is already the twin of %s.", name, holder.Origin.Virtual).
+			e.report(Error, MissingTwin, object, "Its name translates to %s, which is already the twin of %s.",
+				name, holder.Origin.Virtual).
 				fix("Rename one of the two Services.")
 		default:
-			e.report(Error, MissingTwin, object, "The host Service %s has its twin's name, but not its twin's labels and annotations.", name).
+			e.report(Error, MissingTwin, object,
+				"The host Service %s has its twin's name, but not its twin's labels and annotations.", name).
 				fix("Rename the Service, or have the owner of the host Service remove it.")
 		}
 	}
@@ -55,7 +58,8 @@ func (e *exam) checkEndpoints() {
 			return slice.Labels[discoveryv1.LabelManagedBy] == config.RescueSliceManager
 		})
 		hasSelector := len(service.Spec.Selector) > 0
-		switch hasOwn, twinHas := len(readyBackends(own)) > 0, len(readyBackends(e.Host.Slices[twin.Ref])) > 0; {
+		hasOwn, twinHas := len(readyBackends(own)) > 0, len(readyBackends(e.Host.Slices[twin.Ref])) > 0
+		switch {
 		case hasOwn && !twinHas:
 			remedy := "It has no selector, so vCluster has to copy its endpoints. " +
 				"Check sync.toHost.endpoints and sync.toHost.endpointSlices in vcluster.yaml"
@@ -74,7 +78,8 @@ func (e *exam) checkEndpoints() {
 			}
 			e.report(errorIf(twin.IsHeadless() && !rescued), LostEndpoints, inside("Service", ref),
 				"vCluster gives it no ready endpoints, while its twin %s has some.", twin.Ref).
-				fix("Check that its pods exist and are ready inside, and the log of vCluster's control plane, %s. %s", e.syncerLog(), meanwhile)
+				fix("Check that its pods exist and are ready inside, and the log of vCluster's control plane, %s. %s",
+					e.syncerLog(), meanwhile)
 		}
 	}
 }
@@ -108,14 +113,15 @@ func (e *exam) checkSlices() {
 		}
 		virtual := stray.VirtualNamespace + "/" + stray.Annotations[vcluster.AnnotationName]
 		f.fix("vCluster translates the label only when it first copies a slice, so deleting %s inside and creating it again "+
-			"helps until its next edit, or vCluster's next restart. An Endpoints object in its place does not have this fault.", quote(virtual))
+			"helps until its next edit, or vCluster's next restart. An Endpoints object in its place does not have this fault.",
+			quote(virtual))
 	}
 }
 
 // backend is one ready address in an EndpointSlice.
 type backend struct {
 	address      string
-	podNamespace string // empty if no pod is named
+	podNamespace string // It is empty if the endpoint names no pod.
 	ports        []discoveryv1.EndpointPort
 }
 

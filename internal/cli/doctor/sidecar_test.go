@@ -40,7 +40,8 @@ func sidecarEvent(state string, minute int) string {
 func TestTheSidecar(t *testing.T) {
 	const vClusters, pod = "labels: {vcluster.loft.sh/controlled-by: vcluster}", " team/dev-0"
 	with := func(owner, args string, more ...string) st.Clusters {
-		host := []string{st.Service("prod/billing", "", "clusterIP: 10.96.2.1"), controlPlanePod(args, sidecarRuns), vclusterConfig(billingList)}
+		host := []string{st.Service("prod/billing", "", "clusterIP: 10.96.2.1"), controlPlanePod(args, sidecarRuns),
+			vclusterConfig(billingList)}
 		replica := []string{st.Service("shop/billing", owner, "clusterIP: None"), st.Slice("shop/billing", "10.96.2.1", true)}
 		return st.Clusters{Host: append(host, more...), Inside: replica}
 	}
@@ -58,7 +59,8 @@ func TestTheSidecar(t *testing.T) {
 			findings{"mapping-not-served shop/more": "logs dev-0 -c endpoint-sync`"}},
 		{"a target in both toHost lists", with(ours, "sidecar, '--mappings=toHost: [{from: shop/a, to: a}]'",
 			vclusterConfig(billingList+", toHost: [{from: shop/b, to: a}]")), findings{"mapping-not-served team/a": "leaves it alone"}},
-		{"a mistake in --mappings", with(vClusters, "sidecar, '--mappings=fromHost: [{from: a}]'"), findings{"broken-mappings" + pod: "--mappings"}},
+		{"a mistake in --mappings", with(vClusters, "sidecar, '--mappings=fromHost: [{from: a}]'"),
+			findings{"broken-mappings" + pod: "--mappings"}},
 		{"waiting for the config", noConfig, findings{"sidecar-waiting" + pod: "team/vc-config-dev"}},
 		{"waiting, by its Event", with(vClusters, "sidecar", sidecarEvent("Waiting", 2)), findings{"sidecar-waiting" + pod: "vc-dev"}},
 		{"done with waiting", with(ours, "sidecar", sidecarEvent("Waiting", 2), sidecarEvent("Serving", 3)), nil},
@@ -67,7 +69,8 @@ func TestTheSidecar(t *testing.T) {
 		{"no image", with(ours, "sidecar", controlPlanePod("sidecar", "{name: endpoint-sync, state: {waiting: {reason: ErrImagePull}}}")),
 			findings{"endpoint-sync-not-ready" + pod: "out of the Service of the vCluster's API"}},
 		{"released", with(vClusters, "sidecar, --release"), nil},
-		{"released, and a replica is left", with(ours, "sidecar, --release"), findings{"replica-not-served shop/billing": "take --release out"}},
+		{"released, and a replica is left", with(ours, "sidecar, --release"),
+			findings{"replica-not-served shop/billing": "take --release out"}},
 		{"removed without --release", with(ours, ""), findings{"replica-not-served shop/billing": "`args: [sidecar, --release]`"}},
 		{"the chart in its place", with(ours, "", chart...), nil},
 		{"an endpoint-sync from a plain manifest", with(ours, "", byHand), nil},

@@ -111,7 +111,8 @@ func (e *exam) checkDNS() {
 	case len(readyBackends(endpoints)) > 0:
 	case slices.ContainsFunc(endpoints, func(slice *discoveryv1.EndpointSlice) bool { return len(slice.Endpoints) > 0 }):
 		e.report(Error, p.notReady, p.object, "None of its pods is ready, so %s.", p.effect).
-			fix("Read their events: %s", kubectl(e.Inside, service.Namespace, "describe pod -l %s=%s", vcluster.DNSPodLabel, vcluster.DNSPodApp))
+			fix("Read their events: %s",
+				kubectl(e.Inside, service.Namespace, "describe pod -l %s=%s", vcluster.DNSPodLabel, vcluster.DNSPodApp))
 	case e.FromTwins:
 		e.report(Error, p.notReady, p.object, "It has no pod, so %s.", p.effect).fix("If it is scaled to zero: %s", p.scaleUp())
 	}
@@ -141,7 +142,8 @@ func (e *exam) checkPart(p part) {
 		}
 		return
 	}
-	switch why, lasting := e.causeOf(p, summary.Ready == 0); {
+	why, lasting := e.causeOf(p, summary.Ready == 0)
+	switch {
 	case summary.Ready == 0:
 		e.report(Error, p.notReady, p.object, "None of its pods is ready, so %s. %s", p.effect, why.text).fix("%s", why.remedy)
 	case !lasting:

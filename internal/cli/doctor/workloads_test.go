@@ -37,7 +37,8 @@ func endpointSync(vc, mappings string, pods ...string) []string {
 }
 
 func webhook(args string, pods ...string) []string {
-	return st.Workload{Ref: "dns/webhook", Image: "example.com/route-webhook", Labels: st.Chart("route-webhook"), Args: args, Pods: pods}.Manifests()
+	return st.Workload{Ref: "dns/webhook", Image: "example.com/route-webhook", Labels: st.Chart("route-webhook"), Args: args,
+		Pods: pods}.Manifests()
 }
 
 func TestTheVClustersDNS(t *testing.T) {
@@ -48,14 +49,17 @@ func TestTheVClustersDNS(t *testing.T) {
 		{"an evicted pod that was replaced", dnsPods("", st.Ready, "phase: Failed, reason: Evicted"), nil},
 		{"scaled to zero", dnsPods(""), findings{down: "`kubectl --context inside -n kube-system scale deployment/coredns --replicas=1`"}},
 		{"its only pod has no image", dnsPods(rolling, noImage), findings{down: `example.com/typo: ImagePullBackOff, "not found"`}},
-		{"its only pod crashes", dnsPods("", crashing), findings{down: `CrashLoopBackOff: exit code 1, Error. Its log ends in "Unknown directive 'vclusterdns'\x1b[2J"`}},
+		{"its only pod crashes", dnsPods("", crashing),
+			findings{down: `CrashLoopBackOff: exit code 1, Error. Its log ends in "Unknown directive 'vclusterdns'\x1b[2J"`}},
 		{"its only pod lacks memory", dnsPods("", killed), findings{down: "Raise controlPlane.coredns.deployment.resources.limits.memory"}},
 		{"its only pod is starting", dnsPods("", starting), findings{down: "has not started"}},
-		{"no pod can be made", dnsPods("conditions: [{type: ReplicaFailure, status: 'True', message: exceeded quota}]", "phase: Failed"), findings{down: "exceeded quota"}},
+		{"no pod can be made", dnsPods("conditions: [{type: ReplicaFailure, status: 'True', message: exceeded quota}]", "phase: Failed"),
+			findings{down: "exceeded quota"}},
 		{"stuck on an image", dnsPods(rolling, st.Ready, noImage), findings{stuck: "rollout undo deployment/coredns`"}},
 		{"stuck on its settings", dnsPods(rolling, st.Ready, noSecret), findings{stuck: "CreateContainerConfigError"}},
 		{"stuck beside a tainted control plane", dnsPods(rolling, st.Ready, noNode), findings{stuck: `"topologySpreadConstraints":null`}},
-		{"past its deadline", dnsPods("conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]", st.Ready, starting), findings{stuck: "Severity:error"}},
+		{"past its deadline", dnsPods("conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]", st.Ready, starting),
+			findings{stuck: "Severity:error"}},
 		{"one of two has long been unready", dnsPods("", st.Ready, longUnfit), findings{partly: "Severity:warning"}},
 	})
 }
@@ -67,11 +71,16 @@ func TestTheChartsWorkloads(t *testing.T) {
 		byHand[i] = strings.ReplaceAll(byHand[i], st.Chart("resolver"), "app: mine")
 	}
 	diagnose(t, []diagnosis{
-		{"all ready", st.Clusters{Host: slices.Concat(st.Resolver("host", st.Ready), webhook("", st.Ready), endpointSync("team/dev", "fromHost: []", st.Ready))}, nil},
-		{"the resolver crashes", st.Clusters{Host: st.Resolver("host", crashing)}, findings{"resolver-not-ready dns/resolver": "`kubectl --context host -n dns logs resolver-0 -c main`"}},
-		{"a resolver that the chart did not make", st.Clusters{Host: append(st.HostDNS("coredns", st.View), byHand...)}, findings{"resolver-not-ready dns/resolver": "CrashLoopBackOff"}},
-		{"route-webhook has no image", st.Clusters{Host: webhook("", noImage)}, findings{"route-webhook-not-ready dns/webhook": "routes.image"}},
-		{"endpoint-sync is stopped", st.Clusters{Host: endpointSync("team/dev", "fromHost: []")}, findings{"endpoint-sync-not-ready team/sync": "scaled to zero"}},
+		{"all ready", st.Clusters{Host: slices.Concat(st.Resolver("host", st.Ready), webhook("", st.Ready),
+			endpointSync("team/dev", "fromHost: []", st.Ready))}, nil},
+		{"the resolver crashes", st.Clusters{Host: st.Resolver("host", crashing)},
+			findings{"resolver-not-ready dns/resolver": "`kubectl --context host -n dns logs resolver-0 -c main`"}},
+		{"a resolver that the chart did not make", st.Clusters{Host: append(st.HostDNS("coredns", st.View), byHand...)},
+			findings{"resolver-not-ready dns/resolver": "CrashLoopBackOff"}},
+		{"route-webhook has no image", st.Clusters{Host: webhook("", noImage)},
+			findings{"route-webhook-not-ready dns/webhook": "routes.image"}},
+		{"endpoint-sync is stopped", st.Clusters{Host: endpointSync("team/dev", "fromHost: []")},
+			findings{"endpoint-sync-not-ready team/sync": "scaled to zero"}},
 		{"another vCluster's endpoint-sync is stopped", st.Clusters{Host: endpointSync("team/other", "fromHost: []")}, nil},
 		{"a tenant wears the resolver's labels", st.Clusters{Host: forged}, nil},
 	})
@@ -83,7 +92,8 @@ func TestMappings(t *testing.T) {
 		toHost   = "toHost: [{from: shop/web, to: public}]"
 		marked   = "labels: {vcluster.loft.sh/controlled-by: vclusterdns, vclusterdns/vcluster: dev}"
 	)
-	billing, replica := st.Service("prod/billing", "", "clusterIP: 10.96.2.1"), []string{st.Service("shop/billing", ours, "clusterIP: None"), st.Slice("shop/billing", "10.96.2.1", true)}
+	billing, replica := st.Service("prod/billing", "",
+		"clusterIP: 10.96.2.1"), []string{st.Service("shop/billing", ours, "clusterIP: None"), st.Slice("shop/billing", "10.96.2.1", true)}
 	host := func(mappings string, more ...string) []string {
 		return append(endpointSync("team/dev", mappings, st.Ready), more...)
 	}
@@ -92,19 +102,27 @@ func TestMappings(t *testing.T) {
 		{"a source that never existed", st.Clusters{Host: host("fromHost: [{from: prod/biling, to: shop/billing}]", billing)},
 			findings{"missing-source shop/billing": "The nearest name is prod/billing."}},
 		{"no replica", st.Clusters{Host: host(fromHost, billing)}, findings{"mapping-not-served shop/billing": "logs deployment/sync`"}},
-		{"a tenant's Service in the way", st.Clusters{Host: host(fromHost, billing), Synced: specs{"shop/billing": web}}, findings{"mapping-not-served shop/billing": "in the way"}},
-		{"routable, with no twin", st.Clusters{Host: host(strings.Replace(fromHost, "}", ", routable: true}", 1), billing), Inside: replica},
+		{"a tenant's Service in the way", st.Clusters{Host: host(fromHost, billing), Synced: specs{"shop/billing": web}},
+			findings{"mapping-not-served shop/billing": "in the way"}},
+		{"routable, with no twin",
+			st.Clusters{Host: host(strings.Replace(fromHost, "}", ", routable: true}", 1), billing), Inside: replica},
 			findings{"mapping-not-served shop/billing": "has no twin"}},
-		{"a config that does not load", st.Clusters{Host: host("fromHost: [{from: billing}]")}, findings{"broken-mappings team/sync": "line 1"}},
+		{"a config that does not load", st.Clusters{Host: host("fromHost: [{from: billing}]")},
+			findings{"broken-mappings team/sync": "line 1"}},
 
 		{"published", st.Clusters{Host: host(toHost, st.Service("team/public", marked, "")), Synced: specs{"shop/web": web}}, nil},
-		{"nothing to publish", st.Clusters{Host: host(toHost), Synced: specs{"shop/wed": web}}, findings{"missing-source team/public": "The nearest name is shop/wed."}},
-		{"an alias to outside", st.Clusters{Host: host(toHost), Synced: specs{"shop/web": st.AliasTo("www.example.org")}}, findings{"missing-source team/public": "leads to no Service"}},
-		{"a replica to publish", st.Clusters{Host: host("toHost: [{from: shop/billing, to: public}]"), Inside: replica}, findings{"missing-source team/public": "routable"}},
-		{"not published", st.Clusters{Host: host(toHost), Synced: specs{"shop/web": web}}, findings{"mapping-not-served team/public": "does not exist"}},
+		{"nothing to publish", st.Clusters{Host: host(toHost), Synced: specs{"shop/wed": web}},
+			findings{"missing-source team/public": "The nearest name is shop/wed."}},
+		{"an alias to outside", st.Clusters{Host: host(toHost), Synced: specs{"shop/web": st.AliasTo("www.example.org")}},
+			findings{"missing-source team/public": "leads to no Service"}},
+		{"a replica to publish", st.Clusters{Host: host("toHost: [{from: shop/billing, to: public}]"), Inside: replica},
+			findings{"missing-source team/public": "routable"}},
+		{"not published", st.Clusters{Host: host(toHost), Synced: specs{"shop/web": web}},
+			findings{"mapping-not-served team/public": "does not exist"}},
 		{"a host Service in the way", st.Clusters{Host: host(toHost, st.Service("team/public", "", "")), Synced: specs{"shop/web": web}},
 			findings{"mapping-not-served team/public": "in the way"}},
-		{"published, but degraded", st.Clusters{Host: host(toHost, st.Service("team/public", marked+", annotations: {vclusterdns/degraded: Refused}", "")), Synced: specs{"shop/web": web}},
+		{"published, but degraded", st.Clusters{Host: host(toHost,
+			st.Service("team/public", marked+", annotations: {vclusterdns/degraded: Refused}", "")), Synced: specs{"shop/web": web}},
 			findings{"mapping-not-served team/public": "Refused"}},
 	})
 }

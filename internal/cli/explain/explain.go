@@ -115,7 +115,8 @@ func virtualService(s *snapshot.Snapshot, name string) (prefix string, virtual k
 		return prefix, virtual, ok
 	}
 	// A hashed name cannot be translated back, so it is looked up.
-	switch service := s.Host.Index.Service(host); {
+	service := s.Host.Index.Service(host)
+	switch {
 	case host == kubename.Ref(s.VCluster):
 		return hostPrefix, vcluster.APIService(), true
 	case service != nil && service.Origin != nil && service.Origin.VCluster == s.VCluster:
@@ -142,7 +143,8 @@ func whyNotTranslated(s *snapshot.Snapshot, virtual kubename.Ref) string {
 			return "it is only a map rule inside"
 		}
 	}
-	switch holder := s.Host.Index.Service(s.VCluster.HostService(virtual)); {
+	holder := s.Host.Index.Service(s.VCluster.HostService(virtual))
+	switch {
 	case holder == nil || virtual == vcluster.APIService():
 		return ""
 	case holder.Origin == nil:

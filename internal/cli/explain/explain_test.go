@@ -33,7 +33,8 @@ func summary(report explain.Report) string {
 		for _, hop := range chain.Hops {
 			names = append(names, hop.Name)
 		}
-		chains = append(chains, strings.Join(append([]string{string(chain.Side), strings.Join(names, " > "), "=", chain.End}, chain.Records...), " "))
+		chains = append(chains,
+			strings.Join(append([]string{string(chain.Side), strings.Join(names, " > "), "=", chain.End}, chain.Records...), " "))
 	}
 	return strings.ReplaceAll(strings.Join(chains, "; "), ".svc.cluster.local", "")
 }
@@ -49,16 +50,21 @@ func TestANameIsFollowedOnBothSides(t *testing.T) {
 		{name: "shop/web", chains: web},
 		{name: "WEB.shop.svc.cluster.local.", chains: web},
 		{name: "web-x-shop-x-dev", chains: "inside web-x-shop-x-dev.team = found 10.96.1.1; host web-x-shop-x-dev.team = found 10.96.1.1"},
-		{name: "10.96.1.1", chains: "inside 1.1.96.10.in-addr.arpa = found web.shop.; host 1.1.96.10.in-addr.arpa = found web-x-shop-x-dev.team."},
-		{name: "front", chains: "inside front.shop > web.shop = found 10.96.1.1; host front-x-shop-x-dev.team > web-x-shop-x-dev.team = found 10.96.1.1"},
-		{name: "mail", chains: "inside mail.shop > mail.example.org = outside; host mail-x-shop-x-dev.team > mail.example.org = outside", says: "its upstream"},
+		{name: "10.96.1.1",
+			chains: "inside 1.1.96.10.in-addr.arpa = found web.shop.; host 1.1.96.10.in-addr.arpa = found web-x-shop-x-dev.team."},
+		{name: "front",
+			chains: "inside front.shop > web.shop = found 10.96.1.1; host front-x-shop-x-dev.team > web-x-shop-x-dev.team = found 10.96.1.1"},
+		{name: "mail", chains: "inside mail.shop > mail.example.org = outside; host mail-x-shop-x-dev.team > mail.example.org = outside",
+			says: "its upstream"},
 		{name: "replica", chains: "inside replica.shop = found 10.96.1.2", says: "shop/replica has no translated name"},
-		{name: "gone", chains: "inside gone.shop > nothing.shop = dangling; host gone-x-shop-x-dev.team > nothing-x-shop-x-dev.team = dangling",
-			says: "NXDOMAIN: nothing.shop.svc.cluster.local does not exist", broken: true},
+		{name: "gone",
+			chains: "inside gone.shop > nothing.shop = dangling; host gone-x-shop-x-dev.team > nothing-x-shop-x-dev.team = dangling",
+			says:   "NXDOMAIN: nothing.shop.svc.cluster.local does not exist", broken: true},
 		{name: "ring", chains: "inside ring.shop > ring.shop = loop; host ring-x-shop-x-dev.team > ring-x-shop-x-dev.team = loop",
 			says: "SERVFAIL: the chain comes back to ring.shop", broken: true},
 		{name: "empty", chains: "inside empty.shop = nxdomain; host empty-x-shop-x-dev.team = nxdomain", says: "has no ready endpoints", broken: true},
-		{name: "new", chains: "inside new.shop = found 10.96.1.3; host new-x-shop-x-dev.team = nxdomain", says: "has not made a twin of shop/new", broken: true},
+		{name: "new", chains: "inside new.shop = found 10.96.1.3; host new-x-shop-x-dev.team = nxdomain",
+			says: "has not made a twin of shop/new", broken: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			question, err := explain.ParseQuestion(test.name, "shop", "A")

@@ -32,7 +32,8 @@ func ParseQuestion(name, namespace, recordType string) (Question, error) {
 	if inNamespace, service, _ := strings.Cut(q.name, "/"); kubename.IsLabel(inNamespace) && kubename.IsLabel(service) {
 		q.name = service + "." + inNamespace + ".svc"
 	}
-	switch _, isName := dns.IsDomainName(q.name); {
+	_, isName := dns.IsDomainName(q.name)
+	switch {
 	case !isName || !plainName.MatchString(q.name):
 		return q, fmt.Errorf("NAME wants a DNS name, NAMESPACE/SERVICE or an address, got %q", name)
 	case !kubename.IsLabel(namespace):
@@ -63,7 +64,8 @@ func (q Question) qualify(s *snapshot.Snapshot) string {
 	}
 	// Nothing has this name, so guess from its form which answer is the useful one.
 	labels := strings.Split(q.name, ".")
-	switch last := labels[len(labels)-1]; {
+	last := labels[len(labels)-1]
+	switch {
 	case len(labels) == 1:
 		return virtual[0]
 	case last == "svc":

@@ -149,7 +149,7 @@ func (k *Kind[T]) fetch(q query) ([]T, error) {
 	case err == nil:
 		return items, nil
 	case apierrors.IsNotFound(err) && strings.HasSuffix(k.resource, gatewayv1.GroupName):
-		return nil, nil // a cluster need not have the Gateway API
+		return nil, nil // A cluster need not have the Gateway API.
 	case q.namespace == "":
 		return nil, requestError("list "+k.resource+" cluster-wide", err)
 	default:

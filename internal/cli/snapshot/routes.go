@@ -187,7 +187,7 @@ func (r *Router) followsAliases(route Route) bool {
 	if route.Virtual.Name == "" {
 		return route.Kind == plan.Ingress
 	}
-	controller, _ := r.Controller(route) // doctor says if the classes cannot be read
+	controller, _ := r.Controller(route) // doctor reports a failure to read the classes.
 	return strings.Contains(controller, "nginx")
 }
 

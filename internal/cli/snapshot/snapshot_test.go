@@ -31,7 +31,8 @@ func TestTheHostsSettingsComeFromTheCorefileThatServesTheVCluster(t *testing.T) 
 		"the host's own CoreDNS": {st.Clusters{Host: []string{st.Corefile("vclusterdns corp.example", "host")}},
 			"corp.example. settings from ConfigMap kube-system/coredns"},
 		"the resolver that watches its namespace": {
-			st.Clusters{Host: []string{stock, resolverCorefile("dns/a", resolverLabels, "host other"), resolverCorefile("dns/b", resolverLabels, "host team")}},
+			st.Clusters{Host: []string{stock, resolverCorefile("dns/a", resolverLabels, "host other"),
+				resolverCorefile("dns/b", resolverLabels, "host team")}},
 			"cluster.local. settings from ConfigMap dns/b"},
 		"a resolver for other namespaces": {st.Clusters{Host: []string{resolverCorefile("dns/a", resolverLabels, "host other")}},
 			"cluster.local. as it will answer once `host` in ConfigMap dns/a lists this vCluster's namespace"},
@@ -41,7 +42,8 @@ func TestTheHostsSettingsComeFromTheCorefileThatServesTheVCluster(t *testing.T) 
 		"RKE2": {st.Clusters{Host: st.HostDNS("rke2-coredns-rke2-coredns", "")},
 			"cluster.local. as it will answer once installed: ConfigMap kube-system/rke2-coredns-rke2-coredns has no vclusterdns yet"},
 		"the resolver that the view block forwards to": {
-			st.Clusters{Host: slices.Concat(st.HostDNS("coredns", st.View), st.Resolver("host"), []string{resolverCorefile("dns/a", resolverLabels, "host")})},
+			st.Clusters{Host: slices.Concat(st.HostDNS("coredns", st.View), st.Resolver("host"),
+				[]string{resolverCorefile("dns/a", resolverLabels, "host")})},
 			"cluster.local. settings from ConfigMap dns/resolver"},
 		"no permission": {st.Clusters{Forbidden: []string{"configmaps"}},
 			"cluster.local. default settings, because of the missing permission to get the ConfigMap kube-system/coredns"},
@@ -72,7 +74,8 @@ func TestTheDropInImageIsReadAsWhatItRuns(t *testing.T) {
 		"the stock image, by name only": {dns: st.DNS("coredns/coredns:1.12.1", st.Ready), log: "[INFO] drop-in:", want: stock},
 	} {
 		t.Run(name, func(t *testing.T) {
-			source := st.Clusters{Inside: append(test.dns.Manifests(), st.Corefile("kubernetes shop.internal", "pods insecure")), Log: test.log}.Source(t)
+			source := st.Clusters{Inside: append(test.dns.Manifests(), st.Corefile("kubernetes shop.internal", "pods insecure")),
+				Log: test.log}.Source(t)
 			source.DropIn = test.told
 			taken, err := snapshot.Take(t.Context(), source)
 			if err != nil {

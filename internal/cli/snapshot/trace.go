@@ -81,7 +81,8 @@ func (s *Snapshot) Trace(side Side, name string, qtype uint16) Chain {
 	chain := Chain{Side: side}
 	answer, lookup := s.extend(&chain, side, name, qtype)
 	last := chain.Last().Step
-	switch missing := side == Inside && last.Reason == resolve.ReasonMissing; {
+	missing := side == Inside && last.Reason == resolve.ReasonMissing
+	switch {
 	case lookup != nil && last.Reason == resolve.ReasonSearch:
 		answer, lookup = s.search(&chain, lookup)
 	case missing && answer.Outcome == resolve.Dangling && s.DNS.Diverts(last.Name):

@@ -39,7 +39,7 @@ func ChartValues(vclusterYAML, chartValues File, options Options) (Result, error
 	if !options.hasVCluster() {
 		return Result{}, errors.New("--chart-values needs --vcluster, since a release of the chart serves one vCluster")
 	}
-	vclusterDoc, err := locate(vclusterYAML, options, new(Result)) // Rewrite reports on that file
+	vclusterDoc, err := locate(vclusterYAML, options, new(Result)) // Rewrite gives that file's notes and warnings.
 	if err != nil {
 		return Result{}, err
 	}
@@ -169,7 +169,7 @@ func parseMapping(entry *yaml.Node, name string, vc vcluster.ID) (mapping, error
 	}
 	parsed, err := config.ParseWithToHost(data, vc)
 	if mistake, ok := errors.AsType[*config.Error](err); ok {
-		return mapping{}, errors.New(mistake.Problem) // its line is not the one in the user's file
+		return mapping{}, errors.New(mistake.Problem) // Its line number is not the one in the user's file.
 	}
 	if err != nil {
 		return mapping{}, err

@@ -223,7 +223,8 @@ func (w *corefileWriter) setOptions(block, plugin *corefile.Statement) error {
 
 // hostDNS returns the flag's addresses, or else those that the Corefile already has.
 func (w *corefileWriter) hostDNS(block, plugin *corefile.Statement) []string {
-	switch option := plugin.Find("host_dns"); {
+	option := plugin.Find("host_dns")
+	switch {
 	case len(w.options.HostDNS) > 0:
 		return w.options.HostDNS
 	case option != nil:
@@ -241,7 +242,8 @@ func (w *corefileWriter) mapsToHost(plugin *corefile.Statement) bool {
 }
 
 func (w *corefileWriter) setOption(plugin *corefile.Statement, words ...string) {
-	switch option := plugin.Find(words[0]); {
+	option := plugin.Find(words[0])
+	switch {
 	case option == nil:
 		w.file.Append(plugin, strings.Join(words, " "))
 	case !slices.Equal(option.Words, words):
@@ -250,14 +252,14 @@ func (w *corefileWriter) setOption(plugin *corefile.Statement, words ...string) 
 }
 
 func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
-	known := map[string][]string{} // by source
+	bySource := map[string][]string{}
 	ruleSource := func(words []string) string { return canonicalDomain(strings.Join(words[:min(3, len(words))], " ")) }
 	for _, option := range plugin.Body {
-		known[ruleSource(option.Words)] = option.Words
+		bySource[ruleSource(option.Words)] = option.Words
 	}
 	hasHostDNS, warned := plugin.Find("host_dns") != nil, false
 	for _, rule := range w.rules {
-		earlier := known[ruleSource(rule.words)]
+		earlier := bySource[ruleSource(rule.words)]
 		switch {
 		case slices.Equal(earlier, rule.words):
 			continue
@@ -270,7 +272,7 @@ func (w *corefileWriter) addRules(block, plugin *corefile.Statement) error {
 		if err := w.validateRule(rule); err != nil {
 			return w.errorAt(rule.entry, "%s cannot become a map rule: %w", rule.origin, err)
 		}
-		known[ruleSource(rule.words)] = rule.words
+		bySource[ruleSource(rule.words)] = rule.words
 		w.file.Append(plugin, append(yamledit.Comments(rule.entry), strings.Join(rule.words, " "))...)
 		if rule.words[1] == "hostname" && !warned && !servesRoot(block) {
 			warned = true

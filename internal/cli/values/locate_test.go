@@ -23,7 +23,8 @@ func optionsAt(path string) Options {
 }
 
 func helmRelease(name, chart, spec string) string {
-	return "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: " + name + ", namespace: team-a}\nspec:\n  chart: {spec: {chart: " + chart + "}}\n" + spec
+	return "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: " + name +
+		", namespace: team-a}\nspec:\n  chart: {spec: {chart: " + chart + "}}\n" + spec
 }
 
 func application(source string) string {
@@ -94,17 +95,20 @@ func TestValuesAreEditedWhereHelmReadsThem(t *testing.T) {
 		{name: "Argo CD with no values", in: application(""), at: "0/spec/source/helm/valuesObject"},
 		{name: "Argo CD with text, in one of its sources", in: readTestdata(t, "argo-text.yaml"),
 			at: "1/spec/sources/1/helm/values", lost: resolveDNS},
-		{name: "Argo CD with stripped text", in: application("    helm:\n      values: |-\n        " + domain + "  \n  \n        sync: {}\n  project: a\n"), at: "0/spec/source/helm/values"},
+		{name: "Argo CD with stripped text", in: application("    helm:\n      values: |-\n        " + domain +
+			"  \n  \n        sync: {}\n  project: a\n"), at: "0/spec/source/helm/values"},
 		{name: "Argo CD with text of comments", in: application("    helm:\n      values: |\n        # none yet\n"),
 			at: "0/spec/source/helm/values"},
 		{name: "Argo CD with quoted text", in: application("    helm:\n      values: '" + domain + "'\n"),
 			at: "0/spec/source/helm/values", lost: "      values: '" + domain + "'\n"},
-		{name: "Argo CD with a parent chart in text", in: application("    helm:\n      values: |\n        vcluster:\n          " + domain + "\n"), at: "0/spec/source/helm/values/vcluster"},
+		{name: "Argo CD with a parent chart in text", in: application("    helm:\n      values: |\n        vcluster:\n          " + domain +
+			"\n"), at: "0/spec/source/helm/values/vcluster"},
 		{name: "Argo CD with helm first in a source", at: "0/spec/sources/0/helm/valuesObject", lost: "  - helm: {}\n",
 			in: "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: dev}\nspec:\n  sources:\n  - helm: {}\n    chart: vcluster\n"},
 		{name: "--path to an alias of the chart", in: "dev:\n  " + domain + "\nprod:\n  " + domain + "\n", path: "dev", at: "0/dev"},
 		{name: "--path in an empty file", path: "a.b", at: "0/a/b"},
-		{name: "--path to a ConfigMap's text", in: "apiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain + "\n", path: "data.values.yaml", at: "0/data/values.yaml"},
+		{name: "--path to a ConfigMap's text", in: "apiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain + "\n",
+			path: "data.values.yaml", at: "0/data/values.yaml"},
 		{name: "--path with two releases", in: helmRelease("prod", "vcluster", values) + "---\n" + helmRelease("dev", "vcluster", values),
 			path: "spec.values", at: "1/spec/values"},
 		{name: "--path to text in a list", in: "tenants:\n- |\n  " + domain + "\n", path: "tenants.0", at: "0/tenants/0"},
@@ -149,11 +153,14 @@ func TestKeysThatHelmWouldIgnoreAreNeverWritten(t *testing.T) {
 		{"a release whose settings are in a ConfigMap",
 			helmRelease("dev", "vcluster", "") + "---\napiVersion: v1\nkind: ConfigMap\ndata:\n  values.yaml: |\n    " + domain,
 			"", "--path data.values.yaml"},
-		{"an ApplicationSet", "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nspec: {template: {spec: {source: {helm: {valuesObject: {" + domain + "}}}}}}", "", "--path spec.template.spec.source.helm.valuesObject"},
+		{"an ApplicationSet",
+			"apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nspec: {template: {spec: {source: {helm: {valuesObject: {" + domain +
+				"}}}}}}", "", "--path spec.template.spec.source.helm.valuesObject"},
 		{"both of Argo CD's forms", both, "", "--path spec.source.helm.valuesObject"},
 		{"the form that Argo CD passes over", both, "spec.source.helm.values", "takes no values from spec.source.helm.values"},
 		{"an object where Argo CD wants text", application("    helm:\n      values: {" + domain + "}\n"), "", "takes no values from"},
-		{"a parameter that wins", application("    helm:\n      parameters:\n      - {name: controlPlane.coredns.deployment.image, value: a}\n"), "", ":9: controlPlane.coredns.deployment.image is set here"},
+		{"a parameter that wins",
+			application("    helm:\n      parameters:\n      - {name: controlPlane.coredns.deployment.image, value: a}\n"), "", ":9: controlPlane.coredns.deployment.image is set here"},
 		{"a targetPath that wins", helmRelease("dev", "vcluster",
 			"  valuesFrom: [{kind: Secret, name: a, targetPath: networking.advanced}]\n"), "", ":6: networking.advanced is set here"},
 		{"a mistyped --path", "vcluster: {}", "vclutser", "--path vclutser leads to no key"},

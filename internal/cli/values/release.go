@@ -149,12 +149,12 @@ func argoValues(top, source location) []location {
 	case strings.TrimSpace(text(helm.node, "values")) == "" && len(asText.children()) == 0:
 		return []location{object}
 	case text(helm.node, "values") == "":
-		asText.release.unread = true // Argo CD wants text there
+		asText.release.unread = true // Argo CD takes only text there.
 		return []location{asText}
 	case yamledit.IsNull(object.node):
 		return []location{asText}
 	}
-	asText.release.unread = true // the object wins
+	asText.release.unread = true // Argo CD ignores the text if there is an object.
 	return []location{asText, object}
 }
 

@@ -74,7 +74,7 @@ func readChoice(doc *yamledit.Document, mapping *yaml.Node, origin string, keys 
 		case !slices.Contains(keys, key.Value):
 			return nil, doc.Errorf(key, "%s has the unknown key %q; it %s", origin, key.Value, wants)
 		case value.Kind == yaml.ScalarNode && (value.Value == "" || value.ShortTag() == "!!null"):
-			continue // vCluster's own tools write the unused keys as ""
+			continue // vCluster's own tools write the unused keys as "".
 		case value.Kind != yaml.ScalarNode || strings.ContainsFunc(value.Value, isNotInName):
 			return nil, doc.Errorf(value, "%s.%s wants one name or address, got %q", origin, key.Value, value.Value)
 		case words != nil:

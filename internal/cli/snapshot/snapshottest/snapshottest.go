@@ -120,7 +120,8 @@ func addTyped(client *fake.Clientset, object *unstructured.Unstructured) error {
 
 func (c Clusters) react(action clienttesting.Action) (bool, runtime.Object, error) {
 	resource := action.GetResource().GroupResource()
-	switch name := path.Join(resource.Resource, action.GetSubresource()); {
+	name := path.Join(resource.Resource, action.GetSubresource())
+	switch {
 	case slices.Contains(c.Forbidden, name):
 		return true, nil, apierrors.NewForbidden(resource, "", errors.New("no role"))
 	case slices.Contains(c.Unserved, name):
@@ -133,7 +134,8 @@ func (c Clusters) react(action clienttesting.Action) (bool, runtime.Object, erro
 // Object writes a manifest. metadata and body are YAML.
 func Object(apiVersion, kind, ref, metadata, body string) string {
 	namespace, name, _ := strings.Cut(ref, "/")
-	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {namespace: %q, name: %s, %s}\n%s", apiVersion, kind, namespace, name, metadata, body)
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {namespace: %q, name: %s, %s}\n%s",
+		apiVersion, kind, namespace, name, metadata, body)
 }
 
 // Namespace has another UID in each cluster.
@@ -192,7 +194,8 @@ func ServerBlock(plugin string, options ...string) string {
 // Route is an Ingress or an HTTPRoute with one backend, port 80 of a Service.
 func Route(kind, ref, metadata, backend string) string {
 	if kind == "Ingress" {
-		return Object("networking.k8s.io/v1", kind, ref, metadata, "spec: {defaultBackend: {service: {name: "+backend+", port: {number: 80}}}}")
+		return Object("networking.k8s.io/v1", kind, ref, metadata,
+			"spec: {defaultBackend: {service: {name: "+backend+", port: {number: 80}}}}")
 	}
 	return Object("gateway.networking.k8s.io/v1", kind, ref, metadata, "spec: {rules: [{backendRefs: [{name: "+backend+", port: 80}]}]}")
 }

@@ -87,7 +87,7 @@ func explain(text string, err error) error {
 	noBreak := slices.IndexFunc(lines[:fault+1], func(line string) bool { return strings.Contains(line, afterKeyNoBreak) })
 	unquoted := needsQuotes.FindStringSubmatch(line)
 	switch {
-	case noBreak >= max(fault-1, 0): // the parser may notice it only on the next line
+	case noBreak >= max(fault-1, 0): // The parser may notice it only on the next line.
 		return fmt.Errorf("line %d %s", noBreak+1, hasNoBreakSpace)
 	case template.MatchString(line) && !strings.Contains(problem, "already defined"):
 		return fmt.Errorf("line %d has a template, which is not YAML until it is rendered; "+

@@ -49,7 +49,7 @@ func (d *Document) embedded(keys []string, node *yaml.Node) (*part, error) {
 	offset := d.offset + node.Line - 1
 	literal := node.Style&yaml.LiteralStyle != 0
 	if literal {
-		offset++ // the text begins below the key
+		offset++ // The text begins below the key.
 	}
 	tree, err := parse(node.Value)
 	if err != nil {

@@ -100,7 +100,8 @@ func FuzzEdit(f *testing.F) {
 			return
 		}
 		var got struct{ A map[string]yaml.Node }
-		if doc, err = Parse("f", doc.Bytes()); err != nil || doc.root().Decode(&got) != nil {
+		doc, err = Parse("f", doc.Bytes())
+		if err != nil || doc.root().Decode(&got) != nil {
 			t.Fatalf("unreadable result: %v", err)
 		}
 		if _, kept := got.A["c"]; kept || got.A["b"].Value != "1\n2\n" && got.A["b"].Alias == nil {

@@ -29,7 +29,7 @@ type file struct {
 // part is the text of one document. An edit of it leaves the file's other parts alone.
 type part struct {
 	text string
-	tree *yaml.Node // the document node; nil if the text holds nothing but comments
+	tree *yaml.Node // It is nil if the text holds nothing but comments.
 	// offset is the number of lines above it in the file.
 	offset int
 	// store, for a document that is a string in another, puts a new text there.

@@ -201,7 +201,7 @@ func put(parent *yaml.Node, keys []string, value *yaml.Node) {
 	case itemIndex(old, rest[0]) >= 0, old.Kind == yaml.MappingNode && (len(old.Content) > 0 || value != nil):
 		put(old, rest, value)
 	case value == nil:
-		return // nothing is there to delete
+		return // Nothing is there to delete.
 	default:
 		next = newMapping()
 		put(next, rest, value)

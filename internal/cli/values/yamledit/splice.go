@@ -51,7 +51,7 @@ func (d *Document) spliceLiteral(old, value *yaml.Node) string {
 func (d *Document) splice(keys []string, value *yaml.Node) string {
 	lines, unterminated := d.lines()
 	lastLine := strings.Join(lines[max(len(lines)-1, 0):], "")
-	tree, _ := parse(d.text) // a copy to change
+	tree, _ := parse(d.text) // Parsing again gives a copy that may be changed.
 	switch {
 	case tree == nil:
 		root := newMapping()
@@ -104,7 +104,7 @@ func (d *Document) spliceEntry(lines []string, root *yaml.Node, keys []string, v
 	if i := keyIndex(mapping, keys[0]); i >= 0 {
 		key := mapping.Content[i]
 		if key.Line > len(lines) {
-			return nil // the parser counts lines differently, as it does for a lone CR
+			return nil // The parser counts lines differently, as it does for a lone CR.
 		}
 		entry.Content = slices.Clone(mapping.Content[i : i+2])
 		from, to = key.Line-1, entryEnd(lines, key, mapping.Content[i+1])
@@ -124,7 +124,7 @@ func (d *Document) spliceEntry(lines []string, root *yaml.Node, keys []string, v
 	put(entry, keys, value)
 	rendered := d.render(entry, column)
 	if from < to && len(rendered) > 0 && len(lines[from]) > column {
-		rendered[0] = lines[from][:column] + rendered[0][column:] // keeps the dash of a list's item
+		rendered[0] = lines[from][:column] + rendered[0][column:] // This keeps the dash of a list's item.
 	}
 	lines = slices.Replace(lines, from, to, rendered...)
 	if len(entry.Content) > 0 {
@@ -224,14 +224,14 @@ func (d *Document) render(node *yaml.Node, column int) []string {
 	}
 	walk(node, func(child *yaml.Node) {
 		if yamlnode.IsMergeKey(child) {
-			child.Tag = "" // or the encoder spells it out
+			child.Tag = "" // The encoder would otherwise write the tag out.
 		}
 	})
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(d.indentStep())
 	if encoder.Encode(node) != nil || encoder.Close() != nil {
-		return nil // the caller's check of the result fails
+		return nil // The caller checks the result, and so notices this.
 	}
 	return d.indented(strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n"), strings.Repeat(" ", column))
 }
