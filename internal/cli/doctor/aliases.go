@@ -41,7 +41,7 @@ func (e *exam) checkAliases() {
 		e.checkMeaning(alias, chain)
 		if last := chain.Last().Step; chain.Outcome == resolve.Outside && last.Reason == resolve.ReasonZone {
 			// For a target such as web.shop.cluster.local, the server asks itself.
-			if e.Trace(snapshot.Inside, last.Name, dns.TypeA).Broken() && !e.DNS.Diverts(last.Name) {
+			if e.Trace(snapshot.Inside, last.Name, dns.TypeA).Broken() && !e.Diverts(last.Name) {
 				chain.Outcome = resolve.Dangling
 			}
 		}
@@ -64,7 +64,7 @@ func (e *exam) checkChain(alias *index.Service, chain snapshot.Chain) {
 		e.reportDangling(Error, alias, chain, "gets NXDOMAIN inside: "+chain.WhyBroken())
 	case chain.Outcome == resolve.NextPlugin && chain.Last().Step.Reason == resolve.ReasonMissing:
 		e.reportDangling(Error, alias, chain, "is left to the next plugins: "+chain.WhyBroken())
-	case chain.Rcode == "" && lastAlias(chain) == alias && !e.DNS.Diverts(alias.Target):
+	case chain.Rcode == "" && lastAlias(chain) == alias && !e.Diverts(alias.Target):
 		if meant := e.spell().nearest(alias); meant != "" {
 			// Only an upstream knows whether a short name exists. One with a domain was surely meant for the cluster.
 			e.report(errorIf(strings.Contains(meant+".", ".svc.")), MisspeltTarget, object,
@@ -156,7 +156,7 @@ func (e *exam) checkMeaning(alias *index.Service, chain snapshot.Chain) {
 		return
 	}
 	target := snapshot.ExternalName(alias)
-	if slices.Contains(outsideSuffixes, labels[len(labels)-1]) || e.DNS.Diverts(alias.Target) {
+	if slices.Contains(outsideSuffixes, labels[len(labels)-1]) || e.Diverts(alias.Target) {
 		e.report(Warning, AliasChanges, inside("Service", alias.Ref),
 			"The install changes what this alias means. Today its target %s is an outside name, and then it will be the Service %s.",
 			target, next.Service).

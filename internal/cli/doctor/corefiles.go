@@ -6,13 +6,11 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/miekg/dns"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
-	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
@@ -66,11 +64,7 @@ func (e *exam) checkServerBlocks() {
 			at.Line, at.File, quote(plugin.Name())).
 			fix("Remove it, %s. Or run a CoreDNS build of your own that has both plugins, and give `--ignore %s`.", where, MissingPlugin)
 	}
-	port := strconv.Itoa(int(e.dnsPort()))
-	for _, block := range e.DNS.Unreached() {
-		if slices.ContainsFunc(block.Addresses, func(a corefile.Address) bool { return a.Port == port }) {
-			continue
-		}
+	for _, block := range e.Unreached() {
 		object, where := e.whereToEdit(block.At.File)
 		e.report(Error, WrongPort, object, "%s. It is at line %d of %s, and gets no question.",
 			block.WrongPort(), block.At.Line, block.At.File).
@@ -90,18 +84,6 @@ func (e *exam) checkServerBlocks() {
 			f.fix("Add the line `import %s/*.server` at the end of %s.", path.Dir(name), overwriteConfig)
 		}
 	}
-}
-
-// dnsPort is where the vCluster's DNS Service sends questions, which vcluster.yaml may change.
-func (e *exam) dnsPort() int32 {
-	if service := e.Inside.Service(vcluster.DNSService()); service != nil {
-		for _, p := range service.Spec.Ports {
-			if p.Port == 53 && p.TargetPort.IntVal != 0 {
-				return p.TargetPort.IntVal
-			}
-		}
-	}
-	return vcluster.DNSPort
 }
 
 // whereToEdit returns the ConfigMap that holds one of the files of the vCluster's DNS, and how to change it.

@@ -146,6 +146,8 @@ func TestWhetherAnAliasKeepsItsAddress(t *testing.T) {
 			findings{changes: "Severity:warning"}},
 
 		{"a cluster name in a stub zone", to(old, dropInImage, stock+"shop.svc.cluster.local:1053 {\n whoami\n}\n"), nil},
+		{"in a stub zone that gets no question", to(old, dropInImage, stock+"shop.svc.cluster.local:53 {\n whoami\n}\n"),
+			findings{"dangling-alias shop/front": "does not exist", "wrong-port kube-system/coredns": "1053"}},
 		{"a name that is rewritten", to(old, dropInImage, rewriting("name "+old+" web.shop.svc.cluster.local")), nil},
 		{"by a pattern", to(old, dropInImage, rewriting("stop {\n name regex ^old[.](.*) web.{1}\n}")), nil},
 		{"a rule for other names", to(old, dropInImage, rewriting("name suffix .example.org .example.com")),

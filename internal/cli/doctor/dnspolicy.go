@@ -23,7 +23,7 @@ func (e *exam) checkDNSEgress() {
 	if service == nil {
 		return
 	}
-	port := e.dnsPort()
+	port := e.DNSPort()
 	synced := e.checkHostDNSEgress(port)
 	policies, err := e.Inside.Policies.List("", "")
 	e.skipIf(err, "the NetworkPolicies inside")

@@ -85,15 +85,36 @@ func (f *Forward) admits(name string) bool {
 	return true
 }
 
-// Diverts reports whether the Corefile does something of its own with a full name: a stub zone has
-// it, or a rewrite rule matches it.
-func (s *Server) Diverts(name string) bool {
-	return slices.ContainsFunc(s.Blocks, func(block corefile.ServerBlock) bool {
+// DNSPort is where the vCluster's DNS Service sends questions, which vcluster.yaml may change.
+func (s *Snapshot) DNSPort() int32 {
+	if service := s.Inside.Service(vcluster.DNSService()); service != nil {
+		for _, p := range service.Spec.Ports {
+			if p.Port == 53 && p.TargetPort.IntVal != 0 {
+				return p.TargetPort.IntVal
+			}
+		}
+	}
+	return vcluster.DNSPort
+}
+
+// Unreached returns the server blocks of the vCluster's DNS that get no question.
+func (s *Snapshot) Unreached() []corefile.ServerBlock {
+	port := fmt.Sprint(s.DNSPort())
+	return slices.DeleteFunc(s.DNS.Unreached(), func(block corefile.ServerBlock) bool {
+		return slices.ContainsFunc(block.Addresses, func(a corefile.Address) bool { return a.Port == port })
+	})
+}
+
+// Diverts reports whether the vCluster's Corefile does something of its own with a full name: a stub
+// zone that gets questions has it, or a rewrite rule matches it.
+func (s *Snapshot) Diverts(name string) bool {
+	return slices.ContainsFunc(s.DNS.Blocks, func(block corefile.ServerBlock) bool {
 		if block.ServesCluster() {
 			return slices.ContainsFunc(block.Body, func(directive *corefile.Statement) bool { return rewrites(directive, name) })
 		}
 		zone := plugin.Zones(block.Zones()).Matches(name)
-		return zone != "" && zone != "."
+		isBlock := func(other corefile.ServerBlock) bool { return other.Statement == block.Statement }
+		return zone != "" && zone != "." && !slices.ContainsFunc(s.Unreached(), isBlock)
 	})
 }
 

@@ -85,7 +85,7 @@ func (s *Snapshot) Trace(side Side, name string, qtype uint16) Chain {
 	switch {
 	case lookup != nil && last.Reason == resolve.ReasonSearch:
 		answer, lookup = s.search(&chain, lookup)
-	case missing && answer.Outcome == resolve.Dangling && s.DNS.Diverts(last.Name):
+	case missing && answer.Outcome == resolve.Dangling && s.Diverts(last.Name):
 		// The plugin asks the whole server about such a target before it lets the alias dangle.
 		answer = resolve.Empty(resolve.Outside)
 	case missing && s.Inside.Settings.ForwardsToHost && !isFinal(answer.Outcome):
