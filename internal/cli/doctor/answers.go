@@ -40,7 +40,8 @@ func (e *exam) checkAnswers(ctx context.Context, side snapshot.Side, server neti
 				return compared
 			}
 			compared++
-			got, want := summary(dns.RcodeToString[reply.Rcode], addressesOf(reply)), summary(chain.Rcode, chain.Records)
+			got := summary(dns.RcodeToString[reply.Rcode], snapshot.RecordData(reply.Answer, qtype))
+			want := summary(chain.Rcode, chain.Records)
 			if got != want {
 				e.report(Error, WrongAnswer, object, "For %s %s it says %s; the right answer is %s.",
 					name, dns.TypeToString[qtype], got, want).
@@ -120,20 +121,6 @@ func summary(rcode string, addresses []string) string {
 		return rcode + " with no address"
 	}
 	return strings.Join(addresses, ", ")
-}
-
-func addressesOf(reply *dns.Msg) []string {
-	var addresses []string
-	for _, record := range reply.Answer {
-		switch r := record.(type) {
-		case *dns.A:
-			addresses = append(addresses, r.A.String())
-		case *dns.AAAA:
-			addresses = append(addresses, r.AAAA.String())
-		}
-	}
-	slices.Sort(addresses)
-	return addresses
 }
 
 // dnsClient asks over UDP, as pods do, and stays with TCP once UDP has failed: kubectl

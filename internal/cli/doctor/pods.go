@@ -43,7 +43,8 @@ func (e *exam) causeOf(p part, urgent bool) (cause, bool) {
 		return cause{"Its Deployment has no new pod to show.", "Read its events: " + p.kubectl("describe %s")}, overdue
 	}
 	pod := slices.MinFunc(unready, snapshot.ByAge)
-	overdue = overdue || time.Since(unreadySince(pod)) > startTime
+	unreadySince := cmp.Or(snapshot.PodCondition(pod, corev1.PodReady).LastTransitionTime, pod.CreationTimestamp)
+	overdue = overdue || time.Since(unreadySince.Time) > startTime
 	switch {
 	case !overdue && !urgent:
 		return cause{}, false
@@ -57,22 +58,11 @@ func (e *exam) causeOf(p part, urgent bool) (cause, bool) {
 	}
 }
 
-func unreadySince(pod *corev1.Pod) time.Time {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && !c.LastTransitionTime.IsZero() {
-			return c.LastTransitionTime.Time
-		}
-	}
-	return pod.CreationTimestamp.Time
-}
-
 // failureOf returns the reason that the scheduler or the kubelet gives, if one does.
 func (e *exam) failureOf(p part, pod *corev1.Pod) (cause, bool) {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			text := fmt.Sprintf("The pod %s is %s: %s.", pod.Name, printable(c.Reason), quote(c.Message))
-			return cause{text, p.schedulingRemedy(c.Message)}, true
-		}
+	if c := snapshot.PodCondition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+		text := fmt.Sprintf("The pod %s is %s: %s.", pod.Name, printable(c.Reason), quote(c.Message))
+		return cause{text, p.schedulingRemedy(c.Message)}, true
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if c, ok := e.containerFailure(p, pod, status); ok {

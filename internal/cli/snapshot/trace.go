@@ -121,12 +121,19 @@ func (c *Chain) finish(answer resolve.Answer, lookup *resolve.Lookup, qtype uint
 	if isFinal(c.Outcome) {
 		c.Rcode = dns.RcodeToString[c.Outcome.Rcode()]
 	}
-	for _, record := range answer.Records {
+	c.Records = RecordData(answer.Records, qtype)
+}
+
+// RecordData returns the data of the records of one type, sorted, as `dig +short` writes it.
+func RecordData(records []dns.RR, qtype uint16) []string {
+	var data []string
+	for _, record := range records {
 		if header := record.Header(); header.Rrtype == qtype {
-			c.Records = append(c.Records, strings.TrimPrefix(record.String(), header.String()))
+			data = append(data, strings.TrimPrefix(record.String(), header.String()))
 		}
 	}
-	slices.Sort(c.Records)
+	slices.Sort(data)
+	return data
 }
 
 // search goes on with the host's Service of a short target's name, if the next plugins lead to

@@ -82,11 +82,19 @@ func (c *Cluster) workloadWith(namespace string, podLabels ...labels.Set) Worklo
 	return Workload{Cluster: c, Namespace: namespace}
 }
 
+// PodCondition returns the zero value if the pod has no such condition.
+func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
 // IsReady reports whether a pod gets traffic.
 func IsReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	return PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // ByAge puts the older of two pods first.
