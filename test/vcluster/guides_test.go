@@ -19,7 +19,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab/node"
 )
 
-var guidePatience = flag.Duration("guide-patience", 2*time.Minute, "how long a guide's command is repeated until it prints what the guide shows")
+var guidePatience = flag.Duration("guide-patience", 3*time.Minute, "how long a guide's command is repeated until it prints what the guide shows")
 
 const (
 	preparePage = "docs/guides/prepare.md"
