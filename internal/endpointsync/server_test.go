@@ -174,7 +174,7 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		s.edit(func() { reply, err = s.serve(req, r.URL.Query().Get("labelSelector")) })
 	}
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}}
-	if status, ok := err.(apierrors.APIStatus); ok { //nolint:errorlint // Nothing here wraps an error.
+	if status, ok := err.(apierrors.APIStatus); ok {
 		failure := status.Status()
 		failure.APIVersion, failure.Kind = "v1", "Status"
 		reply, response.StatusCode = failure, int(failure.Code)

@@ -204,8 +204,8 @@ func TestWatchesCatchUpNoLaterThanInformers(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			catchUp := func(run program) (mean, worst time.Duration) {
 				const outages = 2 * fleet
-				for i := range time.Duration(outages) {
-					failing := test.longestOutage * (i + 1) / outages
+				for i := range outages {
+					failing := test.longestOutage * time.Duration(i+1) / outages
 					server := outage(t, run, watches, test.fault, failing, failing+90*time.Second)
 					if len(server.watched) != watches {
 						t.Fatalf("after an outage of %s only %v are watched", failing, server.watched)

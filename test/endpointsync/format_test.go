@@ -180,7 +180,7 @@ func TestStoredFormat2(t *testing.T) {
 	t.Log("with today's, each published Service gets its Endpoints object, and nothing else is written")
 	lab.Check(t, f.account.Grant(ctx, chartGrant(t, hostNamespace, toHostValues)))
 	f.withoutEndpoints = false
-	p = serve()
+	serve()
 	f.expectOnHost(t, "$NS-web", shape{service: "ClusterIP v4 http:80", endpoints: "10.244.7.3:8080"})
 	got := writes()[before:]
 	if len(got) != 3 || slices.ContainsFunc(got, func(write lab.Write) bool { return write.Resource != "endpoints" }) {

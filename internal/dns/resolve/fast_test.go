@@ -35,9 +35,9 @@ func TestAFullTargetReadsAsThePlainWayReadsIt(t *testing.T) {
 func TestOneSliceAnswersAsThePlainWayAnswers(t *testing.T) {
 	for _, backends := range []int{1, 8, 9, 32, 33, 100} {
 		for _, repeated := range []bool{false, true} {
-			endpoints := make([]index.Endpoint, backends)
-			for i := range endpoints {
-				endpoints[i].Addr = podAddr(i, false)
+			var endpoints []index.Endpoint
+			for i := range backends {
+				endpoints = append(endpoints, index.Endpoint{Addr: podAddr(i, false)})
 			}
 			if repeated {
 				endpoints = append(endpoints, index.Endpoint{Addr: podAddr(0, false), Hostname: "again"})

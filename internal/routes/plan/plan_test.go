@@ -423,8 +423,9 @@ func TestARoutePastTheLimitIsAsVClusterWroteIt(t *testing.T) {
 	if p := planner.Plan(applied(route, earlier)); p.Settled || p.Record != "" || !slices.Equal(p.Wanted(), route.targets()) {
 		t.Errorf("one that was rewritten is not put back: settled %t, first backend %s", p.Settled, p.Wanted()[0])
 	}
-	if !strings.Contains(string(TooLarge), strconv.Itoa(MaxBackends)) {
-		t.Errorf("%q does not name the limit", TooLarge)
+	reason := string(TooLarge)
+	if !strings.Contains(reason, strconv.Itoa(MaxBackends)) {
+		t.Errorf("%q does not name the limit", reason)
 	}
 }
 
