@@ -102,21 +102,23 @@ func (o *observer) observe(ctx context.Context) (f facts, problems []notice) {
 		o.known.vcluster = vc
 		o.watchVCluster(ctx, vc)
 	}
-	configErr, kubeconfigErr := o.readConfig(), o.readKubeconfig()
+	// The caches fill meanwhile, so each is read once, and only after asking whether it is whole.
+	chartSynced, configSecrets := o.chart.Synced(), o.configSecret.List()
+	configErr, kubeconfigErr := o.readConfig(configSecrets), o.readKubeconfig()
 
 	f = o.known
 	f.now = time.Now()
 	f.pods = o.pods.List()
 	f.chart = len(o.chart.List()) > 0
 	switch {
-	case !o.chart.Synced():
+	case !chartSynced:
 		f.missing = describeMissing(o.chart.Watch, "the list of Deployments")
 	case !o.hasConfig:
 		f.missing = configErr.Error()
 	case f.kubeconfig == nil:
 		f.missing = kubeconfigErr.Error()
 	}
-	if configErr != nil && len(o.configSecret.List()) > 0 {
+	if configErr != nil && len(configSecrets) > 0 {
 		problems = append(problems, notice{settings.ConfigUnreadable, "nothing changes until the sidecar can read " + configErr.Error()})
 	}
 	return f, problems
@@ -124,10 +126,9 @@ func (o *observer) observe(ctx context.Context) (f facts, problems []notice) {
 
 // readConfig takes vCluster's config from its Secret. An error's text names the Secret and what is wrong,
 // so that it can follow "waiting for".
-func (o *observer) readConfig() error {
+func (o *observer) readConfig(secrets []*corev1.Secret) error {
 	vc := o.known.vcluster
 	what := "vCluster's config in the Secret " + vc.ConfigSecret()
-	secrets := o.configSecret.List()
 	if len(secrets) == 0 {
 		return errors.New(describeMissing(o.configSecret.Watch, what))
 	}
