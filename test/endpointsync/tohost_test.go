@@ -292,10 +292,11 @@ func TestLongAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.
 	f.expectOnHost(t, "$NS-db", shape{service: "ClusterIP None http:80 selector", endpoints: web, theirs: true})
 
 	g := &gate{}
-	f.proxyHost(t, g.handle)
+	gated := lab.TempFile(t, f.serveBefore(t, f.account.Config, g.handle))
 	stumble := func(name string, want shape, flags ...string) {
 		t.Helper()
-		f.stumble(t, g, func() error { return f.hostHas(t.Context(), name, want) }, append(flags, "--to-host")...)
+		flags = append(flags, "--to-host", "--host-kubeconfig", gated)
+		f.stumble(t, g, func() error { return f.hostHas(t.Context(), name, want) }, flags...)
 	}
 	f.neverEmptyOnHost(t, "$NS-s", func() {
 		f.publish(t, published("s", "s", "type: LoadBalancer", "annotations: {a: b}"))
