@@ -55,6 +55,9 @@ func claim(port int) error {
 }
 
 func probe(addr string) error {
+	// A child that is forked meanwhile would keep these sockets open until it has started its program.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	var config net.ListenConfig
 	tcp, err := config.Listen(context.Background(), "tcp", addr)
 	if err != nil {
