@@ -195,6 +195,13 @@ func (c *anyCluster) sameAddresses(fromStock replies, want, got []string) bool {
 	return slices.Equal(got, want)
 }
 
+// foundSooner is the same exception for the name that a client asks: with stock its search path ran
+// out and it went outside, and with the drop-in it stopped at the Service.
+func (c *anyCluster) foundSooner(fromStock, fromDropIn replies) bool {
+	asked := fromStock.a.Question[0].Name
+	return slices.Contains(c.shortNames, asked) && strings.HasSuffix(fromDropIn.a.Question[0].Name, ".svc.cluster.local.")
+}
+
 // asker remembers a server's replies, so that all clients judge the same ones.
 func asker(t *testing.T, server *lab.DNSServer) func(string) replies {
 	known := map[string]replies{}
@@ -242,6 +249,9 @@ func checkNeverWorse(t *testing.T, seed int) {
 					}
 					resolved++
 					got, fromDropIn := lookUp(askDropIn, c.namespaces[0], name)
+					if len(got) > 0 && c.foundSooner(fromStock, fromDropIn) {
+						continue
+					}
 					if len(got) == 0 || !c.sameAddresses(fromStock, fromStock.addresses(), fromDropIn.addresses()) {
 						t.Errorf("%s gets %v for %s, and %v from stock\ndrop-in: %s\nstock:   %s",
 							client, got, name, wanted, fromDropIn, fromStock)
