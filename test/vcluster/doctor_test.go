@@ -97,10 +97,27 @@ func (v *tenant) wantFinding(t *testing.T, check, cause string) string {
 	return found.Remedy
 }
 
-// wantMended is wantFinding. Then it runs the remedy's last command, and waits until nothing is found.
+// wantMended is wantFinding. Then it runs the remedy, and waits until nothing is found.
 func (v *tenant) wantMended(t *testing.T, check, cause string) {
 	t.Helper()
-	remedy := v.wantFinding(t, check, cause)
+	v.runRemedy(t, v.wantFinding(t, check, cause))
+	v.wantHealthy(t)
+}
+
+// mendCorefile follows doctor's advice if vCluster has not passed a new Corefile on to the host.
+func (v *tenant) mendCorefile(t *testing.T) {
+	t.Helper()
+	for _, finding := range v.waitForDoctor(t, func(checkup) bool { return true }).Findings {
+		if finding.Check == "stale-corefile" {
+			t.Logf("%+v", finding)
+			v.runRemedy(t, finding.Remedy)
+		}
+	}
+}
+
+// runRemedy runs a remedy's last command.
+func (v *tenant) runRemedy(t *testing.T, remedy string) {
+	t.Helper()
 	commands := regexp.MustCompile("`(kubectl [^`]*)`").FindAllStringSubmatch(remedy, -1)
 	if len(commands) == 0 {
 		t.Fatalf("the remedy has no command: %s", remedy)
@@ -109,7 +126,6 @@ func (v *tenant) wantMended(t *testing.T, check, cause string) {
 		"PATH=" + filepath.Dir(lab.Need(t, "kubectl")), "HOME=" + t.TempDir(), "KUBECONFIG=" + env.Host.Kubeconfig + ":" + v.Kubeconfig,
 	}})
 	lab.Check(t, err)
-	v.wantHealthy(t)
 }
 
 func kubectlIn(t *testing.T, cluster *lab.Cluster, namespace string, args ...string) {

@@ -119,6 +119,7 @@ func (v *tenant) startUpgrade(t *testing.T, values ...string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*lab.Patience)
 	defer cancel()
+	ownCorefile := strings.Contains(strings.Join(slices.Concat(v.values, values), ""), "overwriteConfig")
 	v.values = values
 	controlPlane := "app=vcluster,release=" + v.Name
 	values = append([]string{labValues(), "sync: {toHost: {ingresses: {enabled: true}}}"}, values...)
@@ -141,6 +142,9 @@ func (v *tenant) startUpgrade(t *testing.T, values ...string) {
 		tenants[v.id()] = v
 	}
 	lab.Eventually(t, func() error { return v.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() })
+	if ownCorefile {
+		v.mendCorefile(t)
+	}
 }
 
 func (v *tenant) connect(ctx context.Context) error {

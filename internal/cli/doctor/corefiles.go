@@ -55,6 +55,24 @@ func (e *exam) checkCorefile() {
 	e.checkServerBlocks()
 }
 
+// checkCorefileCopy finds a change that vCluster has not passed on. It writes its Corefile as it starts,
+// and its syncer copies only the changes that come after its own start.
+func (e *exam) checkCorefileCopy() {
+	original := e.DNS.Corefile
+	if original.ConfigMap != vcluster.CorefileConfigMap() {
+		return
+	}
+	copied, err := e.CorefileCopy()
+	e.skipIf(err, "whether the DNS pods have the vCluster's Corefile")
+	if copied.Text == "" || copied.Text == original.Text {
+		return
+	}
+	data := strings.Trim(kubectlOn(e.Inside, "get configmap", original.ConfigMap), "`") + " -o jsonpath='data: {.data}'"
+	e.report(Error, StaleCorefile, onHost("ConfigMap", copied.ConfigMap),
+		"The DNS pods mount this copy of the vCluster's Corefile, and vCluster has not brought it up to date.").
+		fix("Copy it yourself: %s", kubectl(e.Host, copied.ConfigMap.Namespace, `patch configmap %s -p "$(%s)"`, copied.ConfigMap.Name, data))
+}
+
 func (e *exam) checkServerBlocks() {
 	if plugin := e.DNS.UnknownPlugin(); plugin != nil {
 		at := e.DNS.Position(plugin)

@@ -17,6 +17,9 @@ func running(image, corefile string, more ...string) []string {
 func TestTheVClustersCorefile(t *testing.T) {
 	stock, converted := st.ServerBlock("kubernetes cluster.local"), st.ServerBlock("vclusterdns cluster.local", "inside team/dev")
 	custom := func(key, text string) string { return st.ConfigMap("kube-system/coredns-custom", "", key, text) }
+	copied := func(text string) []string {
+		return []string{st.ConfigMap("team/coredns-x-kube-system-x-dev", "", "Corefile", text)}
+	}
 	const etcd = "corp.example:1053 {\n etcd\n}\n"
 	diagnose(t, []diagnosis{
 		{"the drop-in image", st.Clusters{Inside: running(dropInImage, stock+importsCustom,
@@ -32,6 +35,9 @@ func TestTheVClustersCorefile(t *testing.T) {
 			findings{"drop-in-refused": "namespaces"}},
 		{"no reload", st.Clusters{Inside: running(stockImage, strings.Replace(stock, " reload\n", "", 1))},
 			findings{"no-reload": "rollout restart deployment/coredns`"}},
+		{"one that the host has a copy of", st.Clusters{Inside: running(dropInImage, stock), Host: copied(stock)}, nil},
+		{"one that vCluster has not passed on", st.Clusters{Inside: running(dropInImage, stock), Host: copied(converted)},
+			findings{"stale-corefile team/coredns-x-kube-system-x-dev": "patch configmap coredns-x-kube-system-x-dev -p \"$(kubectl"}},
 		{"etcd in coredns-custom, before the install",
 			st.Clusters{Inside: running(stockImage, stock+importsCustom, custom("corp.server", etcd))},
 			findings{"missing-plugin kube-system/coredns-custom": `Line 2 of corp.server of ConfigMap kube-system/coredns-custom uses the plugin "etcd"`}},

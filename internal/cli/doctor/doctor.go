@@ -102,6 +102,7 @@ func (e *exam) checkVCluster() {
 	}
 	e.checkReplicas()
 	if e.Mode.HasTwins() {
+		e.checkCorefileCopy()
 		e.checkTwins()
 		e.checkEndpoints()
 		e.checkReplicaEgress()

@@ -26,6 +26,7 @@ var (
 	BrokenCorefile          = newCheck("broken-corefile")
 	DropInRefused           = newCheck("drop-in-refused")
 	NoReload                = newCheck("no-reload")
+	StaleCorefile           = newCheck("stale-corefile")
 	WrongPort               = newCheck("wrong-port")
 	NotImported             = newCheck("not-imported")
 	WrongVCluster           = newCheck("wrong-vcluster")

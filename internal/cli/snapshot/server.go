@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
@@ -95,6 +96,16 @@ func (s *Snapshot) readDNS() (*Server, error) {
 	deployments, err := s.Inside.Deployments.List(main.Namespace, "")
 	w.Deployment, w.DeploymentErr = named(deployments, vcluster.DNSDeployment().Name), err
 	return readServer(w, main.Name, custom.Name)
+}
+
+// CorefileCopy returns the host's copy of the vCluster's Corefile, or a zero File if there is none.
+func (s *Snapshot) CorefileCopy() (File, error) {
+	ref := kubename.Ref{Namespace: s.VCluster.Namespace, Name: s.VCluster.ObjectName(vcluster.CorefileConfigMap())}
+	configMap, err := s.Host.configMaps.Get(ref)
+	if configMap == nil {
+		return File{}, err
+	}
+	return fileOf(configMap, corefileName), nil
 }
 
 // readHostDNS reads the host's own CoreDNS. Distributions name its objects as they like, but its
