@@ -32,18 +32,10 @@ const (
 )
 
 // IsPublished reports whether these are the labels of a host Service that serves a toHost mapping of vc.
+// A tenant cannot forge them: vCluster renames the label controlled-by on the way to the host.
 func IsPublished(labels map[string]string, vc vcluster.ID) bool {
-	return onHost(labels, vc) && labels[vcluster.LabelManagedBy] == ""
-}
-
-// IsRoutableTwin reports whether these are the labels of the twin that we give a replica of vc.
-func IsRoutableTwin(labels map[string]string, vc vcluster.ID) bool {
-	return onHost(labels, vc) && labels[vcluster.LabelManagedBy] != ""
-}
-
-// A tenant cannot forge this: vCluster renames the label controlled-by on the way to the host.
-func onHost(labels map[string]string, vc vcluster.ID) bool {
-	return labels[vcluster.LabelControlledBy] == ControlledBy && labels[LabelVCluster] == vc.Name
+	ours := labels[vcluster.LabelControlledBy] == ControlledBy && labels[LabelVCluster] == vc.Name
+	return ours && labels[vcluster.LabelManagedBy] == ""
 }
 
 // LeaseName is the name of the leader's Lease in the vCluster's host namespace.
