@@ -135,7 +135,8 @@ func BenchmarkFiftyVClusters(b *testing.B) {
 		var report fleet
 		lab.Check(b, json.Unmarshal(output, &report))
 		if len(report.VClusters) != fleetSize || report.VClusters[0].Services <= servicesEach || len(report.Findings) != fleetSize || len(report.Skipped) > 0 {
-			b.Fatalf("want one finding in each of %d vClusters, got %.2000s", fleetSize, output)
+			b.Fatalf("want one finding in each of %d vClusters, got %d vClusters, %v, and skipped %q",
+				fleetSize, len(report.VClusters), report.Findings, report.Skipped)
 		}
 		total += took
 	}
@@ -156,6 +157,7 @@ func loadFleet(b *testing.B, host *lab.Cluster) {
 			service(namespace+"/dev", `labels: {vcluster.loft.sh/service: "true"}`, "clusterIP: None"),
 			object("v1", "ConfigMap", namespace+"/coredns-x-kube-system-x-dev", "",
 				fmt.Sprintf("data: {Corefile: %q}", ".:1053 {\n kubernetes cluster.local\n reload\n}\n")),
+			object("v1", "Secret", namespace+"/vc-config-dev", "labels: {app: vcluster, release: dev}", `stringData: {config.yaml: "sync: {}"}`),
 			object("v1", "Pod", namespace+"/coredns",
 				"labels: {k8s-app: vcluster-kube-dns, vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: kube-system}",
 				"spec: {containers: [{name: coredns, image: example.invalid/vcluster-coredns}]}"),

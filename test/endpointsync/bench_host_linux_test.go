@@ -92,3 +92,13 @@ func applyBackends(ctx context.Context, client kubernetes.Interface, owner *core
 		metav1.ApplyOptions{FieldManager: "peer"})
 	return err
 }
+
+func applyEndpoints(ctx context.Context, client kubernetes.Interface, owner *corev1.Service, backends *discoveryv1.EndpointSlice) error {
+	subset := corev1ac.EndpointSubset().
+		WithAddresses(corev1ac.EndpointAddress().WithIP(backends.Endpoints[0].Addresses[0])).
+		WithPorts(corev1ac.EndpointPort().WithName("http").WithPort(*backends.Ports[0].Port))
+	endpoints := corev1ac.Endpoints(owner.Name, hostNamespace).
+		WithLabels(owner.Labels).WithLabels(map[string]string{discoveryv1.LabelSkipMirror: "true"}).WithSubsets(subset)
+	_, err := client.CoreV1().Endpoints(hostNamespace).Apply(ctx, endpoints, metav1.ApplyOptions{FieldManager: "peer"})
+	return err
+}

@@ -36,7 +36,7 @@ const (
 // BenchmarkThousandMappings measures the release binary, with 1,000 mappings each way, beside a peer:
 // plain client-go, which is told what to write, and so shows what the API servers alone cost. A change
 // is a new port on a host Service, or on a twin's slice. It is timed from before that write until
-// a watch shows the last object of the copy.
+// a watch shows the replica's Endpoints object, or the published Service's slice.
 func BenchmarkThousandMappings(b *testing.B) {
 	binary, err := lab.ReleaseBinary(b.Context(), "endpoint-sync")
 	lab.Check(b, err)
@@ -92,7 +92,10 @@ func measureThousand(b *testing.B, binary string, f, peer load) {
 		if err != nil {
 			return err
 		}
-		return applyBackends(b.Context(), peer.host.Client, owners[i], peer.backends[i])
+		if err := applyBackends(b.Context(), peer.host.Client, owners[i], peer.backends[i]); err != nil {
+			return err
+		}
+		return applyEndpoints(b.Context(), peer.host.Client, owners[i], peer.backends[i])
 	})
 	both.Wait()
 	awaitCopies(b, peer.replicas, peer.sources...)
@@ -127,7 +130,7 @@ func measureThousand(b *testing.B, binary string, f, peer load) {
 	b.ReportMetric(peakResidentMiB(b, p.PID()), "peak-RSS-MiB")
 
 	p.awaitMetric(b, 2*mappingCount, "mappings", "state=ready")
-	lab.Check(b, p.metric(b.Context(), (3+2)*mappingCount+(3+1)*changeCount, "writes_total"))
+	lab.Check(b, p.metric(b.Context(), (3+3)*mappingCount+(3+2)*changeCount, "writes_total"))
 	lab.Check(b, f.has(b.Context(), "service-0", shape{service: "ClusterIP None http:81", endpoints: f.sources[0].Spec.ClusterIP + ":81"}))
 	lab.Check(b, f.hostHas(b.Context(), "service-0", shape{service: "ClusterIP v4 http:80", endpoints: "10.245.0.1:81"}))
 }
