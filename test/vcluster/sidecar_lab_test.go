@@ -135,6 +135,20 @@ func (v *tenant) wantOwner(t *testing.T, name, want string) {
 	})
 }
 
+// wantHandedBack waits until our slices are gone too. They stay until the vCluster's controller manager
+// has made its own, and after a restart that first waits for its Lease.
+func (v *tenant) wantHandedBack(t *testing.T, name string) {
+	t.Helper()
+	v.wantOwner(t, name, "vcluster")
+	lab.Eventually(t, func() error {
+		names, err := v.Kubectl(t.Context(), "-n", "shop", "get", "endpointslices", "-l", "kubernetes.io/service-name="+name, "-o", "name")
+		if err == nil && strings.Contains(names, ".vclusterdns-") {
+			return fmt.Errorf("shop/%s still has a slice of ours:\n%s", name, names)
+		}
+		return err
+	})
+}
+
 func wantEvent(t *testing.T, cluster *lab.Cluster, namespace, reason, text string) {
 	t.Helper()
 	lab.Eventually(t, func() error {

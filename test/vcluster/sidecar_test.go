@@ -158,7 +158,7 @@ func testMovingToTheSidecar(t *testing.T, v *tenant, fleet []string) {
 		chart.Uninstall(t)
 		v.wantOwner(t, "dual-stack", "vclusterdns")
 		// The fleet's values lack the rule, so vCluster gets this one back.
-		v.wantOwner(t, "headless", "vcluster")
+		v.wantHandedBack(t, "headless")
 		v.settle(t)
 	})
 
