@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
@@ -33,23 +34,23 @@ func (r *reconciler) enqueue(job job, name kubename.Ref) {
 	}
 }
 
-// enqueueAll costs no request for a name that is right.
+// enqueueAll costs no request for a name that is right. It adds each key once: a key that is added
+// again during its sync would repeat a failed write with no pause.
 func (r *reconciler) enqueueAll() {
 	all := r.mappings.Load()
-	for name := range all.replicas {
-		r.enqueueReplica(name)
+	inside := r.virtualCache.Names()
+	onHost := sets.KeySet(all.published).Union(sets.KeySet(all.twins))
+	if home := r.hostCache.Home(); home != nil {
+		onHost = onHost.Union(home.Names())
 	}
-	for name := range all.published {
+	for name := range inside.Union(sets.KeySet(all.replicas)) {
+		r.enqueue(replicaJob, name)
+	}
+	for name := range onHost {
 		r.enqueue(hostJob, name)
 	}
-	for name := range r.virtualCache.Names() {
-		r.enqueue(replicaJob, name)
+	for name := range inside {
 		r.enqueue(rescueJob, name)
-	}
-	if home := r.hostCache.Home(); home != nil {
-		for name := range home.Names() {
-			r.enqueue(hostJob, name)
-		}
 	}
 }
 
