@@ -220,9 +220,27 @@ func (v *tenant) auditedWrites(t *testing.T) (writes []string) {
 	return writes
 }
 
+// waitForControllerManager is for after a restart, when the vCluster's controller manager waits out its old
+// Lease before it catches up on what the syncer wrote. One that holds no election has no Lease.
+func (v *tenant) waitForControllerManager(t *testing.T) {
+	t.Helper()
+	started := v.container(t, "syncer").State.Running.StartedAt
+	lab.Eventually(t, func() error {
+		lease, err := v.Client.CoordinationV1().Leases("kube-system").Get(t.Context(), "kube-controller-manager", metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		if err == nil && lease.Spec.AcquireTime.Time.Before(started.Time) {
+			return fmt.Errorf("the controller manager's Lease is from %s, before its start at %s", lease.Spec.AcquireTime, started)
+		}
+		return err
+	})
+}
+
 // settle waits for five seconds without a write, and returns the writes so far.
 func (v *tenant) settle(t *testing.T) []string {
 	t.Helper()
+	v.waitForControllerManager(t)
 	last := v.auditedWrites(t)
 	lab.Eventually(t, func() error {
 		time.Sleep(5 * time.Second)
