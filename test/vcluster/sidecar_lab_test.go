@@ -191,6 +191,12 @@ func (v *tenant) auditedWrites(t *testing.T) (writes []string) {
 		if err == nil && !strings.Contains(log, marker) {
 			return fmt.Errorf("the audit log lacks %s", marker)
 		}
+		// kubectl's own complaints come in the same text.
+		for line := range strings.Lines(log) {
+			if strings.HasSuffix(line, "\n") && !json.Valid([]byte(line)) {
+				return fmt.Errorf("this line is not from the audit log: %s", line)
+			}
+		}
 		return err
 	})
 	for line := range strings.Lines(log[:strings.LastIndex(log, marker)]) {
