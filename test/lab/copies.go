@@ -109,7 +109,7 @@ func (s *syncer) hostEndpoints(virtual, host *corev1.Endpoints) *corev1.Endpoint
 	return endpoints
 }
 
-// hostSlice has a fault of vCluster's (its issue 4142): the label that names the Service is translated
+// hostSlice has a fault of vCluster's: the label that names the Service is translated
 // when the copy is created, and any later sync puts the tenant's own value back.
 func (s *syncer) hostSlice(virtual, host *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	untranslated := cmp.Or(host.DeepCopy(), &discoveryv1.EndpointSlice{})
