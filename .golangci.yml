@@ -12,6 +12,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - intrange
@@ -26,6 +27,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^synctest\.Test$', msg: 'call bubble.Test, which does not crash under the race detector'}
     govet:
       enable: [nilness, unusedwrite]
     nolintlint:

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 func newTestQueue() *Queue[string] {
@@ -16,7 +18,7 @@ func newTestQueue() *Queue[string] {
 }
 
 func TestAKeyWaitsOnlyForItsOwnTenant(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		q, begin := newTestQueue(), time.Now()
 		var mu sync.Mutex
 		started := map[string]time.Duration{}
@@ -44,7 +46,7 @@ func TestAKeyWaitsOnlyForItsOwnTenant(t *testing.T) {
 }
 
 func TestAFailedKeyIsTriedAgainAfterAGrowingPause(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		q, begin := newTestQueue(), time.Now()
 		var seconds []float64
 		q.Add("a/1")
@@ -64,7 +66,7 @@ func TestAFailedKeyIsTriedAgainAfterAGrowingPause(t *testing.T) {
 }
 
 func TestRunWaitsForWhatHasBegunAndBeginsNoMore(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		q, begin := newTestQueue(), time.Now()
 		for _, key := range []string{"a/1", "a/2", "a/3"} {
 			q.Add(key)

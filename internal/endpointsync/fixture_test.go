@@ -16,6 +16,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 // The tests' vCluster is dev, in the host namespace team.
@@ -64,7 +65,7 @@ type world struct {
 func inWorld(t *testing.T, test func(*world)) {
 	t.Helper()
 	defer slog.SetDefault(slog.Default())
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := &world{t: t, host: newServer(), inside: newServer()}
 		slog.SetDefault(slog.New(slog.NewTextHandler(w, nil)))
 		t.Cleanup(func() {

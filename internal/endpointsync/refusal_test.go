@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 // invalid is what the API server's own validation says of a Service.
@@ -56,7 +57,7 @@ func TestARefusalThatCanPassIsAskedForAgainAfterGrowingPauses(t *testing.T) {
 	} {
 		for _, request := range []string{"ClusterIP 10.96.0.1", "ClusterIP 10.96.0.1,fd00:96::1"} {
 			recorded := "the replica is headless, because the vCluster refused " + request + ": " + test.refusal.Error()
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				var s status
 				var pauses []time.Duration
 				for len(pauses) < 7 {

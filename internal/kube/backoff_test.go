@@ -21,6 +21,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 func TestMain(m *testing.M) {
@@ -171,7 +173,7 @@ func TestAFailingServerGetsFewerRequestsThanFromInformers(t *testing.T) {
 		{fault{code: 429, retryAfter: "1"}, 3, time.Minute},
 		{fault{code: 503, retryAfter: "5"}, 3, time.Minute},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			perMinute := func(run program) float64 {
 				requests := 0
 				for range fleet {
@@ -201,7 +203,7 @@ func TestWatchesCatchUpNoLaterThanInformers(t *testing.T) {
 		{fault{code: 429}, 2 * time.Minute, 30 * time.Second},
 		{fault{code: 429, retryAfter: "1"}, 2 * time.Minute, 3 * time.Second},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			catchUp := func(run program) (mean, worst time.Duration) {
 				const outages = 2 * fleet
 				for i := range outages {
@@ -231,7 +233,7 @@ func TestWatchesCatchUpNoLaterThanInformers(t *testing.T) {
 
 func TestRetryAfterIsHonouredWithJitter(t *testing.T) {
 	for _, f := range []fault{{code: 429, retryAfter: "40"}, {code: 503, retryAfter: "Sat, 01 Jan 2000 00:00:40 GMT"}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			began := time.Now() // midnight on that day
 			requests := outage(t, ours, 1, f, time.Hour, 41*time.Second).requests
 			if len(requests) < 2 || requests[1].Sub(began) <= 40*time.Second {
@@ -243,7 +245,7 @@ func TestRetryAfterIsHonouredWithJitter(t *testing.T) {
 
 func TestAFleetDoesNotRetryInStep(t *testing.T) {
 	for _, f := range []fault{{code: 0}, {code: 429}, {code: 429, retryAfter: "1"}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var pauses []time.Duration
 			for range fleet {
 				requests := outage(t, ours, 1, f, time.Hour, 4*time.Second).requests
@@ -257,7 +259,7 @@ func TestAFleetDoesNotRetryInStep(t *testing.T) {
 }
 
 func TestNoRequestKeepsAVClusterAwake(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		server := outage(t, ours, 1, fault{}, 0, time.Minute)
 		if len(server.requests) == 0 || server.probes == 0 || server.awake > 0 {
 			t.Errorf("of %d requests and %d probes, %d lack the header", len(server.requests), server.probes, server.awake)
@@ -266,7 +268,7 @@ func TestNoRequestKeepsAVClusterAwake(t *testing.T) {
 }
 
 func TestAnOverloadedServerIsNotProbed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		if server := outage(t, ours, 3, fault{code: 429}, time.Hour, 5*time.Minute); server.probes > 0 {
 			t.Errorf("it got %d probes", server.probes)
 		}

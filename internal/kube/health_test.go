@@ -6,12 +6,13 @@ import (
 	"net/http/httptest"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 func loggedHealth() (*Health, *[]string) {
@@ -39,7 +40,7 @@ func TestAProblemThatReturnsIsLoggedAgain(t *testing.T) {
 
 func TestAStartingServersRefusalIsLoggedOnlyIfItLasts(t *testing.T) {
 	for _, code := range []int32{http.StatusUnauthorized, http.StatusForbidden} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			h, log := loggedHealth()
 			down, refusal := errors.New("connection refused"), apierrors.FromObject(&metav1.Status{Code: code})
 			for i, step := range []struct {
@@ -60,7 +61,7 @@ func TestAStartingServersRefusalIsLoggedOnlyIfItLasts(t *testing.T) {
 }
 
 func TestOnlyALastingDenialCounts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h, _ := loggedHealth()
 		w := &Watch[*corev1.Service]{Health: h}
 		denied, down := apierrors.NewForbidden(corev1.Resource("services"), "", errors.New("no")), errors.New("connection refused")

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,6 +14,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 // fakeHost has routes and no Services, so a route is settled unless it has a record.
@@ -127,7 +127,7 @@ func TestAChangedServiceQueuesOnlyTheRoutesThatLookedItUp(t *testing.T) {
 }
 
 func TestRoutesPastATenantsBudgetAreReadInsteadOfKept(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := newFakeHost()
 		defer h.queue.ShutDown()
 		// Each backend costs twice: once in the route, and once as a dependency.
@@ -168,7 +168,7 @@ func TestRoutesPastATenantsBudgetAreReadInsteadOfKept(t *testing.T) {
 }
 
 func TestOneTenantsRequestsDoNotHoldUpAnothers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := newFakeHost()
 		h.frozen = "slow"
 		for _, name := range numbered("slow/route", 100) {

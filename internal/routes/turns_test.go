@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 func TestWhoWaitsForASlowReview(t *testing.T) {
@@ -27,7 +29,7 @@ func TestWhoWaitsForASlowReview(t *testing.T) {
 		{large, "b", medium, false},
 		{large, "b", large, true},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			release := make(chan struct{})
 			handler := takeTurns(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/slow" {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 func keyOf(tenant, name string) lookupKey {
@@ -32,7 +34,7 @@ func neverAnswers() (*dns.Msg, error) {
 // withGuard runs a test on a fake clock, and checks that its questions leave nothing behind.
 func withGuard(t *testing.T, test func(t *testing.T, g *lookupGuard, clients *sync.WaitGroup)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g, clients := newLookupGuard(), &sync.WaitGroup{}
 		test(t, g, clients)
 		clients.Wait()

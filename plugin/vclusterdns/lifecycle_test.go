@@ -4,12 +4,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/watch"
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 // silentAPI accepts each request and never replies.
@@ -29,7 +29,7 @@ func TestAStartWaitsForItsTimeoutAndNoLonger(t *testing.T) {
 		"a reload to an overlay":      {overlay: true, reload: true, starts: true, ready: true},
 		"a first start of an overlay": {overlay: true, starts: true, ready: true},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			h := newTestHandler(t, "host\nstartup_timeout 7s")
 			h.options().Overlay, h.replaces = row.overlay, row.reload
 			h.connection = connection{config: &rest.Config{Host: "http://api.invalid", Transport: silentAPI{}}, scope: watch.Scope{}}

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/coredns/coredns/core/dnsserver"
@@ -17,6 +16,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/hostdns"
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 // forwardGivesUp is how long forward tries a silent server.
@@ -128,7 +128,7 @@ func TestTheHostsFailureForOneFamilyHidesNoAddressOfTheOther(t *testing.T) {
 }
 
 func TestTheLookupOfTheOtherFamilyIsShared(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		upstream := &familyServer{delay: time.Second}
 		server := serverOf(t, newTestHandler(t, "inside h/v", "address-nxdomain.example."), upstream)
 		var clients sync.WaitGroup
@@ -148,7 +148,7 @@ func TestTheLookupOfTheOtherFamilyIsShared(t *testing.T) {
 
 func TestASilentServerHoldsAQuestionOnce(t *testing.T) {
 	for label, want := range map[string]string{"silent-silent": "SERVFAIL", "address-silent": "NOERROR CNAME"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			server := serverOf(t, newTestHandler(t, "inside h/v", label+".example."), &familyServer{})
 			began := time.Now()
 			var forA sync.WaitGroup

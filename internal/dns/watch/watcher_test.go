@@ -18,6 +18,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 // relay makes a watch that sends what the test gives it.
@@ -37,7 +38,7 @@ func relay() (chan<- apiwatch.Event, http.HandlerFunc) {
 }
 
 func TestAWatcherSyncsOnceEveryKindIsListed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		api := startAPI(t)
 		api.hold("services", headless("db"))
 		api.hold("namespaces", &corev1.Namespace{
@@ -65,7 +66,7 @@ func TestAWatcherSyncsOnceEveryKindIsListed(t *testing.T) {
 }
 
 func TestAWatchGoesOnFromTheListUntilItsVersionExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		api := startAPI(t)
 		changes, handler := relay()
 		api.handle("services", handler, watched)
@@ -179,7 +180,7 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 }
 
 func TestChangedIsToldOnceTheIndexHasTheChange(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		api := startAPI(t)
 		api.hold("services", headless("db"))
 		serviceEvents, handler := relay()
@@ -239,7 +240,7 @@ func TestChangedIsToldOnceTheIndexHasTheChange(t *testing.T) {
 }
 
 func runInBubble(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+	t.Run(name, func(t *testing.T) { bubble.Test(t, test) })
 }
 
 func TestASilentStreamLeavesTimeToStart(t *testing.T) {
@@ -284,7 +285,7 @@ func (s heldStore) BeginList() kube.List[*corev1.Service] {
 }
 
 func TestARestartWaitsForTheListThatIsRunning(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		api := startAPI(t)
 		api.hold("services", headless("web"))
 		watcher, _ := api.newWatcher(t, inside)
@@ -305,7 +306,7 @@ func TestARestartWaitsForTheListThatIsRunning(t *testing.T) {
 }
 
 func TestTheDelayOfAChangeToEndpointsIsReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		changedAt := func(name string, at time.Time) *discoveryv1.EndpointSlice {
 			s := slice(name, "10.0.0.1")
 			s.Annotations = map[string]string{corev1.EndpointsLastChangeTriggerTime: at.Format(time.RFC3339Nano)}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 var (
@@ -106,7 +106,7 @@ func TestWhatASidecarDoes(t *testing.T) {
 }
 
 func TestEachChangeOfStateIsOneEvent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var recorded []string
 		var failure error
 		client := &fakecore.FakeCoreV1{Fake: &clienttesting.Fake{}}
