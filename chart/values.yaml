@@ -71,7 +71,7 @@ endpointSync:
   #   - from: shop/web
   #     to: web
   #     type: LoadBalancer
-  #     endpoints: pods
+  #     loadBalancerSourceRanges: [192.0.2.0/24]
   #     annotations: {}
   # The vCluster's address. Empty is https://NAME.HOST_NS.
   virtualServer: ""
@@ -84,12 +84,16 @@ endpointSync:
   # Publish a twin's endpoints inside while the vCluster's own are missing.
   rescueEndpoints: false
   replicas: 1
+  # A quota in a tenant's namespace may ask for each of these.
   resources:
     requests:
       cpu: 20m
       memory: 64Mi
+      ephemeral-storage: 10Mi
     limits:
+      cpu: 500m
       memory: 256Mi
+      ephemeral-storage: 256Mi
   imagePullSecrets: []
   podLabels: {}
   podAnnotations: {}

@@ -13,7 +13,7 @@ bench-dns: bin/coredns ## Measure the plugin beside stock CoreDNS, and update do
 	go run -trimpath ./hack/bench $(BENCHFLAGS)
 
 bench-endpoint-sync: ## Measure endpoint-sync with 1,000 mappings each way, beside large objects, and as an idle sidecar
-	$(GO_BENCH) '^Benchmark(ThousandMappings|LargeAnnotations)$$' ./test/endpointsync
+	$(GO_BENCH) '^Benchmark(ThousandMappings|LargeAnnotations|LargeObjects|OneBackendChanges)$$' ./test/endpointsync
 	$(GO_BENCH) '^BenchmarkIdleSidecar$$' ./test/endpointsync/sidecar
 
 bench-routes: ## Measure route-webhook with 10,000 Services and 2,000 routes, alone and beside a large tenant

@@ -23,6 +23,12 @@
 {{- fail (printf "endpointSync.toHost maps both %s and %s to %s: a Service has one source" (get $published $to) .from .to) }}
 {{- end }}
 {{- $_ := set $published $to .from }}
+{{- if and (or .loadBalancerSourceRanges .loadBalancerClass) (ne (toString .type) "LoadBalancer") }}
+{{- fail (printf "endpointSync.toHost gives %s loadBalancerSourceRanges or loadBalancerClass, which need type: LoadBalancer" $to) }}
+{{- end }}
+{{- if and .externalTrafficPolicy (not (has .type (list "LoadBalancer" "NodePort"))) }}
+{{- fail (printf "endpointSync.toHost gives %s an externalTrafficPolicy, which needs type: LoadBalancer or NodePort" $to) }}
+{{- end }}
 {{- range $key, $_ := .annotations }}
 {{- if or (hasPrefix "vclusterdns/" $key) (hasPrefix "vcluster.loft.sh/" $key) }}
 {{- fail (printf "endpointSync.toHost gives %s the annotation %s, whose prefix is reserved for endpoint-sync or vCluster" $to $key) }}
@@ -50,12 +56,10 @@ off must leave it the right to remove that twin: `helm template` cannot look for
 {{- $publishes := kindIs "slice" .toHost }}
 {{- $writes := not (empty .toHost) }}
 {{- $removes := $publishes }}
-{{- $reads := .rescueEndpoints }}
 {{- $home := dir .vcluster }}
 {{- range .fromHost }}
 {{- $writes = or $writes .routable }}
 {{- $removes = or $removes (hasKey . "routable") }}
-{{- $reads = or $reads (not (contains "/" .from)) (eq (dir .from) $home) }}
 {{- end }}
 {{- if not $removes }}
 {{- $name := base .vcluster }}
@@ -65,9 +69,7 @@ off must leave it the right to remove that twin: `helm template` cannot look for
 {{- $removes = or $removes (and $ours (hasKey $labels "vcluster.loft.sh/managed-by")) }}
 {{- end }}
 {{- end }}
-{{- if or $reads $removes }}
 {{ include "vclusterdns.rules.watchServices" . }}
-{{- end }}
 {{- if $removes }}
 - {apiGroups: [""], resources: [services], verbs: [{{ if $writes }}get, create, patch, {{ end }}delete]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [{{ if $writes }}create, patch, {{ end }}delete]}

@@ -34,13 +34,10 @@ matchExpressions:
 {{- merge $own (.values.podLabels | default dict) | toYaml }}
 {{- end }}
 
-{{/*
-The image of a part. Takes `root`, the part's `key` in the values, and the image's `name`.
-After an upgrade with --reuse-values from a chart that had no `images`, that key is absent.
-*/}}
+{{/* The image of a part. Takes `root`, the part's `key` in the values, and the image's `name`. */}}
 {{- define "vclusterdns.image" -}}
 {{- $own := (get .root.Values .key).image }}
-{{- $images := .root.Values.images | default dict }}
+{{- $images := .root.Values.images }}
 {{- if $own }}
 {{- $own }}
 {{- else if $images.repository }}
@@ -65,7 +62,7 @@ topologySpreadConstraints:
   {{- $selector := .labelSelector | default (include "vclusterdns.selector" $ | fromYaml) }}
   {{- list (set (deepCopy .) "labelSelector" $selector) | toYaml | nindent 2 }}
   {{- end }}
-{{- with .values.imagePullSecrets | default (.root.Values.images).pullSecrets }}
+{{- with .values.imagePullSecrets | default .root.Values.images.pullSecrets }}
 imagePullSecrets:
   {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -112,19 +112,6 @@ receive the resolver's queries, even in a vCluster that the check above could no
 vcluster.loft.sh/controlled-by: vclusterdns
 {{- end }}
 
-{{/* Takes the part. Pods from before that label was added must go on serving until they are replaced. */}}
-{{- define "vclusterdns.resolver.serviceSelector" -}}
-{{- $selector := include "vclusterdns.selectorLabels" . | fromYaml }}
-{{- $own := include "vclusterdns.resolver.ownLabel" . | fromYaml }}
-{{- range (lookup "v1" "Pod" .root.Release.Namespace "").items }}
-{{- $labels := pick (.metadata.labels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" "vcluster.loft.sh/controlled-by" "vcluster.loft.sh/managed-by" }}
-{{- if deepEqual $labels $selector }}
-{{- $own = dict }}
-{{- end }}
-{{- end }}
-{{- merge $selector $own | toYaml }}
-{{- end }}
-
 {{/*
 Takes .Values.resolver. What the host's CoreDNS forwards here: the names of twins, and all of each
 exposed namespace. The resolver would send the names of a namespace that it does not watch back.

@@ -57,7 +57,7 @@ spec:
             {{- if kindIs "slice" $values.toHost }}
             - --to-host
             {{- end }}
-            {{- if ne ($values.clusterDomain | default "cluster.local") "cluster.local" }}
+            {{- if ne $values.clusterDomain "cluster.local" }}
             - --host-domain={{ $values.clusterDomain }}
             {{- end }}
             {{- with $values.virtualDomain }}

@@ -1,9 +1,9 @@
 {{- $labels := include "vclusterdns.labels" (dict "root" . "component" "monitoring") | fromYaml }}
 {{- $metadata := dict "name" .Release.Name "namespace" .Release.Namespace }}
 {{- /* After an upgrade with --reuse-values, a key that the earlier chart lacked is absent. */}}
-{{- $podMonitor := .Values.podMonitor | default dict }}
-{{- $rule := .Values.prometheusRule | default dict }}
-{{- $dashboard := .Values.dashboard | default dict }}
+{{- $podMonitor := .Values.podMonitor }}
+{{- $rule := .Values.prometheusRule }}
+{{- $dashboard := .Values.dashboard }}
 
 {{- if and $podMonitor.vclusters (not $podMonitor.enabled) }}
 {{- fail "podMonitor.vclusters has no effect without podMonitor.enabled" }}
@@ -69,7 +69,7 @@ spec:
   {{- $file := .Files.Get "files/alerts.yaml" | fromYaml }}
   {{- range $group := $file.groups }}
   {{- range $group.rules }}
-  {{- $_ := set .annotations "runbook_url" (replace $page ($rule.runbookUrl | default $page) .annotations.runbook_url) }}
+  {{- $_ := set .annotations "runbook_url" (replace $page $rule.runbookUrl .annotations.runbook_url) }}
   {{- end }}
   {{- end }}
   {{- toYaml $file | nindent 2 }}

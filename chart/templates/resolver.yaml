@@ -82,15 +82,13 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "vclusterdns.labels" $part | nindent 4 }}
-  annotations:
-    {{- /* Argo CD, which has no lookup, then changes the selector only once the pods match it. */}}
-    argocd.argoproj.io/sync-wave: "1"
 spec:
   {{- with $values.service.clusterIP }}
   clusterIP: {{ quote . }}
   {{- end }}
   selector:
-    {{- include "vclusterdns.resolver.serviceSelector" $part | nindent 4 }}
+    {{- include "vclusterdns.selectorLabels" $part | nindent 4 }}
+    {{- include "vclusterdns.resolver.ownLabel" . | nindent 4 }}
   ports:
     - {name: dns, port: 53, targetPort: dns, protocol: UDP}
     - {name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP}

@@ -1,17 +1,16 @@
-{{- if (.Values.routes).enabled }}
+{{- if .Values.routes.enabled }}
 {{- $values := .Values.routes }}
 {{- $part := dict "root" . "component" "route-webhook" "values" $values }}
 {{- /* One name for the cluster: a second webhook would take the first one's backends for vCluster's. */}}
 {{- $name := "vclusterdns-route-webhook" }}
 {{- $namespace := .Release.Namespace }}
-{{- /* `helm upgrade --reuse-values` from an earlier release brings none of the newer defaults. */}}
-{{- $port := dig "port" 9443 $values | int }}
-{{- $metricsPort := dig "metricsPort" 8080 $values | int }}
+{{- $port := int $values.port }}
+{{- $metricsPort := int $values.metricsPort }}
 {{- if eq $port $metricsPort }}
 {{- fail (printf "routes.port and routes.metricsPort are both %d: give them different ports" $port) }}
 {{- end }}
 {{- $allKinds := list "Ingress" "HTTPRoute" "TLSRoute" }}
-{{- $kinds := dig "kinds" $allKinds $values }}
+{{- $kinds := $values.kinds }}
 {{- $groups := list }}
 {{- if has "Ingress" $kinds }}
 {{- $groups = append $groups (dict "apiGroups" (list "networking.k8s.io") "resources" (list "ingresses")) }}
@@ -25,10 +24,10 @@
 {{- end }}
 {{- /* The API server gets the selector as an object, and the controller as text, like kubectl's. */}}
 {{- $terms := list }}
-{{- range $key, $value := ($values.namespaceSelector).matchLabels }}
+{{- range $key, $value := $values.namespaceSelector.matchLabels }}
 {{- $terms = append $terms (printf "%s=%s" $key $value) }}
 {{- end }}
-{{- range ($values.namespaceSelector).matchExpressions }}
+{{- range $values.namespaceSelector.matchExpressions }}
 {{- if ne (has .operator (list "In" "NotIn")) (not (empty .values)) }}
 {{- fail (printf "routes.namespaceSelector, key %q: In and NotIn need values, and Exists and DoesNotExist take none" .key) }}
 {{- else if .values }}
@@ -77,7 +76,7 @@ metadata:
   labels:
     {{- include "vclusterdns.labels" $part | nindent 4 }}
 spec:
-  replicas: {{ dig "replicas" 2 $values | int }}
+  replicas: {{ int $values.replicas }}
   strategy:
     rollingUpdate:
       {{- if $values.hostNetwork }}
@@ -110,7 +109,7 @@ spec:
           image: {{ include "vclusterdns.image" (dict "root" . "key" "routes" "name" "route-webhook") | quote }}
           args:
             - --service={{ $namespace }}/{{ $name }}
-            - --cluster-domain={{ $values.clusterDomain | default "cluster.local" }}
+            - --cluster-domain={{ $values.clusterDomain }}
             {{- range $values.virtualDomains }}
             - --virtual-domain={{ . }}
             {{- end }}
@@ -120,7 +119,7 @@ spec:
             {{- with $terms }}
             - {{ printf "--namespace-selector=%s" (join "," .) | quote }}
             {{- end }}
-            {{- if not (dig "crossNamespace" true $values) }}
+            {{- if not $values.crossNamespace }}
             - --cross-namespace=false
             {{- end }}
             {{- if ne $port 9443 }}

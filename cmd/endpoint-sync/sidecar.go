@@ -6,21 +6,24 @@ import (
 	"flag"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
 	"github.com/vclusterdns/vclusterdns/internal/version"
 )
 
-// isSidecar also takes a command line with the subcommand in the wrong place, which must not end the
-// process either. In one that is valid as it stands, the word is a flag's value.
+// isSidecar takes any command line that could be meant as a sidecar's, since a mistake in that must
+// not end the process. A bare --version or --help is no such mistake.
 func isSidecar(args []string) bool {
-	if !slices.Contains(args, settings.Subcommand) {
+	if settings.NamesVCluster(args) {
 		return false
 	}
-	_, err := parseFlags(args, io.Discard)
-	return err != nil
+	isQuestion := len(args) == 1 && slices.Contains([]string{"version", "help", "h"}, strings.TrimLeft(args[0], "-"))
+	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	return inPod && !isQuestion || slices.Contains(args, settings.Subcommand)
 }
 
 // parseSidecarFlags never fails. The sidecar reports a mistake, and keeps running.

@@ -1,13 +1,8 @@
 package endpointsync
 
 import (
-	"errors"
 	"log/slog"
-	"net/http"
-	"net/url"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
@@ -46,21 +41,5 @@ func connect(name string, config *rest.Config, logOutage func(string, ...any)) (
 		return cache.Cluster{}, err
 	}
 	leases, err := coordinationclient.NewForConfigAndClient(client.Config, client.HTTP)
-	if err != nil {
-		return cache.Cluster{}, err
-	}
-	authorization, err := authorizationclient.NewForConfigAndClient(client.Config, client.HTTP)
-	return cache.Cluster{Name: name, Client: client, Leases: leases, Authorization: authorization, Health: health}, err
-}
-
-// outage reports whether a request failed because the API server is away, as its health has told.
-func outage(cluster cache.Cluster, err error) bool {
-	if cluster.Health.Up() {
-		return false
-	}
-	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
-		return status.ErrStatus.Code == http.StatusBadGateway || status.ErrStatus.Code == http.StatusServiceUnavailable
-	}
-	_, unanswered := errors.AsType[*url.Error](err)
-	return unanswered
+	return cache.Cluster{Name: name, Client: client, Leases: leases, Health: health}, err
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/reconcile"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
@@ -24,7 +25,7 @@ var dev = vcluster.ID{Namespace: "team", Name: "dev"}
 
 const (
 	http80      = "ports: [{name: http, port: 80, protocol: TCP, targetPort: 8080}]"
-	withAddress = "type: ClusterIP, clusterIP: 10.96.0.1, clusterIPs: [10.96.0.1], " + http80
+	withAddress = "type: ClusterIP, ipFamilies: [IPv4], clusterIP: 10.96.0.1, clusterIPs: [10.96.0.1], " + http80
 	noAddress   = "type: ClusterIP, clusterIP: None, clusterIPs: [None], " + http80
 	selecting   = withAddress + ", selector: {app: web}"
 )
@@ -121,7 +122,7 @@ func (w *world) start(options Options, lists string) *process {
 		running.Wait()
 	}
 	w.t.Cleanup(p.stop)
-	synctest.Wait()
+	pass(moment)
 	return p
 }
 
@@ -144,10 +145,19 @@ func (p *process) leads() bool { return p.monitor.current.Load().leading.Load() 
 // expectStates takes the counts of endpoint_sync_mappings that are not 0, as in "ready:1 blocked:2".
 func (p *process) expectStates(want string) {
 	p.w.t.Helper()
-	if got := fmt.Sprint(p.monitor.current.Load().countStates()); got != "map["+want+"]" {
+	var counts []string
+	for state, count := range p.monitor.current.Load().count().Mappings {
+		if count > 0 {
+			counts = append(counts, fmt.Sprint(reconcile.State(state), ":", count))
+		}
+	}
+	if got := strings.Join(counts, " "); got != want {
 		p.w.t.Errorf("the mappings are %s, want %s", got, want)
 	}
 }
+
+// moment is long enough for a sync to see its own writes.
+const moment = 10 * time.Millisecond
 
 // pass lets time go by.
 func pass(duration time.Duration) {
@@ -157,7 +167,7 @@ func pass(duration time.Duration) {
 
 var (
 	eventReason = regexp.MustCompile(`SourceMissing|SourceUnreadable|SelectorMissing|AddressRefused|NameTaken|WriteFailed|` +
-		`TakenOver|Recovered|EndpointsRescued|RescueEnded`)
+		`TypeUnavailable|OwnerMissing|TakenOver|Recovered|EndpointsRescued|RescueEnded`)
 	interimTarget = regexp.MustCompile(`"externalName":"([^"]*)"`)
 )
 

@@ -8,10 +8,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 )
 
 // withLease calls work, and with LeaderElect only once it holds the vCluster's Lease. work's context
@@ -20,6 +22,14 @@ import (
 func (o Options) withLease(ctx context.Context, work func(context.Context)) {
 	if !o.LeaderElect {
 		work(ctx)
+		return
+	}
+	if o.OwnAPIServer {
+		var stop context.CancelFunc
+		ctx, stop = whileUp(ctx, o.Virtual.Health)
+		defer stop()
+	}
+	if ctx.Err() != nil {
 		return
 	}
 	hostname, _ := os.Hostname() // It only helps a reader; the UUID makes the identity unique.
@@ -63,6 +73,20 @@ func (o Options) withLease(ctx context.Context, work func(context.Context)) {
 		defer slog.Info("no longer leading", "lease", lock.Describe())
 		work(term)
 	}
+}
+
+// whileUp waits until an API server answers, and returns a context that ends when it no longer does.
+func whileUp(ctx context.Context, health *kube.Health) (context.Context, context.CancelFunc) {
+	ctx, stop := context.WithCancel(ctx)
+	await := func(up bool) {
+		_ = wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(context.Context) (bool, error) { return health.Up() == up, nil })
+	}
+	await(true)
+	go func() {
+		await(false)
+		stop()
+	}()
+	return ctx, stop
 }
 
 // handBack spares the next leader the wait for the lock to run out. client-go's ReleaseOnCancel

@@ -5,17 +5,11 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/reconcile"
 )
 
 var (
-	writes = promauto.NewCounter(prometheus.CounterOpts{
-		Name: "endpoint_sync_writes_total", Help: "Write requests sent to either cluster, but for the Lease.",
-	})
-	failures = promauto.NewCounter(prometheus.CounterOpts{
-		Name: "endpoint_sync_errors_total", Help: "Attempts that failed and will be repeated.",
-	})
-
 	mappingStates = prometheus.NewDesc("endpoint_sync_mappings",
 		"Mappings by state. Only the leader counts them.", []string{"state"}, nil)
 	apiUp = prometheus.NewDesc("endpoint_sync_api_up",
@@ -29,7 +23,7 @@ var (
 // Monitor tells the probes and Prometheus how Run is doing. The zero value is ready for use.
 type Monitor struct {
 	ready   atomic.Bool
-	current atomic.Pointer[reconciler] // nil outside Run
+	current atomic.Pointer[session] // nil outside Run
 }
 
 // Ready reports whether both clusters have been listed. A later outage does not change that.
@@ -53,23 +47,32 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	r := m.current.Load()
-	if r != nil {
-		gauge(apiUp, oneIf(r.Host.Health.Up()), hostCluster)
-		gauge(apiUp, oneIf(r.Virtual.Health.Up()), virtualCluster)
+	s := m.current.Load()
+	if s != nil {
+		gauge(apiUp, oneIf(s.Host.Health.Up()), hostCluster)
+		gauge(apiUp, oneIf(s.Virtual.Health.Up()), virtualCluster)
 	}
 
-	var states map[state]int
-	var rescued int
-	leads := r != nil && r.leading.Load()
+	var counts reconcile.Counts
+	leads := s != nil && s.leading.Load()
 	if leads {
-		states, rescued = r.countStates(), r.statuses.countRescued()
+		counts = s.count()
 	}
 	gauge(leading, oneIf(leads))
-	gauge(rescuedServices, rescued)
-	for _, s := range []state{ready, degraded, pending, blocked} {
-		gauge(mappingStates, states[s], s.String())
+	gauge(rescuedServices, counts.Rescued)
+	for state, count := range counts.Mappings {
+		gauge(mappingStates, count, reconcile.State(state).String())
 	}
+}
+
+func (s *session) count() reconcile.Counts {
+	var counts reconcile.Counts
+	for _, loop := range s.loops {
+		if loop.Count != nil {
+			loop.Count(&counts)
+		}
+	}
+	return counts
 }
 
 func oneIf(condition bool) int {
@@ -77,20 +80,4 @@ func oneIf(condition bool) int {
 		return 1
 	}
 	return 0
-}
-
-// countStates counts a routable mapping once, by the worse of its replica and its twin.
-func (r *reconciler) countStates() map[state]int {
-	all, counts := r.mappings.Load(), map[state]int{}
-	for name, m := range all.replicas {
-		s := r.statuses.get(key{replicaJob, name}).state
-		if m.Routable {
-			s = max(s, r.statuses.get(key{hostJob, r.VCluster.HostService(name)}).state)
-		}
-		counts[s]++
-	}
-	for name := range all.published {
-		counts[r.statuses.get(key{hostJob, name}).state]++
-	}
-	return counts
 }

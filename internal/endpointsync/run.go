@@ -1,12 +1,10 @@
-// Package endpointsync is endpoint-sync's controller. It watches both clusters, asks package plan
-// what to write for each Service name in the vCluster and on the host, and writes that.
-//
-// Run starts a reconciler, whose watches put keys in one queue (enqueue.go). Workers pass each key
-// to sync (sync.go), which plans from the caches (planner.go) and carries the plan out (writer.go).
+// Package endpointsync runs endpoint-sync's controllers. It connects to both clusters, fills the caches
+// that the controllers share, and holds the Lease. Each job is a package of its own, which newSession lists.
 package endpointsync
 
 import (
 	"context"
+	"errors"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/cache"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
@@ -19,15 +17,16 @@ type Options struct {
 	// Host comes from ConnectHost, and Virtual from ConnectVirtual.
 	Host, Virtual cache.Cluster
 	// LeaderElect allows writes only while this process holds the vCluster's Lease.
-	LeaderElect     bool
+	LeaderElect bool
+	// OwnAPIServer says that Virtual is one of several API servers, each beside a process like this.
+	// The Lease is then held only while it answers.
+	OwnAPIServer    bool
 	RescueEndpoints bool
 	ToHost          bool
 	// HostDomain and VirtualDomain are in lower case, without a final dot. The latter may be empty.
 	HostDomain, VirtualDomain string
 	// GrantHint, if set, ends the message about a source that may not be read.
 	GrantHint string
-	// SlicesOnDemand is for an account that may not read slices in most namespaces. See cache.Host.
-	SlicesOnDemand bool
 }
 
 // Settings are all that Run needs to know.
@@ -45,8 +44,26 @@ type Settings struct {
 func Run(ctx context.Context, settings Settings, updates <-chan Settings, monitor *Monitor) {
 	defer monitor.current.Store(nil)
 	for ctx.Err() == nil {
-		r := newReconciler(settings, monitor)
-		monitor.current.Store(r)
-		settings = r.run(ctx, settings, updates)
+		s := newSession(settings, monitor)
+		monitor.current.Store(s)
+		settings = s.serve(ctx, settings, updates)
 	}
+}
+
+// Release hands everything back to vCluster, and removes what vCluster would not keep. Published
+// Services are among it only with ToHost. It may be repeated after a failure.
+//
+// Without ToHost and LeaderElect, options.Host may be zero. What is ours on the host then stays.
+func Release(ctx context.Context, options Options) error {
+	s := newSession(Settings{Options: options}, new(Monitor))
+	stopWatching := s.watch(ctx)
+	defer stopWatching()
+	err := errors.New("nothing was released, because it was stopped while it waited for the Lease")
+	options.withLease(ctx, func(ctx context.Context) {
+		err = nil
+		for _, loop := range s.loops {
+			err = errors.Join(err, loop.ReleaseAll(ctx))
+		}
+	})
+	return err
 }

@@ -15,10 +15,11 @@ import (
 	"sync"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -38,14 +39,12 @@ type server struct {
 	objects map[location]*unstructured.Unstructured
 	history []change
 	changed chan struct{} // closed and replaced at each change
-	// writes lists the requests to write, but for Leases and access reviews.
+	// writes lists the requests to write, but for Leases.
 	writes []request
 	// fault, if set, may answer a request in the server's place. It may block.
 	fault func(request) error
 	// lag delays each event of a watch.
 	lag time.Duration
-	// mayWriteEndpoints is the answer to an access review.
-	mayWriteEndpoints bool
 }
 
 type location struct{ resource, namespace, name string }
@@ -58,7 +57,7 @@ type change struct {
 
 type request struct {
 	location
-	// verb is get, list, watch, create, update, apply, reset or delete.
+	// verb is get, list, watch, create, update, apply, patch or delete.
 	verb string
 	body []byte
 	at   time.Duration
@@ -73,7 +72,7 @@ var kinds = map[string]string{
 
 func newServer() *server {
 	return &server{
-		began: time.Now(), objects: map[location]*unstructured.Unstructured{}, changed: make(chan struct{}), mayWriteEndpoints: true,
+		began: time.Now(), objects: map[location]*unstructured.Unstructured{}, changed: make(chan struct{}),
 		history: make([]change, 1), // The version 0 is not a valid one.
 	}
 }
@@ -109,6 +108,15 @@ func (s *server) remove(resource, namespace, name string) {
 	s.edit(func() { s.delete(location{resource, namespace, name}) })
 }
 
+func (s *server) label(resource, namespace, name, key, value string) {
+	s.edit(func() {
+		at := location{resource, namespace, name}
+		object := s.objects[at].DeepCopy()
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{key: value}))
+		s.store(at, object)
+	})
+}
+
 func blank(resource string) *unstructured.Unstructured {
 	apiVersion, kind, _ := strings.Cut(kinds[resource], " ")
 	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "kind": kind}}
@@ -125,6 +133,9 @@ func (s *server) store(at location, object *unstructured.Unstructured) {
 	spec, _ := object.Object["spec"].(map[string]any)
 	if at.resource == "services" && spec["type"] != "ExternalName" && spec["clusterIP"] == nil {
 		spec["clusterIP"], spec["clusterIPs"] = "10.96.9.9", []any{"10.96.9.9"}
+	}
+	if at.resource == "services" && spec["sessionAffinity"] == nil {
+		spec["sessionAffinity"] = "None"
 	}
 	s.objects[at] = object
 	s.record(change{at, event, object})
@@ -160,7 +171,7 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	var fault func(request) error
 	s.edit(func() {
 		fault = s.fault
-		if r.Method != http.MethodGet && req.resource != "leases" && req.resource != "selfsubjectaccessreviews" {
+		if r.Method != http.MethodGet && req.resource != "leases" {
 			s.writes = append(s.writes, req)
 		}
 	})
@@ -171,7 +182,7 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		err = fault(req)
 	}
 	if err == nil && req.verb != "watch" {
-		s.edit(func() { reply, err = s.serve(req, r.URL.Query().Get("labelSelector")) })
+		s.edit(func() { reply, err = s.serve(req, r.URL.Query().Get("fieldSelector")) })
 	}
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}}
 	if status, ok := err.(apierrors.APIStatus); ok {
@@ -197,8 +208,8 @@ func verbOf(r *http.Request) string {
 	switch {
 	case r.URL.Query().Get("watch") == "true":
 		return "watch"
-	case r.Header.Get("Content-Type") == string(types.JSONPatchType):
-		return "reset"
+	case r.Header.Get("Content-Type") == string(types.MergePatchType):
+		return "patch"
 	}
 	return map[string]string{"GET": "get", "POST": "create", "PUT": "update", "PATCH": "apply", "DELETE": "delete"}[r.Method]
 }
@@ -207,22 +218,23 @@ func (r request) covers(at location) bool {
 	return at.resource == r.resource && (r.namespace == "" || at.namespace == r.namespace)
 }
 
-func (s *server) serve(r request, labelSelector string) (any, error) {
+func (s *server) serve(r request, fieldSelector string) (any, error) {
 	resource, old := schema.GroupResource{Resource: r.resource}, s.objects[r.location]
 	switch {
 	case r.resource == "":
 		return map[string]string{"gitVersion": "v1"}, nil
-	case r.resource == "selfsubjectaccessreviews":
-		return authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: s.mayWriteEndpoints}}, nil
 	case r.verb == "list":
-		selector, err := labels.Parse(labelSelector)
+		selector, err := fields.ParseSelector(fieldSelector)
 		var items []*unstructured.Unstructured
 		for at, object := range s.objects {
-			if err == nil && r.covers(at) && selector.Matches(labels.Set(object.GetLabels())) {
+			if err == nil && r.covers(at) && selector.Matches(fields.Set{"metadata.name": at.name}) {
 				items = append(items, object)
 			}
 		}
-		return map[string]any{"items": items}, err
+		list := blank(r.resource)
+		list.SetKind(list.GetKind() + "List")
+		list.Object["items"] = items
+		return list, err
 	case old == nil && r.verb != "create" && r.verb != "apply":
 		return nil, apierrors.NewNotFound(resource, r.name)
 	case r.verb == "get":
@@ -256,12 +268,12 @@ func decodeWrite(r request, old *unstructured.Unstructured) (*unstructured.Unstr
 		err := object.UnmarshalJSON(r.body)
 		object.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "vclusterdns", Operation: metav1.ManagedFieldsOperationApply}})
 		return object, err
-	case "reset":
-		var patch []struct{ Value any }
-		err := json.Unmarshal(r.body, &patch)
-		object = old.DeepCopy()
-		object.SetResourceVersion(patch[0].Value.(string))
-		object.Object["spec"] = patch[1].Value
+	case "patch":
+		before, _ := old.MarshalJSON()
+		patched, err := jsonpatch.MergePatch(before, r.body)
+		if err == nil {
+			err = object.UnmarshalJSON(patched)
+		}
 		return object, err
 	}
 	typed, _, err := scheme.Codecs.UniversalDeserializer().Decode(r.body, nil, nil)

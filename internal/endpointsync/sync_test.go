@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	replica      = "fromHost: [{from: prod/db, to: shop/db}]"
+	replicaOfDB  = "fromHost: [{from: prod/db, to: shop/db}]"
 	replicaWith  = "fromHost: [{from: prod/db, to: shop/db, type: ClusterIP}]"
 	routable     = "fromHost: [{from: prod/db, to: shop/db, routable: true}]"
 	published    = "toHost: [{from: shop/web, to: web}]"
@@ -19,8 +19,8 @@ const (
 	nothing      = "fromHost: [], toHost: []"
 	creation     = "apply services, apply endpointslices, apply endpoints"
 	removal      = "delete services, delete endpointslices, delete endpoints"
-	nowhereAlias = "apply alias changing-address.vclusterdns.invalid"
-	twinAlias    = "apply alias web-x-shop-x-dev.team.svc.cluster.local"
+	nowhereAlias = "patch alias changing-address.vclusterdns.invalid"
+	copiedWeb    = "toHost: [{from: shop/web, to: web, endpoints: backends}]"
 )
 
 var (
@@ -31,10 +31,15 @@ var (
 	errChanged = apierrors.NewConflict(schema.GroupResource{Resource: "services"}, "db", errors.New("it was edited"))
 )
 
-// withSources gives the host the Service prod/db and the twin of shop/web, each with one backend.
+// withSources gives the host the vCluster's own Service, and prod/db and the twin of shop/web, each with one backend.
 func (w *world) withSources() {
-	w.host.put(service("prod/db", withAddress), slice("prod/db-1", "db", "10.244.0.1"),
+	w.host.put(service("team/dev", withAddress), service("prod/db", withAddress), slice("prod/db-1", "db", "10.244.0.1"),
 		twin("web", selecting), slice("team/web-1", "web-x-shop-x-dev", "10.244.0.2"))
+}
+
+// forbidden is what RBAC, a quota or a webhook says.
+func forbidden(detail string) error {
+	return apierrors.NewForbidden(schema.GroupResource{Resource: "services"}, "db", errors.New(detail))
 }
 
 func TestWhatAChangeWrites(t *testing.T) {
@@ -47,43 +52,54 @@ func TestWhatAChangeWrites(t *testing.T) {
 		inside, host  string
 		states        string
 	}{
-		{name: "a new replica", before: nothing, after: replica, inside: creation, states: "ready:1"},
+		{name: "a new replica", before: nothing, after: replicaOfDB, inside: creation, states: "ready:1"},
 		{name: "the same lists again", before: routable + ", " + published, after: routable + ", " + published, states: "ready:2"},
-		{name: "a replica gets its source's address", before: replica, after: replicaWith,
-			inside: nowhereAlias + ", apply services", states: "ready:1"},
-		{name: "a replica's mapping goes", before: replica, after: nothing, inside: removal},
+		{name: "a replica gets its source's address", before: replicaOfDB, after: replicaWith,
+			inside: nowhereAlias + ", patch services", states: "ready:1"},
+		{name: "a replica's mapping goes", before: replicaOfDB, after: nothing, inside: removal},
 		{name: "an absent fromHost list removes nothing", before: routable, after: "toHost: []"},
 		{name: "an absent toHost list removes nothing", before: published, after: "fromHost: []"},
 		{name: "a source is missing", before: nothing, after: "fromHost: [{from: prod/none, to: shop/db}]",
 			inside: "event SourceMissing", states: "degraded:1"},
-		{name: "a source is deleted", before: replica, edit: func(w *world) { w.host.remove("services", "prod", "db") },
-			inside: "apply services, delete endpointslices, apply endpoints, event SourceMissing", states: "degraded:1"},
-		{name: "a backend changes that the replica does not copy", before: replica,
+		{name: "a source is deleted", before: replicaOfDB, edit: func(w *world) { w.host.remove("services", "prod", "db") },
+			inside: "patch services, delete endpointslices, apply endpoints, event SourceMissing", states: "degraded:1"},
+		{name: "a backend changes that the replica does not copy", before: replicaOfDB,
 			edit: onHost(slice("prod/db-1", "db", "10.244.0.9")), states: "ready:1"},
 		{name: "a backend changes that it copies", before: "fromHost: [{from: prod/db, to: shop/db, endpoints: backends}]",
 			edit: onHost(slice("prod/db-1", "db", "10.244.0.9")), inside: "apply endpointslices, apply endpoints", states: "ready:1"},
-		{name: "our slice is deleted", before: replica,
+		{name: "our slice is deleted", before: replicaOfDB,
 			edit:   func(w *world) { w.inside.remove("endpointslices", "shop", "db.vclusterdns-ipv4") },
 			inside: "apply endpointslices", states: "ready:1"},
-		{name: "the tenant has the name", before: replica, edit: func(w *world) { w.inside.put(service("shop/db", selecting)) },
+		{name: "the tenant has the name", before: replicaOfDB, edit: func(w *world) { w.inside.put(service("shop/db", selecting)) },
 			inside: "delete endpointslices, delete endpoints, event NameTaken", states: "blocked:1"},
-		{name: "a replica becomes routable", before: replica, after: routable, host: "apply services, apply endpointslices",
+		{name: "a replica becomes routable", before: replicaOfDB, after: routable, host: "apply services, apply endpointslices",
 			states: "ready:1"},
-		{name: "it no longer is", before: routable, after: replica, host: "delete services, delete endpointslices", states: "ready:1"},
-		{name: "a new published Service", before: nothing, after: published, host: creation, states: "ready:1"},
+		{name: "it no longer is", before: routable, after: replicaOfDB, host: "delete services, delete endpointslices", states: "ready:1"},
+		{name: "a backend of a routable replica changes", before: routable,
+			edit: onHost(slice("prod/db-1", "db", "10.244.0.9")), states: "ready:1"},
+		{name: "a new published Service", before: nothing, after: published, host: "apply services", states: "ready:1"},
 		{name: "its backend changes", before: published, edit: onHost(slice("team/web-1", "web-x-shop-x-dev", "10.244.0.9")),
+			states: "ready:1"},
+		{name: "its type changes", before: published, after: balancedWeb, host: "patch services", states: "ready:1"},
+		{name: "its type needs another address", before: headlessWeb, after: balancedWeb,
+			host: "patch services, event TypeUnavailable", states: "degraded:1"},
+		{name: "its source becomes headless", before: published, edit: onHost(twin("web", noAddress+", selector: {app: web}")),
+			states: "ready:1"},
+		{name: "its source's selector goes", before: published, edit: onHost(twin("web", withAddress)),
+			host: "patch services, event SelectorMissing", states: "degraded:1"},
+		{name: "its mapping goes", before: published, after: nothing, host: "delete services"},
+		{name: "the vCluster's own Service goes", before: routable + ", " + published,
+			edit: func(w *world) { w.host.remove("services", "team", "dev") }, states: "ready:2"},
+		{name: "a new one with endpoints: backends", before: nothing, after: copiedWeb, host: creation, states: "ready:1"},
+		{name: "a backend changes that it copies", before: copiedWeb, edit: onHost(slice("team/web-1", "web-x-shop-x-dev", "10.244.0.9")),
 			host: "apply endpointslices, apply endpoints", states: "ready:1"},
-		{name: "its type changes", before: published, after: balancedWeb, host: "apply services", states: "ready:1"},
-		{name: "its address changes, by way of a name that resolves", before: headlessWeb, after: balancedWeb,
-			host: twinAlias + ", apply services", states: "ready:1"},
-		{name: "but not with endpoints: pods", before: headlessWeb, after: "toHost: [{from: shop/web, to: web, endpoints: pods}]",
-			host: nowhereAlias + ", apply services", states: "ready:1"},
-		{name: "endpoints: pods, and the selector goes", before: "toHost: [{from: shop/web, to: web, endpoints: pods}]",
-			edit: onHost(twin("web", withAddress)),
-			host: "delete endpointslices, apply endpoints, apply services, event SelectorMissing", states: "degraded:1"},
-		{name: "someone's own Endpoints object has its name", before: published,
+		{name: "someone's own Endpoints object has its name", before: copiedWeb,
 			edit: onHost("endpoints {metadata: {namespace: team, name: web}}"), states: "ready:1"},
-		{name: "its mapping goes", before: published, after: nothing, host: removal},
+		{name: "it takes up endpoints: backends", before: published, after: copiedWeb,
+			host: "apply endpointslices, patch services, apply endpoints", states: "ready:1"},
+		{name: "it gives that up, and the host has made no slices yet", before: copiedWeb, after: published,
+			host: "patch services", states: "pending:1"},
+		{name: "the mapping of one with backends goes", before: copiedWeb, after: nothing, host: removal},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -133,32 +149,28 @@ func TestWhatAFailedWriteLeadsTo(t *testing.T) {
 		// writes are those of the first attempt, and rest those that follow once the fault has ended.
 		writes, states, rest string
 	}{
-		{"a slice fails, so the old backends stay", replica, "fromHost: [{from: prod/db, to: shop/db, endpoints: backends}]", false,
+		{"a slice fails, so the old backends stay", "fromHost: [{from: prod/db, to: shop/db, endpoints: backends}]", replicaOfDB, false,
 			failing("apply endpointslices", "", errServer), "apply endpointslices, event WriteFailed", "blocked:1",
 			"apply endpointslices, delete endpointslices, apply endpoints"},
-		{"a conflict is no problem to report", nothing, replica, false,
+		{"a conflict is no problem to report", nothing, replicaOfDB, false,
 			failing("apply endpoints", "", errChanged), creation, "pending:1", "apply endpoints"},
-		{"a removal is repeated, though no mapping asks for the name", replica, nothing, false,
+		{"a removal is repeated, though no mapping asks for the name", replicaOfDB, nothing, false,
 			failing("delete services", "", errDenied), "delete services, event WriteFailed", "", removal},
-		{"a refused address leaves a replica headless", replica, replicaWith, false,
-			failing("apply services", `"clusterIP":"10`, errQuota),
-			nowhereAlias + ", apply services, apply services, event AddressRefused", "degraded:1",
-			nowhereAlias + ", apply services, event Recovered"},
-		{"so does any other failure between two addresses", replica, replicaWith, false,
-			failing("apply services", `"clusterIP":"10`, errServer),
-			nowhereAlias + ", apply services, apply services, event AddressRefused", "degraded:1",
-			nowhereAlias + ", apply services, event Recovered"},
-		{"a replica that may not be headless keeps its address", replicaWith, replica, false,
-			failing("apply services", `"clusterIP":"None`, errDenied),
-			nowhereAlias + ", apply services, apply services, event AddressRefused", "degraded:1",
-			nowhereAlias + ", apply services, event Recovered"},
-		{"a published Service goes back to what it was", headlessWeb, balancedWeb, true,
-			failing("apply services", `"type":"LoadBalancer"`, errQuota),
-			twinAlias + ", apply services, reset services, apply services, event AddressRefused", "degraded:1",
-			twinAlias + ", apply services, event Recovered"},
-		{"a refused type that needs no new address changes nothing", published, balancedWeb, true,
-			failing("apply services", "", errQuota), "apply services, event WriteFailed", "blocked:1", "apply services"},
-		{"a refused Endpoints object does not hold up the Service", nothing, published, true,
+		{"a refused address leaves a replica headless", replicaOfDB, replicaWith, false,
+			failing("patch services", `"clusterIP":"10`, errQuota),
+			nowhereAlias + ", patch services, patch services, event AddressRefused", "degraded:1",
+			nowhereAlias + ", patch services, event Recovered"},
+		{"so does any other failure between two addresses", replicaOfDB, replicaWith, false,
+			failing("patch services", `"clusterIP":"10`, errServer),
+			nowhereAlias + ", patch services, patch services, event AddressRefused", "degraded:1",
+			nowhereAlias + ", patch services, event Recovered"},
+		{"a replica that may not be headless keeps its address", replicaWith, replicaOfDB, false,
+			failing("patch services", `"clusterIP":"None`, errDenied),
+			nowhereAlias + ", patch services, patch services, event AddressRefused", "degraded:1",
+			nowhereAlias + ", patch services, event Recovered"},
+		{"a published Service that is refused a type stays as it was", published, balancedWeb, true,
+			failing("patch services", "", errQuota), "patch services, event WriteFailed", "blocked:1", "patch services"},
+		{"a refused Endpoints object does not hold up the Service", nothing, copiedWeb, true,
 			failing("apply endpoints", "", errQuota), creation + ", event WriteFailed", "blocked:1", "apply endpoints"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -191,10 +203,10 @@ func TestAWriteIsNotRepeatedWhileTheCacheLags(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withSources()
 		w.inside.edit(func() { w.inside.lag = 4 * time.Second })
-		p := w.start(Options{}, replica)
+		p := w.start(Options{}, replicaOfDB)
 		for range 3 {
 			pass(time.Second)
-			p.configure(replica)
+			p.configure(replicaOfDB)
 		}
 		pass(time.Minute)
 		w.expectWrites(w.inside, creation)
@@ -210,15 +222,15 @@ func TestNothingIsRemovedOnTheWordOfACacheThatIsNotSynced(t *testing.T) {
 	}{
 		{"the host is unreachable", errors.New("connection refused"), "", "pending:1"},
 		{"the host fails", errServer, "", "pending:1"},
-		{"the source may not be read", errDenied, "apply services, event SourceUnreadable", "blocked:1"},
+		{"the source may not be read", errDenied, "patch services, event SourceUnreadable", "blocked:1"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.withSources()
-				w.start(Options{}, replica).stop()
+				w.start(Options{}, replicaOfDB).stop()
 				w.forgetWrites()
 				w.host.setFault(func(request) error { return test.err })
-				p := w.start(Options{}, replica)
+				p := w.start(Options{}, replicaOfDB)
 				pass(5 * time.Minute)
 				w.expectWrites(w.inside, test.writes)
 				p.expectStates(test.states)

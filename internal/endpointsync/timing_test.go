@@ -7,6 +7,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/reconcile"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // timesOf returns when a server had each write of one kind, since the last call.
@@ -14,7 +17,7 @@ func timesOf(s *server, brief string) string {
 	var times []time.Duration
 	for _, write := range s.takeWrites() {
 		if write.brief() == brief {
-			times = append(times, write.at)
+			times = append(times, write.at.Truncate(time.Second))
 		}
 	}
 	return fmt.Sprint(times)
@@ -23,7 +26,7 @@ func timesOf(s *server, brief string) string {
 func TestAFailedWriteIsRepeatedAtLeastEvery15Seconds(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withSources()
-		p := w.start(Options{}, replica)
+		p := w.start(Options{}, replicaOfDB)
 		w.forgetWrites()
 		w.inside.setFault(failing("delete services", "", errServer))
 		p.configure(nothing)
@@ -44,17 +47,17 @@ func TestAFailedWriteIsRepeatedAtLeastEvery15Seconds(t *testing.T) {
 func TestARefusedAddressIsAskedForAgainAfterPausesThatOutlastARestart(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withSources()
-		p := w.start(toHost, headlessWeb)
-		w.host.setFault(failing("apply services", `"type":"LoadBalancer"`, forbidden("billing is not configured for this team")))
-		p.configure(balancedWeb)
+		p := w.start(Options{}, replicaOfDB)
+		w.inside.setFault(failing("patch services", `"clusterIP":"10`, forbidden("billing is not configured for this team")))
+		p.configure(replicaWith)
 		pass(100 * time.Second)
-		if got, want := timesOf(w.host, twinAlias), "[0s 10s 30s 1m10s]"; got != want {
+		if got, want := timesOf(w.inside, nowhereAlias), "[0s 10s 30s 1m10s]"; got != want {
 			t.Errorf("asked at %s, want %s", got, want)
 		}
 		p.stop()
-		w.start(toHost, balancedWeb)
+		w.start(Options{}, replicaWith)
 		pass(time.Minute)
-		if got, want := timesOf(w.host, twinAlias), "[1m50s 2m10s]"; got != want {
+		if got, want := timesOf(w.inside, nowhereAlias), "[1m50s 2m10s]"; got != want {
 			t.Errorf("the next process asked at %s, want %s", got, want)
 		}
 	})
@@ -64,7 +67,7 @@ func TestANameIsLeftFreeFor3SecondsAfterItsOwnerHasGone(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withSources()
 		w.inside.put(service("shop/db", selecting))
-		w.start(Options{}, replica)
+		w.start(Options{}, replicaOfDB)
 		w.forgetWrites()
 
 		// vCluster does this to give a Service its twin's address.
@@ -98,58 +101,29 @@ func TestRescueWaits10SecondsForTheVClustersOwnEndpoints(t *testing.T) {
 		w.expectWrites(w.inside, "")
 		pass(time.Millisecond)
 		w.expectWrites(w.inside, "apply endpointslices, event EndpointsRescued")
-		if rescued := p.monitor.current.Load().statuses.countRescued(); rescued != 1 {
+		if rescued := p.monitor.current.Load().count().Rescued; rescued != 1 {
 			t.Errorf("%d Services count as rescued", rescued)
 		}
 
 		w.inside.put(own)
-		synctest.Wait()
+		pass(moment)
 		w.expectWrites(w.inside, "delete endpointslices, event RescueEnded")
-		if kept := p.monitor.current.Load().statuses.byKey; len(kept) > 0 {
-			t.Errorf("it still remembers %v", kept)
-		}
-	})
-}
-
-func TestEndpointsObjectsFollowThePermission(t *testing.T) {
-	inWorld(t, func(w *world) {
-		const warning = "grant create and patch on endpoints in the host namespace team"
-		w.withSources()
-		w.host.edit(func() { w.host.mayWriteEndpoints = false })
-		p := w.start(toHost, published)
-		pass(10 * time.Minute)
-		w.expectWrites(w.host, "apply services, apply endpointslices")
-		p.expectStates("ready:1")
-		if w.countInLog("level=WARN") != 1 || w.countInLog(warning) != 1 {
-			t.Error("want one warning, which says what to grant")
-		}
-
-		w.host.edit(func() { w.host.mayWriteEndpoints = true })
-		pass(accessInterval)
-		w.expectWrites(w.host, "apply endpoints")
-
-		// One that can no longer be kept current is removed.
-		w.host.edit(func() { w.host.mayWriteEndpoints, w.host.fault = false, failing("apply endpoints", "", errDenied) })
-		w.host.put(slice("team/web-1", "web-x-shop-x-dev", "10.244.0.9"))
-		pass(time.Minute)
-		w.expectWrites(w.host, "apply endpointslices, apply endpoints, event WriteFailed, delete endpoints")
-		p.expectStates("ready:1")
 	})
 }
 
 func TestAFrozenVClusterDoesNotHoldUpTheHost(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withSources()
-		p := w.start(toHost, published+", fromHost: []")
+		p := w.start(toHost, copiedWeb+", fromHost: []")
 		w.inside.setFault(func(r request) error {
 			<-r.done
 			return errors.New("timed out")
 		})
 		var many []string
-		for i := range 10 * workers {
+		for i := range 10 * reconcile.Workers {
 			many = append(many, fmt.Sprintf("{from: prod/db, to: shop/db%d}", i))
 		}
-		p.configure(published + ", fromHost: [" + strings.Join(many, ", ") + "]")
+		p.configure(copiedWeb + ", fromHost: [" + strings.Join(many, ", ") + "]")
 		w.forgetWrites()
 		w.host.put(slice("team/web-1", "web-x-shop-x-dev", "10.244.0.9"))
 		synctest.Wait()
@@ -163,12 +137,13 @@ func TestTwinsThatAnEarlierConfigLeftAreRemovedOnceThePermissionComes(t *testing
 		w.start(Options{}, routable).stop()
 		w.forgetWrites()
 		w.host.setFault(func(r request) error {
-			if r.namespace == dev.Namespace {
+			if r.namespace == dev.Namespace && r.resource == "services" {
 				return errDenied
 			}
 			return nil
 		})
-		p := w.start(Options{}, replica)
+		p := w.start(Options{}, replicaOfDB)
+		pass(20 * time.Second)
 		if !p.monitor.Ready() {
 			t.Error("the missing permission holds up readiness")
 		}
@@ -176,6 +151,31 @@ func TestTwinsThatAnEarlierConfigLeftAreRemovedOnceThePermissionComes(t *testing
 		w.host.setFault(nil)
 		pass(5 * time.Minute)
 		w.expectWrites(w.host, "delete services, delete endpointslices")
+	})
+}
+
+func TestATenantWhoKeepsEditingIsRepairedWithBackOff(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withSources()
+		p := w.start(Options{}, routable)
+		w.forgetWrites()
+		for i := range 40 {
+			w.inside.label("services", "shop", "db", vcluster.LabelControlledBy, []string{"tenant", "vclusterdns"}[i%2])
+			pass(250 * time.Millisecond)
+		}
+		pass(6 * time.Second)
+		if writes := w.host.takeWrites(); len(writes) == 0 || len(writes) >= 20 {
+			t.Errorf("40 edits cost %d writes on the host", len(writes))
+		}
+		p.expectStates("ready:1")
+
+		t.Log("a change of the source does not wait")
+		w.inside.remove("endpointslices", "shop", "db.vclusterdns-ipv4")
+		pass(moment)
+		w.forgetWrites()
+		w.host.put(service("prod/db", strings.ReplaceAll(withAddress, "10.96.0.1", "10.96.0.2")))
+		synctest.Wait()
+		w.expectWrites(w.inside, "apply endpointslices, apply endpoints")
 	})
 }
 
@@ -194,7 +194,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 		inWorld(t, func(w *world) {
 			w.withSources()
 			first := w.start(electing, nothing)
-			second := w.start(electing, replica)
+			second := w.start(electing, replicaOfDB)
 			pass(time.Minute)
 			w.expectWrites(w.inside, "")
 			if !first.leads() || second.leads() || !second.monitor.Ready() {
@@ -207,11 +207,38 @@ func TestAStandbyTakesOver(t *testing.T) {
 			w.expectWrites(w.inside, creation)
 		})
 	})
+	t.Run("from a sidecar whose own API server fails, which leads again only once that answers", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			w.withSources()
+			sidecar, shared := Options{LeaderElect: true, OwnAPIServer: true}, w.inside
+			w.inside = newServer()
+			first, own := w.start(sidecar, nothing), w.inside
+			first.awaitLead()
+			w.inside = shared
+			second := w.start(sidecar, replicaOfDB)
+			own.setFault(func(request) error { return errors.New("connection refused") })
+			if took := second.awaitLead(); took > 20*time.Second || first.leads() {
+				t.Errorf("it took %s, and the first leads: %t", took, first.leads())
+			}
+			pass(time.Second)
+			w.expectWrites(w.inside, creation)
+
+			second.stop()
+			pass(time.Minute)
+			if first.leads() {
+				t.Error("it leads without an API server")
+			}
+			own.setFault(nil)
+			if took := first.awaitLead(); took == time.Minute {
+				t.Error("it does not lead again")
+			}
+		})
+	})
 	t.Run("only after a leader that cannot renew has stopped, which later leads again", func(t *testing.T) {
 		inWorld(t, func(w *world) {
 			w.withSources()
-			first := w.start(electing, replica)
-			second := w.start(electing, replica)
+			first := w.start(electing, replicaOfDB)
+			second := w.start(electing, replicaOfDB)
 			pass(time.Minute)
 			w.forgetWrites()
 

@@ -10,12 +10,16 @@ import (
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 const (
@@ -131,6 +135,22 @@ func (w *Watch[T]) listAndWatch(ctx context.Context, version string) (string, at
 	}
 	outcome.err, outcome.retryAfter, outcome.wastedList = err, retryAfter.delay(err), listed && version == ""
 	return version, outcome
+}
+
+// Read returns one object from the API server, or nil. It sends a list for one name, which needs no
+// permission that the watch does not.
+func (w *Watch[T]) Read(ctx context.Context, ref kubename.Ref) (object T, err error) {
+	list, err := w.Client.Get().Namespace(ref.Namespace).Resource(w.Resource).
+		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", ref.Name).String()).
+		Timeout(pageTimeout).Do(ctx).Get()
+	if err != nil {
+		return object, err
+	}
+	err = meta.EachListItem(list, func(item runtime.Object) error {
+		object, _ = item.(T)
+		return nil
+	})
+	return object, err
 }
 
 // request turns off client-go's retries, which would come on top of those that Run paces.

@@ -10,7 +10,8 @@ import (
 const (
 	labelServiceName    = "kubernetes.io/service-name"
 	labelSliceManagedBy = "endpointslice.kubernetes.io/managed-by"
-	sliceController     = "endpointslice-controller.k8s.io"
+	// SliceController is that label on the slices that Kubernetes keeps for a selector.
+	SliceController = "endpointslice-controller.k8s.io"
 )
 
 // SliceClaim is what a host EndpointSlice's metadata says about its Service.
@@ -35,7 +36,7 @@ func ReadSliceClaim(namespace string, labels, annotations map[string]string) Sli
 // copies a twin's labels to its slices, but no annotation. A tenant can forge the controller's
 // label, but cannot keep the syncer's annotation off its copy.
 func FoundByHost(labels, annotations map[string]string) bool {
-	return labels[labelSliceManagedBy] == sliceController && annotations[AnnotationName] == ""
+	return labels[labelSliceManagedBy] == SliceController && annotations[AnnotationName] == ""
 }
 
 // ByTenant reports whether a tenant wrote the slice, and so chose its label and its addresses.

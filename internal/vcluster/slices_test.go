@@ -25,15 +25,15 @@ func TestWhoseSliceItIs(t *testing.T) {
 		want                   string
 	}{
 		{"a host's own slice", "admin", "", false, false, "admin"},
-		{"the controller's slice of a twin", "web-x-shop-x-dev", sliceController, true, false, "web-x-shop-x-dev"},
+		{"the controller's slice of a twin", "web-x-shop-x-dev", SliceController, true, false, "web-x-shop-x-dev"},
 		{"a translated label", "db-x-shop-x-dev", "", true, true, "db-x-shop-x-dev"},
 		{"an untranslated label", "db", "", true, true, "db-x-shop-x-dev"},
 		{"an untranslated label and no annotation", "db", "", true, false, "db-x-shop-x-dev"},
 		{"an untranslated label whose twin's name is hashed", long, "", true, true, longTwin},
 		{"a host Service's name", "admin", "", true, true, nobody},
-		{"a host Service's name and the controller's label", "admin", sliceController, true, true, nobody},
+		{"a host Service's name and the controller's label", "admin", SliceController, true, true, nobody},
 		{"the vCluster's API", "dev", "", true, true, nobody},
-		{"a twin with a selector", "web-x-shop-x-dev", sliceController, true, true, nobody},
+		{"a twin with a selector", "web-x-shop-x-dev", SliceController, true, true, nobody},
 		{"a twin of another namespace", "db-x-bank-x-dev", "", true, true, nobody},
 		{"a twin of another vCluster", "db-x-shop-x-prod", "", true, true, nobody},
 	} {

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -33,7 +32,7 @@ const (
 	parallelism = 16
 )
 
-// BenchmarkThousandMappings measures the release binary, with 1,000 mappings each way, beside a peer:
+// BenchmarkThousandMappings measures the release binary, with 1,000 mappings each way that copy endpoints, beside a peer:
 // plain client-go, which is told what to write, and so shows what the API servers alone cost. A change
 // is a new port on a host Service, or on a twin's slice. It is timed from before that write until
 // a watch shows the replica's Endpoints object, or the published Service's slice.
@@ -71,7 +70,7 @@ func measureThousand(b *testing.B, binary string, f, peer load) {
 	var mappings []string
 	for _, source := range f.sources {
 		mappings = append(mappings, same(source.Name))
-		f.toHost = append(f.toHost, "from: shop/"+source.Name+", to: "+source.Name)
+		f.toHost = append(f.toHost, "from: shop/"+source.Name+", to: "+source.Name+", endpoints: backends")
 	}
 	f.configure(b, mappings...)
 
@@ -133,31 +132,6 @@ func measureThousand(b *testing.B, binary string, f, peer load) {
 	lab.Check(b, p.metric(b.Context(), (3+3)*mappingCount+(3+2)*changeCount, "writes_total"))
 	lab.Check(b, f.has(b.Context(), "service-0", shape{service: "ClusterIP None http:81", endpoints: f.sources[0].Spec.ClusterIP + ":81"}))
 	lab.Check(b, f.hostHas(b.Context(), "service-0", shape{service: "ClusterIP v4 http:80", endpoints: "10.245.0.1:81"}))
-}
-
-// BenchmarkLargeAnnotations measures the start beside 400 Services, on each side, with 250 KB of annotations each.
-func BenchmarkLargeAnnotations(b *testing.B) {
-	binary, err := lab.ReleaseBinary(b.Context(), "endpoint-sync")
-	lab.Check(b, err)
-	for range b.N {
-		f := fixtureIn(b, lab.New(b, lab.Options{VClusters: []string{lab.ScenarioVCluster}, NoSyncer: true}))
-		lab.Check(b, f.inside.EnsureNamespace(b.Context(), f.namespace))
-		for i := range 400 {
-			for _, cluster := range []*lab.Cluster{f.host, f.inside.Cluster} {
-				_, err := cluster.Client.CoreV1().Services(f.namespace).Create(b.Context(), &corev1.Service{
-					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i),
-						Annotations: map[string]string{"note": strings.Repeat("x", 250_000)}},
-					Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
-				}, metav1.CreateOptions{})
-				lab.Check(b, err)
-			}
-		}
-		f.configure(b, "from: $NS/large-0, to: $NS/replica")
-		p := f.startBinary(b, binary)
-		p.awaitMetric(b, 1, "mappings", "state=ready")
-		b.ReportMetric(peakResidentMiB(b, p.PID()), "peak-RSS-MiB")
-	}
-	b.ReportMetric(0, "ns/op")
 }
 
 func inParallel(b *testing.B, do func(i int) error) {

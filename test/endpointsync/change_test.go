@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
@@ -95,67 +94,61 @@ func TestEditsAreUndone(t *testing.T) {
 	f := newParallelFixture(t)
 	f.apply(t, f.host, service("s", "clusterIP: 10.96.0.35, "+http80), service("lb", "type: LoadBalancer, clusterIP: 10.96.0.36, "+http80))
 	f.apply(t, f.inside.Cluster, pod("other-0", "other", "10.244.3.1"))
-	f.configure(t, same("s"), same("lb", "type: LoadBalancer"))
-	f.start(t)
-	f.expect(t, "s", headlessAt("10.96.0.35"))
-
-	const ourSlice = "s.vclusterdns-ipv4"
-	ctx, endpoints, endpointSlices := t.Context(), f.inside.Client.CoreV1().Endpoints(f.namespace),
-		f.inside.Client.DiscoveryV1().EndpointSlices(f.namespace)
-	editService := func(patch string) func() { return func() { f.editService(t, "s", patch) } }
-	editSlice := func(patch string) func() {
-		return func() {
-			_, err := endpointSlices.Patch(ctx, ourSlice, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-			lab.Check(t, err)
-		}
-	}
-	editEndpoints := func(patch string) func() {
-		return func() {
-			_, err := endpoints.Patch(ctx, "s", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-			lab.Check(t, err)
-		}
-	}
-	for _, edit := range []struct {
-		name     string
-		change   func()
-		harmless bool // the edit does not itself empty the name
+	// Each edit has a replica of its own, since the repairs of one are slowed down.
+	edits := []struct {
+		// An empty patch deletes the object.
+		name, kind, patch string
+		// harmless is set if the edit does not itself empty the name.
+		harmless bool
 	}{
-		{"the replica is deleted", func() { f.deleteService(t, f.inside.Cluster, "s") }, false},
-		{"its slice is deleted", func() { lab.Check(t, endpointSlices.Delete(ctx, ourSlice, metav1.DeleteOptions{})) }, false},
-		{"its Endpoints are deleted", func() { lab.Check(t, endpoints.Delete(ctx, "s", metav1.DeleteOptions{})) }, false},
-		{"someone labels and annotates it", editService(`{"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}}`), true},
-		{"a port is added", editService(`{"spec": {"ports": [{"name": "http", "port": 80}, {"name": "more", "port": 81}]}}`), true},
-		{"a selector is added", editService(`{"spec": {"selector": {"app": "other"}}}`), false},
-		{"it is made an alias", editService(`{"spec": {"type": "ExternalName", "externalName": "www.example.org"}}`), false},
-		{"it is called degraded", editService(`{"metadata": {"annotations": {"vclusterdns/degraded": "Untrue: no"}}}`), true},
-		{"its slice gets another address", editSlice(`{"endpoints": [{"addresses": ["10.244.3.9"]}]}`), true},
-		{"its slice loses its labels",
-			editSlice(`{"metadata": {"labels": {"kubernetes.io/service-name": null, ` +
-				`"endpointslice.kubernetes.io/managed-by": null}}}`), false},
-		{"its Endpoints get another address",
-			editEndpoints(`{"subsets": [{"addresses": [{"ip": "10.244.3.9"}], "ports": [{"port": 1}]}]}`), true},
-		{"its Endpoints are mirrored", editEndpoints(`{"metadata": {"labels": {"endpointslice.kubernetes.io/skip-mirror": null}}}`), true},
-		{"it loses our label", editService(`{"metadata": {"labels": {"vcluster.loft.sh/controlled-by": null}}}`), true},
-	} {
-		t.Log(edit.name)
-		repaired := func() {
-			edit.change()
-			f.expect(t, "s", headlessAt("10.96.0.35"))
+		{"deleted", "service", "", false},
+		{"slice-deleted", "endpointslice", "", false},
+		{"endpoints-deleted", "endpoints", "", false},
+		{"port-added", "service", `{"spec": {"ports": [{"name": "http", "port": 80}, {"name": "more", "port": 81}]}}`, true},
+		{"selector-added", "service", `{"spec": {"selector": {"app": "other"}}}`, false},
+		{"made-an-alias", "service", `{"spec": {"type": "ExternalName", "externalName": "www.example.org"}}`, false},
+		{"label-removed", "service", `{"metadata": {"labels": {"vcluster.loft.sh/controlled-by": null}}}`, true},
+		{"slice-readdressed", "endpointslice", `{"endpoints": [{"addresses": ["10.244.3.9"]}]}`, true},
+		{"slice-unlabelled", "endpointslice",
+			`{"metadata": {"labels": {"kubernetes.io/service-name": null, "endpointslice.kubernetes.io/managed-by": null}}}`, false},
+		{"endpoints-readdressed", "endpoints", `{"subsets": [{"addresses": [{"ip": "10.244.3.9"}], "ports": [{"port": 1}]}]}`, true},
+		{"endpoints-mirrored", "endpoints", `{"metadata": {"labels": {"endpointslice.kubernetes.io/skip-mirror": null}}}`, true},
+		{"annotated", "service",
+			`{"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b", "vclusterdns/degraded": "Untrue: no"}}}`, true},
+	}
+	mappings := []string{same("lb", "type: LoadBalancer")}
+	for _, edit := range edits {
+		mappings = append(mappings, "from: $NS/s, to: $NS/"+edit.name)
+	}
+	f.configure(t, mappings...)
+	f.start(t).awaitMetric(t, float64(len(mappings)), "mappings", "state=ready")
+
+	for _, edit := range edits {
+		object := edit.kind + "/" + edit.name
+		if edit.kind == "endpointslice" {
+			object += ".vclusterdns-ipv4"
 		}
-		if edit.harmless {
-			f.neverEmpty(t, "s", repaired)
+		gaps := f.watchForGaps(t, edit.name)
+		if edit.patch == "" {
+			f.kubectl(t, f.inside.Cluster, "delete", "--wait=false", object)
 		} else {
-			repaired()
-			lab.Check(t, f.lab.Settle(ctx)) // Kubernetes' controllers may still be acting on the edit
-			f.expect(t, "s", headlessAt("10.96.0.35"))
+			f.kubectl(t, f.inside.Cluster, "patch", object, "--type=merge", "-p", edit.patch)
+		}
+		f.expect(t, edit.name, headlessAt("10.96.0.35"))
+		if edit.harmless && len(gaps()) > 0 {
+			t.Errorf("%s was empty for a moment", edit.name)
 		}
 	}
-	if replica := f.replica(t, "s"); replica.Labels["team"] != "a" || replica.Annotations["note"] != "b" {
+	lab.Check(t, f.lab.Settle(t.Context())) // Kubernetes' controllers may still be acting on an edit.
+	for _, edit := range edits {
+		f.expect(t, edit.name, headlessAt("10.96.0.35"))
+	}
+	if replica := f.replica(t, "annotated"); replica.Labels["team"] != "a" || replica.Annotations["note"] != "b" {
 		t.Errorf("someone's label or annotation was lost: %v, %v", replica.Labels, replica.Annotations)
 	}
 
 	t.Log("a status that the source does not have")
-	lab.Check(t, f.inside.SetLoadBalancerIP(ctx, f.namespace, "lb", "192.0.2.36"))
+	lab.Check(t, f.inside.SetLoadBalancerIP(t.Context(), f.namespace, "lb", "192.0.2.36"))
 	f.expect(t, "lb", shape{service: "LoadBalancer 10.96.0.36 http:80", endpoints: "10.96.0.36:80"})
 }
 

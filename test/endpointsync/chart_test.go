@@ -58,16 +58,6 @@ func mayWatch(tb testing.TB, namespace string) lab.Grant {
 
 func mayLead(tb testing.TB) lab.Grant { return chartGrant(tb, hostNamespace, "fromHost: []") }
 
-// formerHostGrant is what the chart gave toHost in HOST_NS before published Services had Endpoints objects.
-func formerHostGrant() lab.Grant {
-	return lab.Grant{Namespace: hostNamespace, Rules: []rbacv1.PolicyRule{
-		lab.Rule("", "services", "list watch get create patch delete"),
-		lab.Rule("discovery.k8s.io", "endpointslices", "list watch create patch delete"),
-		lab.Rule("", "events", "get create update"),
-		lab.Rule("", "endpoints", "list watch delete"),
-	}}
-}
-
 // mayReplicate is the least that endpoint-sync needs in a vCluster, where the chart grants nothing.
 func mayReplicate(tb testing.TB) lab.Grant {
 	tb.Helper()

@@ -65,7 +65,7 @@ func TestOnlyAGoodConfigPrunes(t *testing.T) {
 }
 
 func TestASourceThatMayNotBeReadIsNotTakenForDeleted(t *testing.T) {
-	f := newParallelFixture(t, mayWatch(t, "closed"))
+	f := newParallelFixture(t, mayLead(t), mayWatch(t, "closed"))
 	f.apply(t, f.host, service("open", "clusterIP: 10.96.0.50, "+http80),
 		strings.Replace(service("s", "clusterIP: 10.96.0.51, "+http80), "$NS", "closed", 1))
 	f.configure(t, "from: closed/s, to: $NS/s, type: ClusterIP")

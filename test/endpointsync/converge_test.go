@@ -55,20 +55,22 @@ var kindsOfChange = []kindOfChange{
 	{asReplica, "web", ""},
 	{asPublished, "", "web"},
 	{asPublished, "vcluster", "web"},
-	{asPublished, "web", "other, type: NodePort"},
-	{asPublished, "web, type: Headless", "web, type: LoadBalancer"},
-	{asPublished, "web, type: LoadBalancer, endpoints: pods", "web, type: Headless, endpoints: pods"},
+	{asPublished, "web", "other, type: NodePort, endpoints: backends"},
+	{asPublished, "web", "web, endpoints: backends"},
+	{asPublished, "web, endpoints: backends", "web, type: LoadBalancer"},
 	{asPublished, "web", "missing"},
 	{asPublished, "web", ""},
 	{asTwin, "", "web"},
 	{asTwin, "db", "other"},
 	{asTwin, "web", "db"},
+	{asTwin, "web", "web, endpoints: backends"},
 	{asTwin, "web", ""},
 }
 
 // keepsAnswering reports whether the name has ready endpoints both before and after the change.
 func (k kindOfChange) keepsAnswering() bool {
-	return k.before != "" && !slices.Contains([]string{"", "missing", "outside"}, k.after)
+	madeAgain := k.role == asTwin && strings.Contains(k.after, "backends")
+	return k.before != "" && !madeAgain && !slices.Contains([]string{"", "missing", "outside"}, k.after)
 }
 
 // lostReply stands among the status codes for a write that is carried out, but not answered.
@@ -107,7 +109,7 @@ var (
 	trialName   = regexp.MustCompile(`trial\d+`)
 	trialsWrite = regexp.MustCompile(`/(services|endpoints|endpointslices)/`)
 	// version matches what differs between a request and its repeat.
-	version = regexp.MustCompile(`"(resourceVersion":|/metadata/resourceVersion","value":)"\d+"`)
+	version = regexp.MustCompile(`"resourceVersion":"\d+"`)
 )
 
 func (s *saboteur) before(cluster string) handler {
@@ -184,7 +186,7 @@ type outcome struct {
 	hasAddress, hasBackend bool
 }
 
-var incidental = regexp.MustCompile(`trial\d+|10\.96\.\d+\.\d+|fd00:96::\w+|"(nodePort|generation)":\d+|` +
+var incidental = regexp.MustCompile(`trial\d+(-[a-z0-9]{5}")?|"endpoints.kubernetes.io/last-change-trigger-time":"[^"]*"|10\.96\.\d+\.\d+|fd00:96::\w+|"(nodePort|generation)":\d+|` +
 	`"(uid|resourceVersion|creationTimestamp)":"[^"]*"`)
 
 // outcomes lists both clusters, and returns the outcome of each trial by its key.

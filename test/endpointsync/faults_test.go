@@ -37,7 +37,7 @@ func (g *gate) passed() bool {
 }
 
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews")
+	return r.Method != http.MethodGet
 }
 
 func (g *gate) handle(proxy http.Handler, w http.ResponseWriter, r *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -130,74 +131,114 @@ func TestStoredFormat1(t *testing.T) {
 	f.expectStored(t, "stored-v1.yaml")
 }
 
-// format2Fixture has the sources and the config from which stored-v2.yaml was recorded, and the
-// permissions that the chart of that release gave.
-func format2Fixture(t *testing.T) *fixture {
+// storedNames are held by one test at a time.
+var storedNames sync.Mutex
+
+// storedFixture has the namespace in which the stored formats were recorded, since the names of our
+// slices hold hashes of names that contain it.
+func storedFixture(t *testing.T) *fixture {
 	t.Helper()
-	f := newParallelFixture(t, formerHostGrant())
-	// The names of our slices hold hashes of names that contain the namespace.
-	f.namespace, f.withoutEndpoints = "ns0", true
+	f := newParallelFixture(t, chartGrant(t, hostNamespace, toHostValues))
+	lab.Hold(t, &storedNames)
+	f.namespace = "ns0"
 	f.willWriteOnHost(t)
 	lab.Check(t, f.account.Grant(t.Context(), mayWatch(t, f.namespace)))
-	onNode := strings.Replace(slice("web-1", "web", "10.244.7.3"), "]}]}",
-		"], nodeName: node-1, targetRef: {kind: Pod, name: web-0, namespace: $NS}}]}", 1)
-	f.apply(t, f.inside.Cluster, service("web", http80), onNode, service("db", "clusterIP: None, "+http80),
-		slice("db-1", "db", "10.244.7.4"))
-	f.apply(t, f.host, service("billing", "clusterIP: 10.96.0.96, "+http80), slice("billing-1", "billing", "10.244.7.2"),
-		alias("outside", "www.example.org"))
-	lab.Check(t, f.lab.Settle(t.Context()))
-	f.toHost = []string{
-		published("web", "web"), published("db", "db"),
-		published("web", "lb", "type: LoadBalancer", "annotations: {example.com/internal: 'true'}"),
-	}
-	f.configure(t, same("billing", "type: ClusterIP", "routable: true"), same("outside", "routable: true"))
 	return f
 }
 
-func TestStoredFormat2(t *testing.T) {
-	f := format2Fixture(t)
-	ctx := t.Context()
-	writes := func() []lab.Write { return append(f.writesInside(ctx, t), f.hostWrites(ctx, t)...) }
-	serve := func() process {
-		p := f.start(t, "--to-host")
-		p.awaitMetric(t, 5, "mappings", "state=ready")
-		return p
-	}
-
-	t.Log("with the permissions of that release, what it wrote is left as it is")
-	f.plantStored(t, "stored-v2.yaml")
-	before := len(writes())
-	p := serve()
-	if got := writes(); len(got) != before {
-		t.Errorf("stored objects were written: %+v", got)
-	}
-	const warning = "grant create and patch on endpoints in the host namespace vcluster"
-	if strings.Count(p.Log(), "level=WARN") != 1 || !strings.Contains(p.Log(), warning) {
-		t.Errorf("want one warning, which says what to grant:\n%s", p.Log())
-	}
-	lab.Check(t, p.Stop())
-
-	t.Log("with today's, each published Service gets its Endpoints object, and nothing else is written")
-	lab.Check(t, f.account.Grant(ctx, chartGrant(t, hostNamespace, toHostValues)))
-	f.withoutEndpoints = false
-	serve()
-	f.expectOnHost(t, "$NS-web", shape{service: "ClusterIP v4 http:80", endpoints: "10.244.7.3:8080"})
-	got := writes()[before:]
-	if len(got) != 3 || slices.ContainsFunc(got, func(write lab.Write) bool { return write.Resource != "endpoints" }) {
-		t.Errorf("want three Endpoints objects, got %+v", got)
-	}
-
-	t.Log("it is recognised as ours, and pruned")
-	config, err := os.ReadFile(f.config)
-	lab.Check(t, err)
+// expectPruned empties both lists, and fails unless these names then go on the host, and those inside.
+func (f *fixture) expectPruned(t *testing.T, onHost, inside []string) {
+	t.Helper()
 	f.publish(t)
-	for _, name := range []string{"$NS-web", "$NS-db", "$NS-lb", twinOf("billing"), twinOf("outside")} {
+	for _, name := range onHost {
 		f.expectOnHost(t, name, absent)
 	}
-	f.expect(t, "billing", absent)
-	f.expect(t, "outside", absent)
+	for _, name := range inside {
+		f.expect(t, name, absent)
+	}
+}
 
-	t.Log("and this release writes the same")
-	replaceFile(t, f.config, string(config))
-	f.expectStored(t, "stored-v2.yaml")
+func TestStoredFormat2(t *testing.T) {
+	f := storedFixture(t)
+	onNode := strings.Replace(slice("web-1", "web", "10.244.7.3"), "]}]}",
+		"], nodeName: node-1, targetRef: {kind: Pod, name: web-0, namespace: $NS}}]}", 1)
+	f.apply(t, f.inside.Cluster, service("web", http80), onNode, service("db", "clusterIP: None, "+http80), slice("db-1", "db", "10.244.7.4"))
+	f.apply(t, f.host, service("billing", "clusterIP: 10.96.0.96, "+http80), alias("outside", "www.example.org"))
+	lab.Check(t, f.lab.Settle(t.Context()))
+	const all = "endpoints: backends"
+	f.toHost = []string{
+		published("web", "web", all), published("db", "db", all),
+		published("web", "lb", all, "type: LoadBalancer", "annotations: {example.com/internal: 'true'}"),
+	}
+	f.configure(t, same("billing", "type: ClusterIP", "routable: true"), same("outside", "routable: true"))
+	f.plantStored(t, "stored-v2.yaml")
+	before := len(f.hostWrites(t.Context(), t)) + len(f.writesInside(t.Context(), t))
+
+	t.Log("each published Service gets its Endpoints object, the twin is made again, and the rest is left as it is")
+	p := f.start(t, "--to-host")
+	f.expectOnHost(t, twinOf("billing"), headlessAt("10.96.0.96"))
+	f.expectOnHost(t, "$NS-web", shape{service: "ClusterIP v4 http:80", endpoints: "10.244.7.3:8080"})
+	p.awaitMetric(t, 5, "mappings", "state=ready")
+	written := slices.DeleteFunc(append(f.hostWrites(t.Context(), t), f.writesInside(t.Context(), t)...), func(write lab.Write) bool {
+		return strings.HasPrefix(write.Name, f.expand(twinOf("billing"))) || write.Namespace == hostNamespace && write.Resource == "endpoints"
+	})
+	if len(written) != before {
+		t.Errorf("stored objects were written: %+v", written)
+	}
+	f.expectQuietRestart(t, p, 5, "--to-host")
+	f.expectPruned(t, []string{"$NS-web", "$NS-db", "$NS-lb", twinOf("billing"), twinOf("outside")}, []string{"billing", "outside"})
+}
+
+// format3Fixture has the sources and the config from which stored-v3.yaml and stored-v4.yaml were recorded.
+func format3Fixture(t *testing.T) *fixture {
+	t.Helper()
+	f := storedFixture(t)
+	f.apply(t, f.inside.Cluster, selecting("app", "app"), selecting("members", "app", "clusterIP: None"), pod("app-0", "app", "10.244.7.5"),
+		`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: 10.96.0.98},
+  spec: {parentRef: {resource: services, namespace: $NS, name: lost}}}`)
+	f.apply(t, f.host, selecting("ledger", "ledger", "clusterIP: 10.96.0.97"), pod("ledger-0", "ledger", "10.244.7.6"),
+		service("refused", "clusterIP: 10.96.0.98, "+http80), service("moving", "clusterIP: 10.96.0.99, "+http80))
+	lab.Check(t, f.lab.Settle(t.Context()))
+	f.toHost = []string{
+		published("app", "app", "type: LoadBalancer", "annotations: {example.com/internal: 'true'}"),
+		published("members", "members"), published("app", "stuck", "type: NodePort"),
+	}
+	f.configure(t, same("ledger", "routable: true"), same("refused", "type: ClusterIP"), same("moving", "type: ClusterIP"))
+	return f
+}
+
+func TestStoredFormat3(t *testing.T) {
+	f := format3Fixture(t)
+	f.plantStored(t, "stored-v3.yaml")
+	// That release left a Service so if it was killed between two addresses.
+	const betweenAddresses = `{"spec": {"type": "ExternalName", "externalName": "changing-address.vclusterdns.invalid"}}`
+	f.editOnHost(t, "$NS-stuck", betweenAddresses)
+	f.editService(t, "moving", betweenAddresses)
+	f.editOnHost(t, "$NS-app", `{"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"]}}`)
+	before := f.hostService(t, "$NS-app")
+
+	const app = "10.244.7.5:8080"
+	var p process
+	f.neverEmptyOnHost(t, "$NS-app", func() {
+		f.neverEmptyOnHost(t, "$NS-members", func() {
+			p = f.start(t, "--to-host")
+			f.expectOnHost(t, "$NS-app", shape{service: "LoadBalancer v4 http:80 nodePort selector", endpoints: app})
+			f.expectOnHost(t, "$NS-members", shape{service: "ClusterIP None http:80 selector", endpoints: app})
+		})
+	})
+	after := f.hostService(t, "$NS-app")
+	after.Spec.Selector = nil
+	if diff := cmp.Diff([]any{before.UID, before.Annotations, before.Spec}, []any{after.UID, after.Annotations, after.Spec}); diff != "" {
+		t.Errorf("more than the selector has changed:\n%s", diff)
+	}
+	f.expectOnHost(t, "$NS-stuck", shape{service: "NodePort v4 http:80 nodePort selector", endpoints: app})
+	f.expectOnHost(t, twinOf("ledger"), headlessAt("10.96.0.97"))
+	f.expect(t, "moving", shape{service: "ClusterIP 10.96.0.99 http:80", endpoints: "10.96.0.99:80"})
+	f.expect(t, "refused", shape{service: "ClusterIP None http:80", endpoints: "10.96.0.98:80", degraded: "AddressRefused"})
+
+	t.Log("the refusal on record is asked about again")
+	f.kubectl(t, f.inside.Cluster, "delete", "ipaddress", "10.96.0.98")
+	f.expect(t, "refused", shape{service: "ClusterIP 10.96.0.98 http:80", endpoints: "10.96.0.98:80"})
+	f.expectQuietRestart(t, p, 6, "--to-host")
+	f.expectPruned(t, []string{"$NS-app", "$NS-members", "$NS-stuck", twinOf("ledger")}, []string{"ledger", "refused", "moving"})
 }

@@ -49,6 +49,18 @@ func (h *history) list(t *testing.T) (map[string]runtime.Object, string) {
 // always reports whether each state up to now had an object that is good.
 func (h *history) always(t *testing.T, good func(runtime.Object) bool) bool {
 	t.Helper()
+	return h.replay(t, func(state []runtime.Object) bool { return slices.ContainsFunc(state, good) })
+}
+
+// ever reports whether any state up to now had an object that is bad.
+func (h *history) ever(t *testing.T, bad func(runtime.Object) bool) bool {
+	t.Helper()
+	return !h.replay(t, func(state []runtime.Object) bool { return !slices.ContainsFunc(state, bad) })
+}
+
+// replay reports whether something holds of each state up to now.
+func (h *history) replay(t *testing.T, holds func([]runtime.Object) bool) bool {
+	t.Helper()
 	last, _ := h.list(t)
 	ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
 	defer cancel()
@@ -58,7 +70,7 @@ func (h *history) always(t *testing.T, good func(runtime.Object) bool) bool {
 	sameVersion := func(a, b runtime.Object) bool {
 		return a.(metav1.Object).GetResourceVersion() == b.(metav1.Object).GetResourceVersion()
 	}
-	for slices.ContainsFunc(slices.Collect(maps.Values(h.state)), good) {
+	for holds(slices.Collect(maps.Values(h.state))) {
 		if maps.EqualFunc(h.state, last, sameVersion) {
 			return true
 		}

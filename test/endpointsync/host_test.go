@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
@@ -61,6 +62,13 @@ func (f *fixture) hostService(t *testing.T, name string) *corev1.Service {
 	return found
 }
 
+func (f *fixture) editOnHost(t *testing.T, name, mergePatch string) {
+	t.Helper()
+	services := f.host.Client.CoreV1().Services(hostNamespace)
+	_, err := services.Patch(t.Context(), f.expand(name), types.MergePatchType, []byte(mergePatch), metav1.PatchOptions{})
+	lab.Check(t, err)
+}
+
 func (f *fixture) onHost(t *testing.T, args ...string) string {
 	t.Helper()
 	for i := range args {
@@ -98,12 +106,13 @@ func (f *fixture) hostHas(ctx context.Context, name string, want shape) error {
 	if got != want {
 		return fmt.Errorf("the host's %s is %+v, want %+v", name, got, want)
 	}
+	selects := strings.Contains(want.service, " select")
 	for _, slice := range list.Items {
-		if ours := slice.Labels[discoveryv1.LabelManagedBy] == "vclusterdns"; ours == want.theirs {
+		if ours := slice.Labels[discoveryv1.LabelManagedBy] == "vclusterdns"; ours == selects {
 			return fmt.Errorf("the host's %s has the stale slice %s", name, slice.Name)
 		}
 	}
-	if want.theirs {
+	if selects {
 		return nil
 	}
 	legacy, err := f.host.Client.CoreV1().Endpoints(hostNamespace).Get(ctx, name, metav1.GetOptions{})
@@ -111,7 +120,7 @@ func (f *fixture) hostHas(ctx context.Context, name string, want shape) error {
 		return err
 	}
 	isTwin := strings.HasSuffix(name, "-x-vcluster")
-	hasLegacy, wantsLegacy := err == nil, want != absent && !isTwin && !f.withoutEndpoints
+	hasLegacy, wantsLegacy := err == nil, want != absent && !isTwin
 	switch {
 	case hasLegacy != wantsLegacy:
 		return fmt.Errorf("the host's %s has Endpoints: %t, want %t", name, hasLegacy, wantsLegacy)

@@ -60,8 +60,6 @@ type fixture struct {
 	writesOnHost bool
 	// refusedOnHost is set for a test in which the host forbids some writes.
 	refusedOnHost bool
-	// withoutEndpoints is set while the account may not give a published Service an Endpoints object.
-	withoutEndpoints bool
 }
 
 func newFixture(t *testing.T, grants ...lab.Grant) *fixture {
@@ -96,6 +94,9 @@ func fixtureIn(tb testing.TB, l *lab.Lab, grants ...lab.Grant) *fixture {
 	f := &fixture{
 		lab: l, host: l.Host, inside: l.VClusters[0], namespace: fmt.Sprint("ns", fixtures.Add(1)), server: l.VClusters[0].URL,
 		config: filepath.Join(dir, "vcluster.yaml"), kubeconfig: filepath.Join(dir, "kubeconfig"),
+	}
+	if len(grants) == 0 {
+		grants = []lab.Grant{mayLead(tb)}
 	}
 	var err error
 	f.account, err = f.host.NewAccount(tb.Context(), hostNamespace, "sync-"+f.namespace, append(grants, mayWatch(tb, f.namespace))...)

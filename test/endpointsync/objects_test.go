@@ -84,7 +84,7 @@ func (f *fixture) deleteService(t *testing.T, c *lab.Cluster, name string) {
 
 // shape is a name in the vCluster, in brief.
 type shape struct {
-	// service is "TYPE ADDRESSES-OR-TARGET PORT...", then "lb=ADDRESS" and "selector" if it has them.
+	// service is "TYPE ADDRESSES-OR-TARGET PORT...", then "lb=ADDRESS" and "selector" or "selects-nothing" if it has them.
 	service string
 	// endpoints are "[!][HOSTNAME=]ADDRESS:PORT[/UDP]", sorted, with ! for one that is not ready.
 	// Both the slices and the Endpoints object must have just these.
@@ -174,7 +174,10 @@ func describeService(service *corev1.Service) string {
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		words = append(words, "lb="+ingress.IP+ingress.Hostname)
 	}
-	if service.Spec.Selector != nil {
+	switch {
+	case service.Spec.Selector["vcluster.loft.sh/controlled-by"] != "":
+		words = append(words, "selects-nothing")
+	case service.Spec.Selector != nil:
 		words = append(words, "selector")
 	}
 	return strings.Join(words, " ")

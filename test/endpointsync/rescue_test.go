@@ -11,7 +11,7 @@ import (
 )
 
 func TestLongRescueStandsInWhileTheVClustersEndpointsAreMissing(t *testing.T) {
-	f := newFixture(t, mayWatch(t, hostNamespace))
+	f := newFixture(t)
 	ctx := t.Context()
 	f.apply(t, f.inside.Cluster,
 		selecting("lost", "lost"), pod("lost-0", "lost", "10.244.5.1"),

@@ -10,16 +10,14 @@ func twinOf(name string) string { return name + "-x-$NS-x-vcluster" }
 
 func TestARoutableReplicaHasATwin(t *testing.T) {
 	f := newHostFixture(t, routableValues)
-	f.apply(t, f.host, selecting("s", "web", "type: LoadBalancer"), selecting("web", "web", "clusterIP: None"),
-		pod("web-0", "web", "10.244.13.1"),
-		alias("named", "s.$NS.svc.cluster.local"))
+	f.apply(t, f.host, selecting("s", "web", "type: LoadBalancer", "clusterIP: 10.96.0.110"), selecting("web", "web", "clusterIP: None"),
+		pod("web-0", "web", "10.244.13.1"), alias("named", "s.$NS.svc.cluster.local"))
 	f.apply(t, f.inside.Cluster, alias("short", "s"))
 	all := []string{same("s", "routable: true"), same("web", "routable: true"), same("named", "routable: true"),
 		same("nothing", "routable: true"), "from: $NS/s, to: $NS/hidden"}
 	f.configure(t, all...)
 	p := f.start(t)
-	want := shape{service: "ClusterIP v4 http:80", endpoints: "10.244.13.1:8080"}
-	f.expectOnHost(t, twinOf("s"), want)
+	f.expectOnHost(t, twinOf("s"), headlessAt("10.96.0.110"))
 	f.expectOnHost(t, twinOf("web"), shape{service: "ClusterIP None http:80", endpoints: "web-0=10.244.13.1:8080"})
 	f.expectOnHost(t, twinOf("named"), shape{service: "ExternalName s.$NS.svc.cluster.local"})
 	p.awaitMetric(t, 4, "mappings", "state=ready")
@@ -39,23 +37,28 @@ func TestARoutableReplicaHasATwin(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return lab.Expect(reply.Msg, f.expand("NOERROR "+twinOf("s")+".vcluster.svc.cluster.local. "+original.Spec.ClusterIP))
+		return lab.Expect(reply.Msg, f.expand("NOERROR "+twinOf("s")+".vcluster.svc.cluster.local. 10.96.0.110"))
 	})
 
 	t.Log("it follows the source, whatever the tenant does to the replica")
 	f.editService(t, "s", `{"spec": {"type": "ExternalName", "externalName": "www.example.org"}}`)
 	f.deleteService(t, f.inside.Cluster, "s")
-	f.apply(t, f.host, pod("web-1", "web", "10.244.13.2"))
-	want.endpoints += " 10.244.13.2:8080"
-	f.expectOnHost(t, twinOf("s"), want)
-	f.expect(t, "s", headlessAt(f.kubectl(t, f.host, "get", "service", "s", "-o", "jsonpath={.spec.clusterIP}")))
+	f.expect(t, "s", headlessAt("10.96.0.110"))
 	f.deleteService(t, f.host, "s")
-	f.expectOnHost(t, twinOf("s"), shape{service: want.service, degraded: "SourceMissing"})
-	f.apply(t, f.host, selecting("s", "web"))
-	f.expectOnHost(t, twinOf("s"), want)
-	if now := f.hostService(t, twinOf("s")); now.UID != original.UID || now.Spec.ClusterIP != original.Spec.ClusterIP {
+	f.expectOnHost(t, twinOf("s"), shape{service: "ClusterIP None http:80", degraded: "SourceMissing"})
+	f.apply(t, f.host, selecting("s", "web", "clusterIP: 10.96.0.111", "sessionAffinity: ClientIP"))
+	f.expectOnHost(t, twinOf("s"), headlessAt("10.96.0.111"))
+	if now := f.expectSpec(t, twinOf("s"), `"sessionAffinity":"ClientIP"`); now.UID != original.UID {
 		t.Errorf("the twin was made anew: %v", now)
 	}
+
+	t.Log("but for a grant, which is the tenant's to give")
+	f.editService(t, "s", `{"metadata": {"annotations": {"vclusterdns/allow-aliases-from": "front"}}}`)
+	f.onHost(t, "wait", "service", twinOf("s"), "--for", "jsonpath={.metadata.annotations.vclusterdns/allow-aliases-from}=front")
+
+	t.Log("endpoints: backends gives it an address, and the source's pods")
+	f.configure(t, append([]string{same("s", "routable: true", "endpoints: backends")}, all[1:]...)...)
+	f.expectOnHost(t, twinOf("s"), shape{service: "ClusterIP v4 http:80", endpoints: "10.244.13.1:8080"})
 
 	t.Log("turning routable off removes it")
 	f.configure(t, append([]string{same("s")}, all[1:]...)...)

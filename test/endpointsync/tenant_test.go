@@ -65,7 +65,8 @@ func TestATenantsSliceCountsOnlyForItsOwnTwin(t *testing.T) {
 	f.editSlice(t, "b", webTwin, slice("b", webTwin, "10.244.15.92"))
 	f.editSlice(t, "$NS-web.vclusterdns-ipv4", publishedWeb, imitation("10.244.15.93"))
 
-	f.toHost = []string{published("web", "web"), published(admin, "a"), published(webTwin, "b"), published(publishedWeb, "c")}
+	const all = "endpoints: backends"
+	f.toHost = []string{published("web", "web", all), published(admin, "a", all), published(webTwin, "b", all), published(publishedWeb, "c", all)}
 	f.configure(t, "from: "+admin+", to: $NS/admin, routable: true")
 	p := f.start(t, "--to-host")
 	p.awaitMetric(t, 5, "mappings", "state=ready")
@@ -95,7 +96,7 @@ func TestATenantsSliceCountsOnlyForItsOwnTwin(t *testing.T) {
 	}
 }
 
-func TestEndpointsPodsPublishesNoAddressThatATenantWrote(t *testing.T) {
+func TestOnlyEndpointsBackendsPublishesAnAddressThatATenantWrote(t *testing.T) {
 	f := newHostFixture(t, toHostValues)
 	f.apply(t, f.inside.Cluster, selecting("web", "web"), pod("web-0", "web", "10.244.16.1"), alias("link", "web"),
 		service("manual", http80), slice("manual", "manual", "10.244.16.90"), service("legacy", http80),
@@ -108,15 +109,15 @@ func TestEndpointsPodsPublishesNoAddressThatATenantWrote(t *testing.T) {
     kubernetes.io/service-name: manual, endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io,
     vcluster.loft.sh/managed-by: vcluster, vcluster.loft.sh/namespace: $NS}}}`)
 	lab.Check(t, f.lab.Settle(t.Context()))
-	const pods, clusterIP = "endpoints: pods", "ClusterIP v4 http:80"
-	f.publish(t, published("link", "web", pods), published("manual", "manual"), published("legacy", "legacy"))
+	const all, pods, clusterIP = "endpoints: backends", "endpoints: pods", "ClusterIP v4 http:80"
+	f.publish(t, published("link", "web", pods), published("manual", "manual", all), published("legacy", "legacy", all))
 	f.start(t, "--to-host")
-	f.expectOnHost(t, "$NS-web", shape{service: clusterIP, endpoints: "10.244.16.1:8080"})
+	f.expectOnHost(t, "$NS-web", shape{service: clusterIP + " selector", endpoints: "10.244.16.1:8080"})
 	f.expectOnHost(t, "$NS-manual", shape{service: clusterIP, endpoints: "10.244.16.90:8080 10.244.16.92:8080"})
 	f.expectOnHost(t, "$NS-legacy", shape{service: clusterIP, endpoints: "10.244.16.91:8080"})
 
-	f.publish(t, published("link", "web", pods), published("manual", "manual", pods), published("legacy", "legacy", pods))
-	none := shape{service: clusterIP, degraded: "SelectorMissing"}
+	f.publish(t, published("link", "web", pods), published("manual", "manual", pods), published("legacy", "legacy"))
+	none := shape{service: clusterIP + " selects-nothing", degraded: "SelectorMissing"}
 	f.expectOnHost(t, "$NS-manual", none)
 	f.expectOnHost(t, "$NS-legacy", none)
 

@@ -1,6 +1,7 @@
 package endpointsync_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
@@ -53,8 +55,12 @@ func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 		}
 		for kind, service := range types {
 			to := source.name + "-" + strings.ToLower(kind)
-			mappings, want[to] = append(mappings, published(source.name, to, "type: "+kind)), shape{service: service,
-				endpoints: source.endpoints}
+			if source.name == "manual" || kind == "NodePort" {
+				mappings = append(mappings, published(source.name, to, "type: "+kind, "endpoints: backends"))
+			} else {
+				mappings, service = append(mappings, published(source.name, to, "type: "+kind)), service+" selector"
+			}
+			want[to] = shape{service: service, endpoints: source.endpoints}
 		}
 	}
 	ready := float64(len(mappings))
@@ -82,9 +88,9 @@ func TestEachSourceIsPublishedWithEachType(t *testing.T) {
 	if copied := f.hostService(t, "$NS-node-nodeport"); len(copied.Spec.ExternalIPs) > 0 || copied.OwnerReferences[0].Name != "vcluster" {
 		t.Errorf("want no address of the tenant's choice, and the vCluster as owner: %+v", copied)
 	}
-	contains(t, f.onHost(t, "get", "endpointslices", "-l", "kubernetes.io/service-name=$NS-plain-loadbalancer", "-o", "yaml"),
+	contains(t, f.onHost(t, "get", "endpointslices", "-l", "kubernetes.io/service-name=$NS-plain-nodeport", "-o", "yaml"),
 		"nodeName: "+lab.NodeName, f.expand("name: web-0-x-$NS-x-vcluster"))
-	contains(t, f.onHost(t, "get", "endpoints", "$NS-plain-loadbalancer", "-o", "yaml"),
+	contains(t, f.onHost(t, "get", "endpoints", "$NS-plain-nodeport", "-o", "yaml"),
 		"nodeName: "+lab.NodeName, f.expand("name: web-0-x-$NS-x-vcluster"))
 
 	p = f.expectQuietRestart(t, p, ready, flags...)
@@ -102,69 +108,72 @@ func TestAPublishedServiceFollowsItsSourceAndItsMapping(t *testing.T) {
 	f.publish(t, published("s", "s"))
 	p := f.start(t, "--to-host")
 	const web = "10.244.9.1:8080"
-	f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80", endpoints: web})
+	f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80 selector", endpoints: web})
 
 	inside := func(objects ...string) func() { return func() { f.apply(t, f.inside.Cluster, objects...) } }
-	mapping := func(options ...string) func() { return func() { f.publish(t, published("s", "s", options...)) } }
-	edit := func(patch string) func() {
-		return func() { f.onHost(t, "patch", "service", "$NS-s", "--type=merge", "-p", patch) }
+	again := func(source string) func() {
+		return func() {
+			f.deleteService(t, f.inside.Cluster, "s")
+			f.apply(t, f.inside.Cluster, source)
+		}
 	}
-	const balanced = "LoadBalancer v4 http:80 nodePort lb=192.0.2.9"
+	mapping := func(options ...string) func() { return func() { f.publish(t, published("s", "s", options...)) } }
+	edit := func(patch string) func() { return func() { f.editOnHost(t, "$NS-s", patch) } }
+	const balanced, ranges = "LoadBalancer v4 http:80 nodePort lb=192.0.2.9", `loadBalancerSourceRanges":["192.0.2.0/24"]`
+	serving := shape{service: balanced + " selector", endpoints: web}
+	empty := func(reason string) shape { return shape{service: balanced + " selects-nothing", degraded: reason} }
 	last := f.hostService(t, "$NS-s")
 	for _, step := range []struct {
-		name       string
-		change     func()
-		want       shape
-		newAddress bool
+		name   string
+		change func()
+		want   shape
+		// spec is a part of the Service's spec, as JSON.
+		spec string
 	}{
-		{"type: NodePort", mapping("type: NodePort"), shape{service: "NodePort v4 http:80 nodePort", endpoints: web}, false},
-		{"type: LoadBalancer", mapping("type: LoadBalancer"), shape{service: "LoadBalancer v4 http:80 nodePort", endpoints: web}, false},
+		{"type: NodePort", mapping("type: NodePort"), shape{service: "NodePort v4 http:80 nodePort selector", endpoints: web}, ""},
+		{"type: LoadBalancer", mapping("type: LoadBalancer", "externalTrafficPolicy: Local"),
+			shape{service: "LoadBalancer v4 http:80 nodePort selector", endpoints: web}, `externalTrafficPolicy":"Local"`},
 		{"the cloud gives it an address", func() {
 			lab.Check(t, f.host.SetLoadBalancerIP(t.Context(), hostNamespace, f.expand("$NS-s"), "192.0.2.9"))
-		},
-			shape{service: balanced, endpoints: web}, false},
+		}, serving, ""},
+		{"the mapping drops a field", mapping("type: LoadBalancer"), serving, `externalTrafficPolicy":"Cluster"`},
+		{"an admin limits its clients", edit(`{"spec": {"` + ranges + `}}`), serving, ranges},
 		{"another port number", inside(service("s", "selector: {app: web}, ports: [{name: http, port: 81, targetPort: 8080}]")),
-			shape{service: strings.Replace(balanced, ":80", ":81", 1), endpoints: web}, false},
-		{"a second family", inside(selecting("s", "web", "ipFamilyPolicy: RequireDualStack")),
-			shape{service: strings.Replace(balanced, "v4", "v4,v6", 1), endpoints: web}, false},
-		{"one family again", inside(selecting("s", "web", "ipFamilyPolicy: SingleStack")), shape{service: balanced, endpoints: web}, false},
-		{"the source goes", func() { f.deleteService(t, f.inside.Cluster, "s") },
-			shape{service: balanced, degraded: "SourceMissing"}, false},
-		{"it returns as an alias of nothing", inside(alias("s", "later")), shape{service: balanced, degraded: "SourceMissing"}, false},
-		{"the chain is mended", inside(alias("later", "other")), shape{service: balanced, endpoints: "10.244.9.2:8080"}, false},
-		{"a backend at its end is not ready", func() {
-			lab.Check(t, f.inside.SetPodReady(t.Context(), f.namespace, "other-0", false))
-		},
-			shape{service: balanced, endpoints: "!10.244.9.2:8080"}, false},
-		{"a link leaves the vCluster", inside(alias("later", "www.example.org")),
-			shape{service: balanced, degraded: "SourceMissing"}, false},
-		{"the source is back", inside(selecting("s", "web")), shape{service: balanced, endpoints: web}, false},
-		{"an admin limits its clients",
-			edit(`{"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"], "sessionAffinity": "ClientIP"}}`),
-			shape{service: balanced, endpoints: web}, false},
-		{"someone adds a selector", edit(`{"spec": {"selector": {"app": "other"}}}`), shape{service: balanced, endpoints: web}, false},
-		{"a port is renamed", inside(service("s", "selector: {app: web}, ports: [{name: web, port: 80, targetPort: 8080}]")),
-			shape{service: strings.Replace(balanced, "http", "web", 1), endpoints: web}, false},
-		{"a second family, beside another manager", inside(selecting("s", "web", "ipFamilyPolicy: RequireDualStack")),
-			shape{service: strings.Replace(balanced, "v4", "v4,v6", 1), endpoints: web}, false},
-		{"and one again", inside(selecting("s", "web", "ipFamilyPolicy: SingleStack")), shape{service: balanced, endpoints: web}, false},
-		{"the admin's settings were kept", func() {
-			contains(t, f.onHost(t, "get", "service", "$NS-s", "-o", "yaml"), "192.0.2.0/24", "ClientIP")
-			edit(`{"spec": {"loadBalancerSourceRanges": null}}`)()
-		}, shape{service: balanced, endpoints: web}, false},
-		{"back to type: NodePort", mapping("type: NodePort"), shape{service: "NodePort v4 http:80 nodePort", endpoints: web}, false},
-		{"type: ClusterIP", mapping("type: ClusterIP"), shape{service: "ClusterIP v4 http:80", endpoints: web}, false},
-		{"type: Headless", mapping("type: Headless"), shape{service: "ClusterIP None http:80", endpoints: web}, true},
-		{"and to type: NodePort", mapping("type: NodePort"), shape{service: "NodePort v4 http:80 nodePort", endpoints: web}, true},
+			shape{service: strings.Replace(serving.service, ":80", ":81", 1), endpoints: web}, ranges},
+		{"a port is renamed", inside(service("s", "selector: {app: web}, ports: [{name: web, port: 81, targetPort: 8080}]")),
+			shape{service: strings.Replace(serving.service, "http:80", "web:81", 1), endpoints: web}, ranges},
+		{"and renumbered", inside(service("s", "selector: {app: web}, ports: [{name: web, port: 80, targetPort: 8080}]")),
+			shape{service: strings.Replace(serving.service, "http", "web", 1), endpoints: web}, ranges},
+		{"the source is made again in another family", again(selecting("s", "web", "ipFamilies: [IPv6]")), serving, ranges},
+		{"and as a headless one", again(selecting("s", "web", "clusterIP: None")), serving, ranges},
+		{"it gets session affinity", again(selecting("s", "web", "sessionAffinity: ClientIP")), serving, `sessionAffinity":"ClientIP"`},
+		{"and loses it", inside(selecting("s", "web", "sessionAffinity: None")), serving, `sessionAffinity":"None"`},
+		{"the source goes", func() { f.deleteService(t, f.inside.Cluster, "s") }, empty("SourceMissing"), ranges},
+		{"it returns as an alias of nothing", inside(alias("s", "later")), empty("SourceMissing"), ""},
+		{"the chain is mended", inside(alias("later", "other")), shape{service: serving.service, endpoints: "10.244.9.2:8080"}, ""},
+		{"a link leaves the vCluster", inside(alias("later", "www.example.org")), empty("SourceMissing"), ""},
+		{"the source has no selector, and an address of the tenant's choice",
+			inside(service("s", http80), slice("s", "s", "192.0.2.4")), empty("SelectorMissing"), ranges},
+		{"which endpoints: backends publishes", mapping("type: LoadBalancer", "endpoints: backends"),
+			shape{service: balanced, endpoints: "192.0.2.4:8080"}, ranges},
+		{"and the default withdraws", mapping("type: LoadBalancer"), empty("SelectorMissing"), ranges},
+		{"the selector is back", inside(selecting("s", "web")), serving, ranges},
+		{"someone edits the selector", edit(`{"spec": {"selector": {"app": "other"}}}`), serving, ranges},
+		{"type: Headless", mapping("type: Headless"), shape{service: serving.service, endpoints: web, degraded: "TypeUnavailable"}, ranges},
+		{"a class", mapping("type: LoadBalancer", "loadBalancerClass: example.com/internal"),
+			shape{service: serving.service, endpoints: web, degraded: "TypeUnavailable"}, ranges},
+		{"the mapping has ranges of its own", mapping("type: LoadBalancer", "loadBalancerSourceRanges: [198.51.100.0/24]"),
+			serving, `loadBalancerSourceRanges":["198.51.100.0/24"]`},
+		{"back to type: NodePort", mapping("type: NodePort"), shape{service: "NodePort v4 http:80 nodePort selector", endpoints: web}, ""},
+		{"type: ClusterIP", mapping("type: ClusterIP"), shape{service: "ClusterIP v4 http:80 selector", endpoints: web}, ""},
 	} {
 		t.Log(step.name)
 		step.change()
 		lab.Check(t, f.lab.Settle(t.Context()))
 		f.expectOnHost(t, "$NS-s", step.want)
-		now := f.hostService(t, "$NS-s")
+		now := f.expectSpec(t, "$NS-s", step.spec)
 		before, after := last.Spec.Ports[0].NodePort, now.Spec.Ports[0].NodePort
-		if now.UID != last.UID || !step.newAddress &&
-			(now.Spec.ClusterIP != last.Spec.ClusterIP || before != 0 && after != 0 && before != after) {
+		if now.UID != last.UID || now.Spec.ClusterIP != last.Spec.ClusterIP || before != 0 && after != 0 && before != after {
 			t.Errorf("%s: the object, its address or its node port changed from %v to %v", step.name, last.Spec, now.Spec)
 		}
 		last = now
@@ -191,6 +200,61 @@ func TestAPublishedServiceFollowsItsSourceAndItsMapping(t *testing.T) {
 	lab.Check(t, p.metric(t.Context(), 0, "errors_total"))
 }
 
+// expectSpec waits until a host Service's spec, as JSON, has some text.
+func (f *fixture) expectSpec(t *testing.T, name, text string) (service *corev1.Service) {
+	t.Helper()
+	lab.Eventually(t, func() (err error) {
+		service, err = f.host.Client.CoreV1().Services(hostNamespace).Get(t.Context(), f.expand(name), metav1.GetOptions{})
+		if spec, _ := json.Marshal(service.Spec); err == nil && !strings.Contains(string(spec), text) {
+			return fmt.Errorf("the spec %s lacks %s", spec, text)
+		}
+		return err
+	})
+	return service
+}
+
+func TestALoadBalancerThatIsDeletedComesBackAsItsMappingSays(t *testing.T) {
+	f := newHostFixture(t, toHostValues)
+	f.apply(t, f.inside.Cluster, selecting("s", "web"))
+	f.publish(t, published("s", "s", "type: Headless"))
+	f.start(t, "--to-host")
+	f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP None http:80 selector"})
+	f.publish(t, published("s", "s", "type: LoadBalancer", "loadBalancerSourceRanges: [192.0.2.0/24]", "loadBalancerClass: example.com/a"))
+	f.expectEventIn(t, f.host, hostNamespace, f.expand("$NS-s"), "TypeUnavailable", "delete it, and it is made again")
+
+	byName := metav1.ListOptions{FieldSelector: "metadata.name=" + f.expand("$NS-s")}
+	versions := newHistory(t, f.host.Client.CoreV1().RESTClient(), "services", hostNamespace, byName)
+	for range 2 {
+		f.onHost(t, "delete", "service", "$NS-s")
+		f.expectOnHost(t, "$NS-s", shape{service: "LoadBalancer v4 http:80 nodePort selector"})
+		f.expectSpec(t, "$NS-s", `"loadBalancerClass":"example.com/a"`)
+	}
+	if versions.ever(t, func(object runtime.Object) bool {
+		spec := object.(*corev1.Service).Spec
+		return spec.Type == corev1.ServiceTypeLoadBalancer && len(spec.LoadBalancerSourceRanges) == 0
+	}) {
+		t.Error("it was open to all for a moment")
+	}
+}
+
+func TestAPublishedAliasEntersAnotherNamespaceOnlyWithAGrant(t *testing.T) {
+	f := newHostFixture(t, toHostValues)
+	lab.Check(t, f.inside.EnsureNamespace(t.Context(), f.namespace+"-db"))
+	elsewhere := func(manifest string) string { return strings.Replace(manifest, "$NS", "$NS-db", 1) }
+	f.apply(t, f.inside.Cluster, alias("s", "admin.$NS-db.svc"), elsewhere(selecting("admin", "db")), elsewhere(pod("db-0", "db", "10.244.21.1")))
+	lab.Check(t, f.lab.Settle(t.Context()))
+	f.publish(t, published("s", "s"))
+	f.start(t, "--to-host")
+	const command = "-n $NS-db annotate --overwrite service admin vclusterdns/allow-aliases-from=$NS"
+	f.expectEventIn(t, f.host, hostNamespace, f.expand("$NS-s"), "GrantMissing", "kubectl "+command)
+	f.expectOnHost(t, "$NS-s", absent)
+
+	f.kubectl(t, f.inside.Cluster, strings.Fields(f.expand(command))...)
+	f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80 selector", endpoints: "10.244.21.1:8080"})
+	f.kubectl(t, f.inside.Cluster, strings.Fields(f.expand(command+"-other"))...)
+	f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80 selects-nothing", degraded: "GrantMissing"})
+}
+
 func TestWhatIsNotOursOnTheHostIsNeverChanged(t *testing.T) {
 	f := newHostFixture(t, toHostValues)
 	// A tenant's labels and annotations reach its twins and their slices.
@@ -210,7 +274,7 @@ func TestWhatIsNotOursOnTheHostIsNeverChanged(t *testing.T) {
 			Replace(slice("$NS-s.vclusterdns-ipv4", "$NS-s", "10.244.10.9")))
 	lab.Check(t, f.lab.Settle(t.Context()))
 	theirs := []string{"$NS-users", "$NS-neighbours", "$NS-other-sync", "forged-x-$NS-x-vcluster", "vcluster"}
-	mappings := []string{published("s", "s")}
+	mappings := []string{published("s", "s", "endpoints: backends")}
 	for _, name := range theirs {
 		mappings = append(mappings, "from: $NS/s, to: "+name)
 	}
@@ -299,9 +363,10 @@ func TestLongAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.
 		f.stumble(t, g, func() error { return f.hostHas(t.Context(), name, want) }, flags...)
 	}
 	f.neverEmptyOnHost(t, "$NS-s", func() {
-		f.publish(t, published("s", "s", "type: LoadBalancer", "annotations: {a: b}"))
-		stumble("$NS-s", shape{service: "LoadBalancer v4 http:80 nodePort", endpoints: web})
-		stumble("$NS-s", shape{service: "LoadBalancer v4 http:80 nodePort selector", endpoints: web, theirs: true}, "--release")
+		const balanced = "LoadBalancer v4 http:80 nodePort"
+		f.publish(t, published("s", "s", "type: LoadBalancer", "annotations: {a: b}", "endpoints: backends"))
+		stumble("$NS-s", shape{service: balanced, endpoints: web})
+		stumble("$NS-s", shape{service: balanced + " selector", endpoints: web, theirs: true}, "--release")
 	})
 	released := f.hostService(t, "$NS-s")
 	if released.UID != original.UID || released.Spec.ClusterIP != original.Spec.ClusterIP ||
@@ -314,21 +379,13 @@ func TestLongAPublishedServiceIsTakenOverAndHandedBackThroughAnyKill(t *testing.
 	f.neverEmptyOnHost(t, "$NS-db", func() {
 		f.publish(t, published("s", "s"), published("db", "db"))
 		p := f.start(t, "--to-host")
-		f.expectOnHost(t, "$NS-db", shape{service: "ClusterIP None http:80", endpoints: web})
-		f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80", endpoints: web})
+		f.expectOnHost(t, "$NS-db", shape{service: "ClusterIP None http:80 selector", endpoints: web})
+		f.expectOnHost(t, "$NS-s", shape{service: "ClusterIP v4 http:80 selector", endpoints: web})
 		f.expectEventIn(t, f.host, hostNamespace, f.expand("$NS-db"), "TakenOver", "$NS/db")
 		lab.Check(t, p.Stop())
 		f.release(t, "--to-host")
 		f.expectOnHost(t, "$NS-db", shape{service: "ClusterIP None http:80 selector", endpoints: web, theirs: true})
 	})
-
-	t.Log("a new one, a change of address, and its removal")
-	f.publish(t, published("s", "new", "type: Headless"))
-	stumble("$NS-new", shape{service: "ClusterIP None http:80", endpoints: web})
-	f.publish(t, published("s", "new", "type: NodePort"))
-	stumble("$NS-new", shape{service: "NodePort v4 http:80 nodePort", endpoints: web})
-	f.publish(t)
-	stumble("$NS-new", absent)
 }
 
 func TestLongAnOutageOfEitherAPIServerLosesNothingOnTheHost(t *testing.T) {
@@ -337,9 +394,9 @@ func TestLongAnOutageOfEitherAPIServerLosesNothingOnTheHost(t *testing.T) {
 	f.apply(t, f.inside.Cluster, selecting("s", "web"), pod("web-0", "web", "10.244.12.1"))
 	f.apply(t, f.host, selecting("db", "db"), pod("db-0", "db", "10.244.12.9"))
 	f.toHost = []string{published("s", "s", "type: LoadBalancer")}
-	f.configure(t, same("db", "routable: true"))
+	f.configure(t, same("db", "routable: true", "endpoints: backends"))
 	p := f.start(t, "--to-host")
-	want := shape{service: "LoadBalancer v4 http:80 nodePort", endpoints: "10.244.12.1:8080"}
+	want := shape{service: "LoadBalancer v4 http:80 nodePort selector", endpoints: "10.244.12.1:8080"}
 	f.expectOnHost(t, "$NS-s", want)
 	p.awaitMetric(t, 2, "mappings", "state=ready")
 

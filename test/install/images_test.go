@@ -42,15 +42,6 @@ resolver: {image: other.example/dns:v9}
 routes: {imagePullSecrets: [{name: own}]}`,
 			[]string{"other.example/dns:v9 a b", "r.example:5000/endpoint-sync:1.10 a b", "r.example:5000/route-webhook:1.10 own"},
 		},
-		{
-			"values that are reused from a chart without the key",
-			`
-images: null
-resolver: {image: r.example/a:v1, imagePullSecrets: [{name: own}]}
-endpointSync: {image: r.example/b:v1}
-routes: {image: r.example/c:v1}`,
-			[]string{"r.example/a:v1 own", "r.example/b:v1", "r.example/c:v1"},
-		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			objects := hostRelease.render(t, partsWithoutImages, tc.values)

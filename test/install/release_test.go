@@ -138,9 +138,7 @@ func TestRolesGrantOnlyWhatIsNeeded(t *testing.T) {
 		{"resolver", []string{resolverValues}, map[string]string{"": watch + " namespaces:[list watch]"}},
 		{"resolver for two namespaces", []string{resolverValues, "resolver: {namespaces: [team-a, team-b]}"},
 			map[string]string{"team-a": watch, "team-b": watch}},
-		{"endpoint-sync", []string{syncValues}, map[string]string{"databases": watch, "team-a": lead}},
-		{"endpoint-sync with rescue", []string{syncValues, "endpointSync: {rescueEndpoints: true}"},
-			map[string]string{"databases": watch, "team-a": watch + " " + lead}},
+		{"endpoint-sync", []string{syncValues}, map[string]string{"databases": watch, "team-a": watch + " " + lead}},
 		{"source without a namespace", []string{syncValues, "endpointSync: {fromHost: [{from: cache, to: shop/cache}]}"},
 			map[string]string{"team-a": watch + " " + lead}},
 	} {

@@ -1,7 +1,6 @@
 package install
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -94,39 +93,13 @@ func TestTheResolverKeepsApartFromTenantsUnderHelmTemplate(t *testing.T) {
 	}
 }
 
-func TestLongTheResolversServiceSelectsALabelThatNoTenantCanWear(t *testing.T) {
-	useLab(t, &theRelease) // its pods wear that release's labels
-	const (
-		label = "vcluster.loft.sh/controlled-by"
-		// It has the labels that the resolver's pods once had, and any more that are given.
-		pod = `
-apiVersion: v1
-kind: Pod
-metadata:
-  namespace: selected
-  name: %s
-  labels: {app.kubernetes.io/name: vclusterdns, app.kubernetes.io/instance: vclusterdns, app.kubernetes.io/component: resolver, %s}
-spec: {containers: [{name: c, image: registry.example.com/coredns:v1}]}`
-	)
-	ctx, r := t.Context(), resolverRelease("selected")
-	lab.Check(t, env.Host.EnsureNamespace(ctx, r.Namespace))
-	selects := func(command string, more ...string) bool {
-		_, service, _ := strings.Cut(r.Must(t, command, []string{resolverValues}, more...), "\nkind: Service\n")
-		service, _, _ = strings.Cut(service, "\n---")
-		return strings.Contains(service, label+": vclusterdns")
-	}
-	t.Cleanup(func() {
-		_, err := env.Host.Kubectl(context.WithoutCancel(ctx), "delete", "pods", "--all", "--force", "--namespace", r.Namespace)
-		lab.Check(t, err)
-	})
-
-	lab.Check(t, env.Host.Apply(ctx, fmt.Sprintf(pod, "a-tenants", "vcluster.loft.sh/managed-by: dev")))
-	if !selects("template") || !selects("install", "--dry-run=server") {
+func TestTheResolversServiceSelectsALabelThatNoTenantCanWear(t *testing.T) {
+	t.Parallel()
+	const label = "vcluster.loft.sh/controlled-by"
+	r := resolverRelease("selected")
+	_, service, _ := strings.Cut(r.Must(t, "template", []string{resolverValues}), "\nkind: Service\n")
+	if service, _, _ = strings.Cut(service, "\n---"); !strings.Contains(service, label+": vclusterdns") {
 		t.Error("the Service would select a tenant's pod")
-	}
-	lab.Check(t, env.Host.Apply(ctx, fmt.Sprintf(pod, "older", "")))
-	if selects("install", "--dry-run=server") {
-		t.Error("an upgrade would take the running pods out of the Service")
 	}
 	if output, err := r.Helm(t, "template", []string{resolverValues, "resolver: {podLabels: {" + label + ": me}}"}); err == nil ||
 		!strings.Contains(output, "cannot set "+label) {

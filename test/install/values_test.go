@@ -31,6 +31,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{"list left empty by a slip", "endpointSync: {fromHost: null}", "fromHost"},
 		{"two sources for one replica", "endpointSync: {fromHost: [{from: a/b, to: c/d}, {from: a/e, to: c/d}]}",
 			"maps both a/b and a/e to c/d"},
+		{"ranges without a load balancer", "endpointSync: {toHost: [{from: a/b, to: c, loadBalancerSourceRanges: [10.0.0.0/8]}]}",
+			"need type: LoadBalancer"},
 		{"no image", `resolver: {image: ""}`, "resolver.image is required"},
 		{"no vCluster", `endpointSync: {vcluster: ""}`, "endpointSync.vcluster is required"},
 		{"vCluster without its namespace", "endpointSync: {vcluster: dev}", "vcluster"},

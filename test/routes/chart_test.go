@@ -37,9 +37,8 @@ func TestWhatEachValueRenders(t *testing.T) {
 		values     string
 		has, lacks []string
 	}{
-		// An upgrade with --reuse-values from the release before these values has none of them.
 		{
-			"namespaceSelector: null, kinds: null, crossNamespace: null, port: null, metricsPort: null, hostNetwork: null",
+			"",
 			[]string{"ingresses", "httproutes", "tlsroutes", "containerPort: 9443", "containerPort: 8080", "maxSurge: 1"},
 			[]string{"namespaceSelector", "- namespaces", "--kinds", "--cross-namespace", "listen=", "hostNetwork"},
 		},

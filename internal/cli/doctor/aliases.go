@@ -103,7 +103,7 @@ func (e *exam) checkUnseenTarget(alias *index.Service, chain snapshot.Chain) {
 	if err != nil {
 		e.reportDangling(Warning, alias, chain,
 			"leads to no Service that the host shows. It works only if that is one of vCluster's own replicas")
-	} else if !slices.ContainsFunc(own.FromHost, func(m config.Mapping) bool { return m.To == ref }) {
+	} else if !slices.ContainsFunc(own.Lists.Mappings, func(m config.Mapping) bool { return m.To == ref }) {
 		e.checkChain(alias, chain)
 	}
 }

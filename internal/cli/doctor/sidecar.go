@@ -16,8 +16,7 @@ import (
 const (
 	sidecarPart    = "endpoint-sync sidecar"
 	sidecarSetting = "controlPlane.statefulSet.sidecarContainers"
-	addSidecar     = "add endpoint-sync to " + sidecarSetting + " in vcluster.yaml, as " +
-		"`{name: endpoint-sync, image: IMAGE, args: [sidecar]}`"
+	addSidecar     = "add the README's block for endpoint-sync to " + sidecarSetting + " in vcluster.yaml"
 )
 
 // checkSidecar looks for endpoint-sync in the newest control-plane pod.
@@ -126,7 +125,12 @@ func (e *exam) checkSidecarState(pod *corev1.Pod, container string, flags settin
 				"Both the sidecar's --mappings and vCluster's own toHost list publish it, so the sidecar leaves it alone.").
 				fix("Remove one of the two entries from vcluster.yaml.")
 		}
-		e.checkMappings(mappings.Config)
+		for _, bad := range mappings.Mistakes {
+			e.report(Error, BrokenMappings, object, "Its endpoint-sync sidecar leaves one entry out, and removes nothing meanwhile: %s.",
+				quote(bad.Problem)).
+				fix("Correct the entry in vcluster.yaml.")
+		}
+		e.checkMappings(mappings)
 	}
 }
 

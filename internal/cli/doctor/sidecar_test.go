@@ -49,7 +49,8 @@ func TestTheSidecar(t *testing.T) {
 	noConfig.Host = noConfig.Host[:2]
 	chart := endpointSync("team/dev", billingList, st.Ready)
 	chart[0] = strings.Replace(chart[0], "name: sync,", "name: dev-endpoint-sync,", 1)
-	byHand := st.Object("v1", "Pod", "team/mine", "", "spec: {containers: [{name: main, image: example.com/endpoint-sync}]}")
+	byHand := st.Object("v1", "Pod", "team/mine", "",
+		"spec: {containers: [{name: main, image: example.com/endpoint-sync, args: [--vcluster=team/dev]}]}")
 	diagnose(t, []diagnosis{
 		{"serving", with(ours, "sidecar"), nil},
 		{"a missing source", with(ours, "sidecar", vclusterConfig("fromHost: [{from: prod/gone, to: shop/billing}]")),
@@ -59,8 +60,10 @@ func TestTheSidecar(t *testing.T) {
 			findings{"mapping-not-served shop/more": "logs dev-0 -c endpoint-sync`"}},
 		{"a target in both toHost lists", with(ours, "sidecar, '--mappings=toHost: [{from: shop/a, to: a}]'",
 			vclusterConfig(billingList+", toHost: [{from: shop/b, to: a}]")), findings{"mapping-not-served team/a": "leaves it alone"}},
-		{"a mistake in --mappings", with(vClusters, "sidecar, '--mappings=fromHost: [{from: a}]'"),
-			findings{"broken-mappings" + pod: "--mappings"}},
+		{"a mistake in --mappings", with(ours, "sidecar, '--mappings=fromHost: [{from: a}]'"),
+			findings{"broken-mappings" + pod: "leaves one entry out"}},
+		{"--mappings that are no YAML", with(vClusters, "sidecar, '--mappings=fromHost: ['"),
+			findings{"broken-mappings" + pod: "changes nothing"}},
 		{"waiting for the config", noConfig, findings{"sidecar-waiting" + pod: "team/vc-config-dev"}},
 		{"waiting, by its Event", with(vClusters, "sidecar", sidecarEvent("Waiting", 2)), findings{"sidecar-waiting" + pod: "vc-dev"}},
 		{"done with waiting", with(ours, "sidecar", sidecarEvent("Waiting", 2), sidecarEvent("Serving", 3)), nil},
@@ -103,7 +106,7 @@ func TestTheSidecar(t *testing.T) {
 		}
 	})
 
-	t.Run("with the last release's permissions", func(t *testing.T) {
+	t.Run("without the reader role's optional rules", func(t *testing.T) {
 		clusters := with(ours, "sidecar")
 		clusters.Forbidden = []string{"secrets", "events", "ingressclasses"}
 		report := doctor.Examine(t.Context(), clusters.Take(t), doctor.Options{})

@@ -8,6 +8,13 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
+const (
+	// GrantAnnotation lists the namespaces whose aliases may bring a Service traffic from outside its vCluster.
+	GrantAnnotation = "vclusterdns/allow-aliases-from"
+	// MaxGrant is the length of its longest value. A longer one grants nothing.
+	MaxGrant = 4096
+)
+
 // Service is what DNS needs of a Service. It does not change once it is in an Index.
 type Service struct {
 	kubename.Ref
@@ -19,6 +26,8 @@ type Service struct {
 	Target string
 	// Origin is set on the host, for a twin.
 	Origin *vcluster.Origin
+	// Grant is a twin's GrantAnnotation.
+	Grant string
 	// HostLabel is set inside, for a Service that vCluster syncs: the first label of its translated name.
 	HostLabel string
 	// Age decides between virtual Services that translate alike: the older has the twin.
@@ -63,7 +72,7 @@ func (s *Service) Names() []kubename.Ref {
 func (s *Service) equal(o *Service) bool {
 	return s.Target == o.Target && s.Absolute == o.Absolute && slices.Equal(s.Addrs, o.Addrs) && slices.Equal(s.Ports, o.Ports) &&
 		samePointee(s.Origin, o.Origin) && s.Mapped == o.Mapped && s.Selectorless == o.Selectorless &&
-		s.HostLabel == o.HostLabel && s.Age == o.Age
+		s.Grant == o.Grant && s.HostLabel == o.HostLabel && s.Age == o.Age
 }
 
 func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -79,6 +79,9 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 			out.Origin, out.Mapped = &origin, true
 		}
 		out.Selectorless = out.Origin != nil && len(in.Spec.Selector) == 0
+		if grant := in.Annotations[index.GrantAnnotation]; out.Origin != nil && len(grant) <= index.MaxGrant {
+			out.Grant = grant
+		}
 	} else if out.Ref == vcluster.APIService() || vcluster.Synced(in.Labels, in.Annotations) {
 		if s.Inside != (vcluster.ID{}) {
 			out.HostLabel = s.Inside.HostService(out.Ref).Name

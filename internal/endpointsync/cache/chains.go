@@ -1,8 +1,6 @@
 package cache
 
 import (
-	"fmt"
-
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
@@ -10,6 +8,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	dnswatch "github.com/vclusterdns/vclusterdns/internal/dns/watch"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -53,24 +52,30 @@ func (c *Chains) setSlice(ref kubename.Ref, slice *discoveryv1.EndpointSlice) {
 	dnswatch.Scope{}.Put(c.index, slice)
 }
 
-// Follow returns the twin at the end of a source's chain or, if there is none, why. It records the
-// Services along the chain as the dependencies of published.
-func (c *Chains) Follow(published, source kubename.Ref) (twin kubename.Ref, whyNone string) {
-	start := c.vc.HostService(source)
-	c.Track(published, func() []kubename.Ref {
-		twin, whyNone = kubename.Ref{}, "" // Track may call this more than once.
-		// The origin is checked, because two virtual names can have the same translated name.
-		if c.index.Twin(vcluster.Origin{VCluster: c.vc, Virtual: source}) == nil {
-			whyNone = fmt.Sprintf("the vCluster has no Service %s that is synced to the host", source)
-			return []kubename.Ref{start}
-		}
-		chain := c.resolver.Follow(start)
-		if chain.Service == nil {
-			whyNone = fmt.Sprintf("the vCluster's %s is an alias whose chain %s", source, chain.End)
-		} else {
-			twin = chain.Service.Ref
-		}
-		return chain.Consulted
+// Follow returns the twin at the end of a source's chain or, if there is none that may be published,
+// why. It records the Services along the chain as the dependencies of published.
+func (c *Chains) Follow(published, source kubename.Ref) (twin kubename.Ref, problem plan.Event) {
+	c.Track(published, func() (consulted []kubename.Ref) {
+		twin, consulted, problem = c.follow(source)
+		return consulted
 	})
-	return twin, whyNone
+	return twin, problem
+}
+
+func (c *Chains) follow(source kubename.Ref) (twin kubename.Ref, consulted []kubename.Ref, problem plan.Event) {
+	start := c.vc.HostService(source)
+	// The origin is checked, because two virtual names can have the same translated name.
+	if c.index.Twin(vcluster.Origin{VCluster: c.vc, Virtual: source}) == nil {
+		return twin, []kubename.Ref{start}, plan.Eventf(plan.SourceMissing, "the vCluster has no Service %s that is synced to the host", source)
+	}
+	chain := c.resolver.Follow(start)
+	if chain.Service == nil {
+		return twin, chain.Consulted, plan.Eventf(plan.SourceMissing, "the vCluster's %s is an alias whose chain %s", source, chain.End)
+	}
+	if missing := chain.MissingGrants(); len(missing) > 0 {
+		return twin, chain.Consulted, plan.Eventf(plan.GrantMissing,
+			"the vCluster's %s is an alias into another namespace; to allow that, run in the vCluster: kubectl %s",
+			source, missing[0].Arguments())
+	}
+	return chain.Service.Ref, chain.Consulted, plan.Event{}
 }

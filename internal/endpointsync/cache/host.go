@@ -2,188 +2,165 @@ package cache
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
-	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Host caches host namespaces one by one, so that each needs only a Role and fails alone.
 type Host struct {
-	Cluster  Cluster
-	VCluster vcluster.ID
-	// Chains, if set, is kept up to date with the vCluster's namespace, as toHost needs.
+	*side
+	// Home is the vCluster's own namespace, which is always watched.
+	Home *Scope
+	// Chains, if set, is kept up to date with Home.
 	Chains *Chains
-	// SlicesOnDemand watches the slices of a source namespace only once Source is asked for some. Without
-	// the permission, a watch that nobody needs would be refused every few seconds for ever.
-	SlicesOnDemand bool
-	// Changed is told of each name whose objects change, with the Service if it was that.
-	Changed func(kubename.Ref, *corev1.Service)
-	// StateChanged is called when a namespace has been listed, forbidden or allowed again.
-	StateChanged func()
 
-	running    sync.WaitGroup
-	mu         sync.RWMutex
-	namespaces map[string]hostNamespace
+	vc      vcluster.ID
+	running sync.WaitGroup
+	mu      sync.RWMutex
+	others  map[string]sourceNamespace
 }
 
-type hostNamespace struct {
+// sourceNamespace has its slices watched only once they are asked for. Most sources need none, and
+// a sidecar may not read them without a rule of its own.
+type sourceNamespace struct {
 	*Scope
-	stop context.CancelFunc
-	// watchSlices starts that watch if it is on demand, and is nil otherwise.
-	watchSlices func()
+	startSlices func()
+	stop        context.CancelFunc
 }
 
-// NewHost returns a Host that watches no namespace yet, and tells nobody of changes.
-func NewHost(cluster Cluster, vc vcluster.ID) *Host {
-	return &Host{Cluster: cluster, VCluster: vc, Changed: func(kubename.Ref, *corev1.Service) {}, StateChanged: func() {}}
-}
-
-// Watch makes these the namespaces that are cached, until ctx ends.
-func (h *Host) Watch(ctx context.Context, names []string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	next := map[string]hostNamespace{}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		namespace, started := h.namespaces[name]
-		if !started {
-			namespace = h.start(ctx, name)
-		}
-		next[name] = namespace
-		delete(h.namespaces, name)
+// NewHost returns a Host that watches nothing yet. Chains are for publishing, and may be nil.
+func NewHost(cluster Cluster, vc vcluster.ID, chains *Chains, mapped func(kubename.Ref) bool, stateChanged func()) *Host {
+	h := &Host{
+		side:   &side{Cluster: cluster, mapped: mapped, stateChanged: stateChanged},
+		Chains: chains, vc: vc, others: map[string]sourceNamespace{},
 	}
-	for _, unwanted := range h.namespaces {
-		unwanted.stop()
+	h.Home = h.newScope(vc.Namespace, chains)
+	if chains != nil {
+		h.Home.watchEndpoints(vc.Namespace)
 	}
-	h.namespaces = next
+	return h
 }
 
-func (h *Host) start(ctx context.Context, name string) hostNamespace {
-	ctx, stop := context.WithCancel(ctx)
-	scope := h.newScope(name)
-	if !h.SlicesOnDemand || name == h.VCluster.Namespace {
-		h.running.Go(func() { scope.Run(ctx) })
-		return hostNamespace{Scope: scope, stop: stop}
-	}
-	h.running.Go(func() { scope.services.Run(ctx) })
-	return hostNamespace{Scope: scope, stop: stop, watchSlices: sync.OnceFunc(func() {
-		h.running.Go(func() { scope.slices.Run(ctx) })
-	})}
-}
-
-// Wait returns once every watch has ended.
-func (h *Host) Wait() { h.running.Wait() }
-
-func (h *Host) newScope(namespace string) *Scope {
-	c, s := h.Cluster, &Scope{vcluster: h.VCluster.Name}
-	where := " in the host namespace " + namespace
-	publishes := h.Chains != nil && namespace == h.VCluster.Namespace
-
-	serviceChanged := func(service *corev1.Service) {
-		ref := kubename.Of(service)
-		if publishes {
-			h.Chains.setService(ref, s.services.Get(ref))
-		}
-		h.Changed(ref, service)
-		// A tenant's slice that could belong to this Service may now belong to another.
-		for _, slice := range s.slices.ByIndex(ref.String()) {
-			for _, other := range candidates(slice) {
-				if other != ref {
-					h.Changed(other, nil)
+func (h *Host) newScope(namespace string, chains *Chains) *Scope {
+	s := &Scope{side: h.side, vcluster: h.vc.Name}
+	s.watchServices(namespace, Handlers[*corev1.Service]{
+		Whole: func(service *corev1.Service) bool {
+			return h.mapped(kubename.Of(service)) || service.Size() <= smallObject
+		},
+		Changed: func(service *corev1.Service) {
+			ref := kubename.Of(service)
+			if chains != nil {
+				chains.setService(ref, s.Services.Get(ref))
+			}
+			h.changed(ref, service)
+			// A tenant's slice that could belong to this Service may now belong to another.
+			for _, slice := range s.Slices.ByIndex(ref.String()) {
+				if plan.ClaimOf(slice).ByTenant() {
+					h.sliceChanged(slice)
 				}
 			}
-		}
-	}
-	s.services = NewInformer(c.Health, &kube.Watch[*corev1.Service]{
-		Name:   "services" + where,
-		Client: c.Core.RESTClient(), Resource: "services", Namespace: namespace, StateChanged: h.StateChanged,
-	}, Handlers[*corev1.Service]{Transform: plan.TransformHostService, Index: plan.Addresses, Changed: serviceChanged})
-
-	sliceChanged := func(slice *discoveryv1.EndpointSlice) {
-		if publishes {
-			ref := kubename.Of(slice)
-			h.Chains.setSlice(ref, s.slices.Get(ref))
-		}
-		for _, name := range candidates(slice) {
-			h.Changed(name, nil)
-		}
-	}
-	s.slices = NewInformer(c.Health, &kube.Watch[*discoveryv1.EndpointSlice]{
-		Name:   "endpointslices.discovery.k8s.io" + where,
-		Client: c.Discovery.RESTClient(), Resource: "endpointslices", Namespace: namespace, StateChanged: h.StateChanged,
-	}, Handlers[*discoveryv1.EndpointSlice]{Transform: plan.TransformHostSlice, Index: byCandidates, Changed: sliceChanged})
-
-	if publishes {
-		// All are watched, so that one that is someone else's is seen, and left alone.
-		s.endpoints = NewInformer(c.Health, &kube.Watch[*corev1.Endpoints]{
-			Name:   "endpoints" + where,
-			Client: c.Core.RESTClient(), Resource: "endpoints", Namespace: namespace, StateChanged: h.StateChanged,
-		}, Handlers[*corev1.Endpoints]{
-			Transform: plan.TransformEndpoints,
-			Changed:   func(endpoints *corev1.Endpoints) { h.Changed(kubename.Of(endpoints), nil) },
-		})
-	}
+		},
+	})
+	s.watchSlices(namespace, Handlers[*discoveryv1.EndpointSlice]{
+		Whole: func(slice *discoveryv1.EndpointSlice) bool {
+			return h.mapped(plan.ServiceOf(slice)) && !plan.ClaimOf(slice).ByTenant() || slice.Size() <= smallObject
+		},
+		Index: byCandidates,
+		Changed: func(slice *discoveryv1.EndpointSlice) {
+			if chains != nil {
+				ref := kubename.Of(slice)
+				chains.setSlice(ref, s.Slices.Get(ref))
+			}
+			h.sliceChanged(slice)
+		},
+	})
 	return s
 }
 
-// Namespace returns nil for one that is not watched.
-func (h *Host) Namespace(name string) *Scope { return h.namespace(name).Scope }
-
-func (h *Host) namespace(name string) hostNamespace {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	return h.namespaces[name]
+func (h *Host) sliceChanged(slice *discoveryv1.EndpointSlice) {
+	for _, name := range candidates(slice) {
+		h.changed(name, nil)
+	}
 }
 
-// Home is the vCluster's own namespace, or nil if that is not watched.
-func (h *Host) Home() *Scope { return h.Namespace(h.VCluster.Namespace) }
-
-func (h *Host) all() []hostNamespace {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	return slices.Collect(maps.Values(h.namespaces))
+// Watch makes the namespaces of these names the ones that are cached besides Home, until ctx ends.
+func (h *Host) Watch(ctx context.Context, names sets.Set[kubename.Ref]) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	wanted := sets.New[string]()
+	for name := range names {
+		wanted.Insert(name.Namespace)
+	}
+	wanted.Delete(h.vc.Namespace)
+	for namespace, source := range h.others {
+		if !wanted.Has(namespace) {
+			source.stop()
+			delete(h.others, namespace)
+		}
+	}
+	for namespace := range wanted.Difference(sets.KeySet(h.others)) {
+		h.others[namespace] = h.start(ctx, namespace)
+	}
 }
+
+func (h *Host) start(ctx context.Context, namespace string) sourceNamespace {
+	ctx, stop := context.WithCancel(ctx)
+	scope := h.newScope(namespace, nil)
+	h.running.Go(func() { scope.Services.Run(ctx) })
+	startSlices := sync.OnceFunc(func() { h.running.Go(func() { scope.Slices.Run(ctx) }) })
+	return sourceNamespace{Scope: scope, startSlices: startSlices, stop: stop}
+}
+
+// Wait returns once every watch that Watch started has ended.
+func (h *Host) Wait() { h.running.Wait() }
 
 // Settled reports whether each namespace has been listed, or is known to be forbidden.
 func (h *Host) Settled() bool {
-	return !slices.ContainsFunc(h.all(), func(namespace hostNamespace) bool {
-		if namespace.watchSlices != nil {
-			return stateOf(namespace.services) == State{}
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, source := range h.others {
+		if stateOf(source.Services) == (State{}) {
+			return false
 		}
-		return namespace.State() == State{}
-	})
+	}
+	return h.Home.ServicesState() != State{}
 }
 
 // Source returns a Service, and its slices if needsSlices wants them of that Service, which may be nil.
-func (h *Host) Source(ref kubename.Ref, needsSlices func(*corev1.Service) bool) (plan.Objects, State) {
-	s := h.namespace(ref.Namespace)
-	if s.Scope == nil {
-		return plan.Objects{}, State{}
+// None of them is a stub. Unless the State is synced, they prove nothing.
+func (h *Host) Source(ctx context.Context, name kubename.Ref, needsSlices func(*corev1.Service) bool) (plan.Objects, State, error) {
+	h.mu.RLock()
+	source, watched := h.others[name.Namespace]
+	h.mu.RUnlock()
+	if name.Namespace == h.vc.Namespace {
+		source = sourceNamespace{Scope: h.Home, startSlices: func() {}}
+	} else if !watched {
+		return plan.Objects{}, State{}, nil
 	}
-	state := stateOf(s.services)
-	service := s.services.Get(ref)
-	if !state.Synced || !needsSlices(service) {
-		return plan.Objects{Service: service}, state
+
+	state := stateOf(source.Services)
+	service, err := source.Services.Load(ctx, source.Services.Get(name))
+	if err != nil || !state.Synced || !needsSlices(service) {
+		return plan.Objects{Service: service}, state, err
 	}
-	if s.watchSlices != nil {
-		s.watchSlices()
-	}
-	state = stateOf(s.slices)
-	return s.Objects(ref), state
+	source.startSlices()
+	state = stateOf(source.Slices)
+	objects := plan.Objects{Service: service, Slices: source.Objects(name).Slices}
+	return objects, state, source.LoadSlices(ctx, objects.Slices, func(*discoveryv1.EndpointSlice) bool { return true })
 }
 
-// ServicesAt returns the cached Services that have a ClusterIP.
-func (h *Host) ServicesAt(address string) []*corev1.Service {
-	var found []*corev1.Service
-	for _, namespace := range h.all() {
-		found = append(found, namespace.services.ByIndex(address)...)
+// Owner returns the Service that is named after the vCluster, or nil if that is gone or going.
+func (h *Host) Owner() *corev1.Service {
+	owner := h.Home.Services.Get(kubename.Ref(h.vc))
+	if owner == nil || owner.DeletionTimestamp != nil {
+		return nil
 	}
-	return found
+	return owner
 }

@@ -1,7 +1,10 @@
-// Package cache keeps slim, indexed copies of a cluster's objects.
+// Package cache keeps slim, indexed copies of the clusters' objects, which the controllers share.
 package cache
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -12,14 +15,29 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
+// ErrStale means that the cluster has moved on from what a cache shows, or could not be asked.
+var ErrStale = errors.New("it changed meanwhile")
+
 // Handlers say what to keep of each object, and whom to tell.
 type Handlers[T kube.Object] struct {
 	// Transform drops what is not needed from an object as it arrives.
 	Transform func(T)
+	// Stub, if set, then cuts down each object that Whole does not ask for.
+	Stub  func(T)
+	Whole func(T) bool
 	// Index gives the keys under which ByIndex finds an object. It may be nil.
 	Index func(T) []string
 	// Changed gets both the old and the new state of an object, once the informer has the new one.
 	Changed func(T)
+}
+
+func (h Handlers[T]) wantsWhole(object T) bool { return h.Stub == nil || h.Whole(object) }
+
+func (h Handlers[T]) slim(object T) {
+	h.Transform(object)
+	if !h.wantsWhole(object) {
+		h.Stub(object)
+	}
 }
 
 // Informer is a copy of one resource. Unlike a shared informer, it says when it is forbidden to
@@ -29,6 +47,7 @@ type Informer[T kube.Object] struct {
 	handlers Handlers[T]
 	objects  toolscache.Indexer
 
+	// mu is held while objects is written.
 	mu      sync.Mutex
 	version string
 }
@@ -60,11 +79,35 @@ func (i *Informer[T]) HasSeen(version string) bool {
 	return err != nil || order >= 0
 }
 
-// Get returns an object, or nil.
+// Get returns an object, which may be a stub, or nil.
 func (i *Informer[T]) Get(ref kubename.Ref) T {
 	found, _, _ := i.objects.GetByKey(ref.String())
 	object, _ := found.(T)
 	return object
+}
+
+// Load reads a stub's object from the API server. It returns any other object, or nil, as it is.
+func (i *Informer[T]) Load(ctx context.Context, object T) (T, error) {
+	var none T
+	if object == none || object.GetGeneration() != stubGeneration {
+		return object, nil
+	}
+	ref := kubename.Of(object)
+	whole, err := i.Read(ctx, ref)
+	if err != nil {
+		return none, fmt.Errorf("%w: %w", ErrStale, err)
+	}
+	if whole == none || whole.GetResourceVersion() != object.GetResourceVersion() {
+		return none, ErrStale
+	}
+	i.handlers.Transform(whole)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	// A mapping that came after the stub may name it.
+	if i.Get(ref) == object && i.handlers.wantsWhole(whole) {
+		_ = i.objects.Update(whole)
+	}
+	return whole, nil
 }
 
 // ByIndex returns the objects for which Handlers.Index gives key, in no order.

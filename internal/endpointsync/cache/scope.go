@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -9,7 +10,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
@@ -22,64 +22,97 @@ type Cluster struct {
 	// Name is the cluster's in the log and the metrics.
 	Name string
 	*kube.Client
-	Leases        coordinationclient.LeasesGetter
-	Authorization authorizationclient.SelfSubjectAccessReviewsGetter
-	Health        *kube.Health
+	Leases coordinationclient.LeasesGetter
+	Health *kube.Health
+}
+
+// Listener is told of each name whose objects change, with the Service if it was that.
+type Listener func(name kubename.Ref, service *corev1.Service)
+
+// side is what the Scopes of one cluster have in common.
+type side struct {
+	Cluster Cluster
+	// mapped reports whether a mapping has a Service name. Its objects are then kept whole, however large.
+	mapped func(kubename.Ref) bool
+	// stateChanged is called when a resource has been listed, forbidden or allowed again.
+	stateChanged func()
+	listeners    []Listener
+}
+
+// OnChange adds a listener. It must be called before anything runs.
+func (s *side) OnChange(listener Listener) { s.listeners = append(s.listeners, listener) }
+
+func (s *side) changed(name kubename.Ref, service *corev1.Service) {
+	for _, listener := range s.listeners {
+		listener(name, service)
+	}
 }
 
 // Scope holds the objects of a whole vCluster, or of one host namespace, by Service name.
 type Scope struct {
+	*side
 	vcluster  string // as in plan.Objects
-	services  *Informer[*corev1.Service]
-	slices    *Informer[*discoveryv1.EndpointSlice]
-	endpoints *Informer[*corev1.Endpoints] // nil where they do not matter
+	Services  *Informer[*corev1.Service]
+	Slices    *Informer[*discoveryv1.EndpointSlice]
+	Endpoints *Informer[*corev1.Endpoints] // nil where they do not matter
 }
 
 // NewVirtual caches the whole vCluster, since anything may be in a replica's way or hold its address.
-// It tells changed of each name whose objects change, with the ClusterIPs of a Service.
-func NewVirtual(c Cluster, changed func(name kubename.Ref, addresses []string), stateChanged func()) *Scope {
-	return &Scope{
-		services: NewInformer(c.Health, &kube.Watch[*corev1.Service]{
-			Name:   "services in the vCluster",
-			Client: c.Core.RESTClient(), Resource: "services", StateChanged: stateChanged,
-		}, Handlers[*corev1.Service]{
-			Transform: plan.TransformService, Index: plan.Addresses,
-			Changed: func(service *corev1.Service) { changed(kubename.Of(service), plan.Addresses(service)) },
-		}),
-		slices: NewInformer(c.Health, &kube.Watch[*discoveryv1.EndpointSlice]{
-			Name:   "endpointslices in the vCluster",
-			Client: c.Discovery.RESTClient(), Resource: "endpointslices", StateChanged: stateChanged,
-		}, Handlers[*discoveryv1.EndpointSlice]{
-			Transform: plan.TransformSlice, Index: byService,
-			Changed: func(slice *discoveryv1.EndpointSlice) { changed(plan.ServiceOf(slice), nil) },
-		}),
-		endpoints: NewInformer(c.Health, &kube.Watch[*corev1.Endpoints]{
-			Name:   "endpoints in the vCluster",
-			Client: c.Core.RESTClient(), Resource: "endpoints", StateChanged: stateChanged,
-		}, Handlers[*corev1.Endpoints]{
-			Transform: plan.TransformEndpoints,
-			Changed:   func(endpoints *corev1.Endpoints) { changed(kubename.Of(endpoints), nil) },
-		}),
+func NewVirtual(c Cluster, mapped func(kubename.Ref) bool, stateChanged func()) *Scope {
+	s := &Scope{side: &side{Cluster: c, mapped: mapped, stateChanged: stateChanged}}
+	s.watchServices("", Handlers[*corev1.Service]{
+		Whole:   func(service *corev1.Service) bool { return s.mapped(kubename.Of(service)) },
+		Index:   plan.Addresses,
+		Changed: func(service *corev1.Service) { s.changed(kubename.Of(service), service) },
+	})
+	s.watchSlices("", Handlers[*discoveryv1.EndpointSlice]{
+		Whole: func(slice *discoveryv1.EndpointSlice) bool {
+			return plan.MadeBySync(slice) && (s.mapped(plan.ServiceOf(slice)) || slice.Size() <= smallObject)
+		},
+		Index:   func(slice *discoveryv1.EndpointSlice) []string { return []string{plan.ServiceOf(slice).String()} },
+		Changed: func(slice *discoveryv1.EndpointSlice) { s.changed(plan.ServiceOf(slice), nil) },
+	})
+	s.watchEndpoints("")
+	return s
+}
+
+// where ends the name of a watch of a host namespace or, if that is empty, of the vCluster.
+func where(namespace string) string {
+	if namespace == "" {
+		return " in the vCluster"
 	}
+	return " in the host namespace " + namespace
 }
 
-func byService(slice *discoveryv1.EndpointSlice) []string {
-	return []string{plan.ServiceOf(slice).String()}
+func (s *Scope) watchServices(namespace string, handlers Handlers[*corev1.Service]) {
+	handlers.Transform, handlers.Stub = SlimService, stubService
+	s.Services = NewInformer(s.Cluster.Health, &kube.Watch[*corev1.Service]{
+		Name:   "services" + where(namespace),
+		Client: s.Cluster.Core.RESTClient(), Resource: "services", Namespace: namespace, StateChanged: s.stateChanged,
+	}, handlers)
 }
 
-// watch is what a Scope needs of an informer of any type.
-type watch interface {
-	Run(context.Context)
-	Synced() bool
-	Forbidden() bool
-	String() string
+func (s *Scope) watchSlices(namespace string, handlers Handlers[*discoveryv1.EndpointSlice]) {
+	handlers.Transform, handlers.Stub = slimSlice, stubSlice
+	s.Slices = NewInformer(s.Cluster.Health, &kube.Watch[*discoveryv1.EndpointSlice]{
+		Name:   "endpointslices.discovery.k8s.io" + where(namespace),
+		Client: s.Cluster.Discovery.RESTClient(), Resource: "endpointslices", Namespace: namespace, StateChanged: s.stateChanged,
+	}, handlers)
 }
 
-func (s *Scope) watches() []watch {
-	if s.endpoints == nil {
-		return []watch{s.services, s.slices}
-	}
-	return []watch{s.services, s.slices, s.endpoints}
+// watchEndpoints watches all, so that one that is someone else's is seen, and left alone.
+func (s *Scope) watchEndpoints(namespace string) {
+	s.Endpoints = NewInformer(s.Cluster.Health, &kube.Watch[*corev1.Endpoints]{
+		Name:   "endpoints" + where(namespace),
+		Client: s.Cluster.Core.RESTClient(), Resource: "endpoints", Namespace: namespace, StateChanged: s.stateChanged,
+	}, Handlers[*corev1.Endpoints]{
+		Transform: slimEndpoints,
+		Stub:      stubEndpoints,
+		Whole: func(endpoints *corev1.Endpoints) bool {
+			return plan.Written(endpoints) && s.mapped(kubename.Of(endpoints))
+		},
+		Changed: func(endpoints *corev1.Endpoints) { s.changed(kubename.Of(endpoints), nil) },
+	})
 }
 
 // Run lists and watches until ctx ends.
@@ -91,69 +124,64 @@ func (s *Scope) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// State says how far a cache can be trusted.
-type State struct {
-	// Synced is false while an object's absence would prove nothing.
-	Synced bool
-	// Forbidden names what may not be read, if that is why.
-	Forbidden string
-}
-
-func stateOf(watches ...watch) State {
-	state := State{Synced: true}
-	for _, w := range watches {
-		if w.Forbidden() {
-			return State{Forbidden: w.String()}
-		}
-		state.Synced = state.Synced && w.Synced()
-	}
-	return state
-}
-
-// State covers every resource of the Scope. A nil Scope is not synced.
-func (s *Scope) State() State {
-	if s == nil {
-		return State{}
-	}
-	return stateOf(s.watches()...)
-}
-
-// Service returns a Service, or nil.
-func (s *Scope) Service(name kubename.Ref) *corev1.Service { return s.services.Get(name) }
-
-// Objects returns what the Scope holds under a name.
+// Objects returns what the Scope holds under a name. Any of it may be a stub.
 func (s *Scope) Objects(name kubename.Ref) plan.Objects {
-	objects := plan.Objects{VCluster: s.vcluster, Service: s.services.Get(name), Slices: s.slices.ByIndex(name.String())}
+	objects := plan.Objects{Name: name, VCluster: s.vcluster, Service: s.Services.Get(name), Slices: s.Slices.ByIndex(name.String())}
 	if s.vcluster != "" {
 		objects.Slices = slices.DeleteFunc(objects.Slices, func(slice *discoveryv1.EndpointSlice) bool { return !s.owns(name, slice) })
 	}
-	if s.endpoints != nil {
-		objects.Endpoints = s.endpoints.Get(name)
+	if s.Endpoints != nil {
+		objects.Endpoints = s.Endpoints.Get(name)
 	}
 	return objects
+}
+
+// LoadOwn replaces the stubs among those of a name's objects that we may write.
+func (s *Scope) LoadOwn(ctx context.Context, objects *plan.Objects) error {
+	var serviceErr, endpointsErr error
+	objects.Service, serviceErr = s.Services.Load(ctx, objects.Service)
+	if objects.Endpoints != nil && plan.Written(objects.Endpoints) {
+		objects.Endpoints, endpointsErr = s.Endpoints.Load(ctx, objects.Endpoints)
+	}
+	return errors.Join(serviceErr, endpointsErr, s.LoadSlices(ctx, objects.Slices, plan.MadeBySync))
+}
+
+// LoadSlices replaces the stubs among those slices that needed selects.
+func (s *Scope) LoadSlices(ctx context.Context, all []*discoveryv1.EndpointSlice, needed func(*discoveryv1.EndpointSlice) bool) error {
+	for i, slice := range all {
+		if !needed(slice) {
+			continue
+		}
+		whole, err := s.Slices.Load(ctx, slice)
+		if err != nil {
+			return err
+		}
+		all[i] = whole
+	}
+	return nil
 }
 
 // Names returns every Service name that has an object.
 func (s *Scope) Names() sets.Set[kubename.Ref] {
 	names := sets.New[kubename.Ref]()
-	for _, service := range s.services.List() {
+	for _, service := range s.Services.List() {
 		names.Insert(kubename.Of(service))
 	}
-	for _, slice := range s.slices.List() {
+	for _, slice := range s.Slices.List() {
 		names.Insert(plan.ServiceOf(slice))
 	}
-	if s.endpoints != nil {
-		for _, endpoints := range s.endpoints.List() {
+	if s.Endpoints != nil {
+		for _, endpoints := range s.Endpoints.List() {
 			names.Insert(kubename.Of(endpoints))
 		}
 	}
 	return names
 }
 
-// Holder returns a Service of another name that has one of the addresses, or nil.
+// Holder returns a virtual Service of another name that has one of the addresses, or nil.
 func (s *Scope) Holder(name kubename.Ref, addresses []string) *corev1.Service {
 	for _, address := range addresses {
-		for _, service := range s.services.ByIndex(address) {
+		for _, service := range s.Services.ByIndex(address) {
 			if kubename.Of(service) != name {
 				return service
 			}
@@ -162,32 +190,22 @@ func (s *Scope) Holder(name kubename.Ref, addresses []string) *corev1.Service {
 	return nil
 }
 
-// Expectation is a write that a cache should come to show.
-type Expectation struct {
-	// Object is what was written. Only its type, name, UID and version count.
-	Object  metav1.Object
-	Deleted bool
-}
-
-// Satisfied reports whether the Scope has caught up with a write.
-func (s *Scope) Satisfied(e Expectation) bool {
-	switch e.Object.(type) {
+// Shows reports whether the Scope has caught up with the write or the deletion of an object.
+func (s *Scope) Shows(object metav1.Object, deleted bool) bool {
+	switch object.(type) {
 	case *corev1.Service:
-		return s.services.satisfied(e)
+		return s.Services.shows(object, deleted)
 	case *discoveryv1.EndpointSlice:
-		return s.slices.satisfied(e)
+		return s.Slices.shows(object, deleted)
 	}
-	return s.endpoints.satisfied(e)
+	return s.Endpoints.shows(object, deleted)
 }
 
-func (i *Informer[T]) satisfied(e Expectation) bool {
-	if !e.Deleted {
-		return i.HasSeen(e.Object.GetResourceVersion())
+func (i *Informer[T]) shows(object metav1.Object, deleted bool) bool {
+	if !deleted {
+		return i.HasSeen(object.GetResourceVersion())
 	}
 	var none T
-	now := i.Get(kubename.Of(e.Object))
-	return now == none || now.GetUID() != e.Object.GetUID() || now.GetDeletionTimestamp() != nil
+	now := i.Get(kubename.Of(object))
+	return now == none || now.GetUID() != object.GetUID() || now.GetDeletionTimestamp() != nil
 }
-
-// Transform slims a Service that a write returned, as the Scope would.
-func (s *Scope) Transform(service *corev1.Service) { s.services.handlers.Transform(service) }

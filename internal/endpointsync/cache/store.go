@@ -14,20 +14,20 @@ func (s store[T]) Delete(object T)         { s.change(object, s.objects.Delete) 
 func (s store[T]) BeginList() kube.List[T] { return &list[T]{store: s} }
 
 func (s store[T]) change(object T, write func(any) error) {
-	s.handlers.Transform(object)
+	s.handlers.slim(object)
 	var none T
 	old := s.Get(kubename.Of(object))
-	_ = write(object)
-	s.advance(object.GetResourceVersion())
+	s.advance(object.GetResourceVersion(), func() error { return write(object) })
 	if old != none {
 		s.handlers.Changed(old)
 	}
 	s.handlers.Changed(object)
 }
 
-func (s store[T]) advance(version string) {
+func (s store[T]) advance(version string, write func() error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_ = write()
 	s.version = version
 }
 
@@ -37,14 +37,13 @@ type list[T kube.Object] struct {
 }
 
 func (l *list[T]) Add(object T) {
-	l.handlers.Transform(object)
+	l.handlers.slim(object)
 	l.added = append(l.added, object)
 }
 
 func (l *list[T]) Finish(version string) {
 	old := l.List()
-	_ = l.objects.Replace(l.added, version)
-	l.advance(version)
+	l.advance(version, func() error { return l.objects.Replace(l.added, version) })
 	for _, object := range append(old, typed[T](l.added)...) {
 		l.handlers.Changed(object)
 	}

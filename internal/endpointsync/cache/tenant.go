@@ -37,7 +37,7 @@ func (s *Scope) owns(name kubename.Ref, slice *discoveryv1.EndpointSlice) bool {
 }
 
 func (s *Scope) selectorlessTwin(name kubename.Ref) *vcluster.Origin {
-	service := s.services.Get(name)
+	service := s.Services.Get(name)
 	if service == nil || len(service.Spec.Selector) > 0 {
 		return nil
 	}

@@ -3,8 +3,6 @@
 package config
 
 import (
-	"slices"
-
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -22,11 +20,11 @@ const (
 // Endpoints says what the endpoints of a replica or a published Service point at.
 type Endpoints string
 
-// The values of a mapping's endpoints. Service and Backends are for fromHost, and Pods is for toHost.
+// The values of a mapping's endpoints. The default is Service for fromHost, and Pods for toHost.
 const (
 	Service  Endpoints = "service"
-	Backends Endpoints = "backends"
 	Pods     Endpoints = "pods"
+	Backends Endpoints = "backends"
 )
 
 // Mapping asks for one replica. Its defaults are filled in.
@@ -44,10 +42,13 @@ type HostMapping struct {
 	// From is in the vCluster, and To in its host namespace.
 	From, To kubename.Ref
 	// Type is empty for the default: Headless if the source is, else ClusterIP.
-	Type Type
-	// Endpoints is Pods to leave out the addresses that a tenant wrote, and empty to publish all.
+	Type        Type
 	Endpoints   Endpoints
 	Annotations map[string]string
+	// Each of these, unless it is empty, sets the Service's field of the same name.
+	LoadBalancerSourceRanges []string
+	LoadBalancerClass        string
+	ExternalTrafficPolicy    string
 }
 
 // Config is what endpoint-sync takes from a vcluster.yaml. A list is in the file's order. One that
@@ -59,32 +60,37 @@ type Config struct {
 	ToHost []HostMapping
 	// SkippedToHost counts the toHost entries that Parse leaves to vCluster.
 	SkippedToHost int
-	// VCluster is what vCluster's own replicator serves at the same time. Only a sidecar knows that.
+
+	// The rest is for a sidecar alone.
+
+	// Mistakes are those of the entries that were left out. Nothing is removed while there is one.
+	Mistakes []Mistake
+	// VCluster is what vCluster's own replicator serves at the same time.
 	VCluster VClusterLists
 	// LeftAlone has the targets that a sidecar was asked to publish, and that vCluster's toHost has too.
 	// They are neither served nor removed.
 	LeftAlone []kubename.Ref
 }
 
+// Mistake is what is wrong with one entry or key.
+type Mistake struct {
+	Problem string
+	// From and To are what a fromHost entry names, which need not be valid.
+	From, To kubename.Ref
+}
+
 // VClusterLists are the lists of vCluster's own replicator.
 type VClusterLists struct {
 	// FromHost has the sources of each replica. vCluster creates a replica while its source exists,
-	// and deletes it, whoever made it, while the source does not. A replica has two sources while
-	// control-plane pods with an old and a new config run side by side.
+	// and deletes it, whoever made it, while the source does not. A replica has two sources if the
+	// list says so, or while control-plane pods with an old and a new config run side by side.
 	FromHost map[kubename.Ref][]kubename.Ref
 	// ToHost has the host Services that vCluster publishes.
 	ToHost []kubename.Ref
 }
 
-// SourceNamespaces lists the host namespaces that the fromHost list reads, sorted.
-func (c Config) SourceNamespaces() []string {
-	namespaces := make([]string, 0, len(c.Mappings))
-	for _, m := range c.Mappings {
-		namespaces = append(namespaces, m.From.Namespace)
-		for _, source := range c.VCluster.FromHost[m.To] {
-			namespaces = append(namespaces, source.Namespace)
-		}
-	}
-	slices.Sort(namespaces)
-	return slices.Compact(namespaces)
-}
+// PrunesReplicas reports whether a replica, or its twin, is removed if no mapping asks for it.
+func (c Config) PrunesReplicas() bool { return c.Mappings != nil && len(c.Mistakes) == 0 }
+
+// PrunesPublished does the same for a published Service.
+func (c Config) PrunesPublished() bool { return c.ToHost != nil && len(c.Mistakes) == 0 }

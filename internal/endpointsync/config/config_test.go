@@ -66,9 +66,6 @@ func TestAConfigReadsTheSameHoweverItWasSaved(t *testing.T) {
 			if diff := cmp.Diff(want, got.Mappings); diff != "" {
 				t.Error(diff)
 			}
-			if diff := cmp.Diff([]string{"prod", "team"}, got.SourceNamespaces()); diff != "" {
-				t.Error(diff)
-			}
 		})
 	}
 }

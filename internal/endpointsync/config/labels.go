@@ -25,11 +25,23 @@ const (
 	AnnotationDegraded = "vclusterdns/degraded"
 	// AnnotationRefused identifies the request that the vCluster refused, so that it is not repeated at once.
 	AnnotationRefused = "vclusterdns/refused"
+	// AnnotationRetry says how soon that request is repeated.
+	AnnotationRetry = "vclusterdns/retry"
 	// AnnotationConfigured holds the keys of a toHost mapping's annotations, joined by commas.
 	AnnotationConfigured = "vclusterdns/annotations"
+	// AnnotationFields names those optional fields of a published Service's spec that we have set, joined by commas.
+	AnnotationFields = "vclusterdns/fields"
 
 	keyPrefix = "vclusterdns/"
 )
+
+// Annotations lists ours.
+func Annotations() []string {
+	return []string{
+		AnnotationSource, AnnotationLoadBalancer, AnnotationDegraded, AnnotationRefused, AnnotationRetry,
+		AnnotationConfigured, AnnotationFields,
+	}
+}
 
 // IsPublished reports whether these are the labels of a host Service that serves a toHost mapping of vc.
 // A tenant cannot forge them: vCluster renames the label controlled-by on the way to the host.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -34,16 +35,14 @@ func Parse(data []byte, vc vcluster.ID) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	skipped := len(found.toHost)
-	if found.fromHost == nil {
-		return Config{SkippedToHost: skipped}, ErrNoList
+	for _, e := range found.toHost {
+		if e.mistake != nil {
+			return Config{}, e.mistake
+		}
 	}
-	config, err := lists{fromHost: found.fromHost}.parse(vc)
-	if err != nil {
-		return Config{}, err
-	}
-	config.SkippedToHost = skipped
-	return config, nil
+	config, err := lists{fromHost: found.fromHost}.parseWhole(vc)
+	config.SkippedToHost = len(found.toHost)
+	return config, err
 }
 
 // ParseWithToHost reads both lists, as --to-host does. One of them may be absent.
@@ -52,14 +51,20 @@ func ParseWithToHost(data []byte, vc vcluster.ID) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if found.fromHost == nil && found.toHost == nil {
-		return Config{}, ErrNoList
-	}
-	return found.parse(vc)
+	return found.parseWhole(vc)
 }
 
-// lists has the entries of replicateServices. A list that is absent is nil.
-type lists struct{ fromHost, toHost []entry }
+// parseWhole refuses a file for one mistake, since the last good one can stay in use.
+func (l lists) parseWhole(vc vcluster.ID) (Config, error) {
+	if l.fromHost == nil && l.toHost == nil {
+		return Config{}, ErrNoList
+	}
+	config, err := l.parse(vc)
+	if err != nil {
+		return Config{}, err
+	}
+	return config, nil
+}
 
 func findLists(data []byte) (lists, error) {
 	section, err := findSection(data)
@@ -70,53 +75,13 @@ func findLists(data []byte) (lists, error) {
 }
 
 // decodeLists checks the keys of a section and of its entries. what names the section in errors.
+// Beside an error it returns whichever list could be read.
 func decodeLists(section *yaml.Node, what string) (lists, error) {
-	found, err := decodeFields(section, what, "fromHost", "toHost")
-	if err != nil {
-		return lists{}, err
-	}
-	toHost, err := found.entries("toHost", "from", "to", "type", "endpoints", "annotations")
-	if err != nil {
-		return lists{}, err
-	}
-	fromHost, err := found.entries("fromHost", "from", "to", "type", "endpoints", "routable")
-	if err != nil {
-		return lists{}, err
-	}
-	return lists{fromHost: fromHost, toHost: toHost}, nil
-}
-
-// parse checks the values of the entries, and that the mappings fit together.
-func (l lists) parse(vc vcluster.ID) (Config, error) {
-	p := newParser(vc)
-	toHost, err := parseEach(l.toHost, p.hostMapping)
-	if err != nil {
-		return Config{}, err
-	}
-	fromHost, err := parseEach(l.fromHost, p.mapping)
-	if err != nil {
-		return Config{}, err
-	}
-	if err := p.checkCycles(l.fromHost, fromHost); err != nil {
-		return Config{}, err
-	}
-	return Config{Mappings: fromHost, ToHost: toHost}, nil
-}
-
-// parseEach keeps an absent list nil.
-func parseEach[T any](entries []entry, parse func(entry) (T, error)) ([]T, error) {
-	if entries == nil {
-		return nil, nil
-	}
-	parsed := make([]T, 0, len(entries))
-	for _, e := range entries {
-		mapping, err := parse(e)
-		if err != nil {
-			return nil, err
-		}
-		parsed = append(parsed, mapping)
-	}
-	return parsed, nil
+	found, keyErr := decodeFields(section, what, "fromHost", "toHost")
+	fromHost, fromErr := found.entries("fromHost", "from", "to", "type", "endpoints", "routable")
+	toHost, toErr := found.entries("toHost", "from", "to", "type", "endpoints", "annotations",
+		"loadBalancerSourceRanges", "loadBalancerClass", "externalTrafficPolicy")
+	return lists{fromHost: fromHost, toHost: toHost}, cmp.Or(keyErr, fromErr, toErr)
 }
 
 // findSection returns networking.replicateServices from the one document that has it.

@@ -68,7 +68,8 @@ type fields map[string]yaml.Node
 // get returns a null node for a key that is absent.
 func (f fields) get(key string) *yaml.Node { return yamlnode.Unalias(new(f[key])) }
 
-// decodeFields checks a mapping's keys, and has the library merge others in. If some are named, others are refused.
+// decodeFields checks a mapping's keys, and has the library merge others in. If some are named,
+// any other is an error, which comes with the fields.
 func decodeFields(mapping *yaml.Node, what string, known ...string) (fields, error) {
 	mapping = yamlnode.Unalias(mapping)
 	switch {
@@ -98,7 +99,7 @@ func decodeFields(mapping *yaml.Node, what string, known ...string) (fields, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(found)) {
 		if len(known) > 0 && !slices.Contains(known, key) {
-			return nil, errorAt(keyNode(mapping, key), "unknown key %.140q in %s; the keys are %s", key, what, strings.Join(known, ", "))
+			return found, errorAt(keyNode(mapping, key), "unknown key %.140q in %s; the keys are %s", key, what, strings.Join(known, ", "))
 		}
 	}
 	return found, nil
@@ -114,14 +115,8 @@ func keyNode(mapping *yaml.Node, key string) *yaml.Node {
 	return mapping
 }
 
-// entry is one item of a list of mappings.
-type entry struct {
-	fields
-	node *yaml.Node
-}
-
 // entries returns nil for a list that is absent.
-func (f fields) entries(key string, known ...string) ([]entry, error) {
+func (f fields) entries(key string, known ...string) ([]*entry, error) {
 	list := f.get(key)
 	if isNull(list) {
 		return nil, nil
@@ -129,13 +124,10 @@ func (f fields) entries(key string, known ...string) ([]entry, error) {
 	if list.Kind != yaml.SequenceNode {
 		return nil, errorAt(list, "%s wants a list, got %s", key, describe(list))
 	}
-	entries := make([]entry, len(list.Content))
+	entries := make([]*entry, len(list.Content))
 	for i, node := range list.Content {
 		found, err := decodeFields(node, "a "+key+" entry", known...)
-		if err != nil {
-			return nil, err
-		}
-		entries[i] = entry{found, node}
+		entries[i] = &entry{fields: found, node: node, mistake: err}
 	}
 	return entries, nil
 }

@@ -7,17 +7,14 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
-
-	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
-	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // endpointsCapacity is where Kubernetes cuts an Endpoints object off.
 const endpointsCapacity = 1000
 
-// newEndpoints gives the slices in the legacy form. Ready addresses are the last to be cut off.
-func newEndpoints(ref kubename.Ref, owner string, from []*discoveryv1.EndpointSlice) *corev1.Endpoints {
-	endpoints := &corev1.Endpoints{ObjectMeta: newMeta(ref, owner)}
+// NewEndpoints gives some slices in the legacy form. Ready addresses are the last to be cut off.
+func (o Objects) NewEndpoints(from []*discoveryv1.EndpointSlice) *corev1.Endpoints {
+	endpoints := &corev1.Endpoints{ObjectMeta: o.newMeta()}
 	type member struct {
 		subset int
 		ip     string
@@ -36,7 +33,7 @@ func newEndpoints(ref kubename.Ref, owner string, from []*discoveryv1.EndpointSl
 				}
 				if len(listed) == endpointsCapacity {
 					endpoints.Annotations[corev1.EndpointsOverCapacity] = "truncated"
-					continue
+					break
 				}
 				listed[key] = true
 				address := corev1.EndpointAddress{
@@ -85,35 +82,33 @@ func legacyPorts(slice *discoveryv1.EndpointSlice) []corev1.EndpointPort {
 	return ports
 }
 
-// endpointsSteps writes the Endpoints object of a name that should have one. From any other name it
-// removes the one that a selector left, which Kubernetes would mirror.
-func endpointsSteps(want desired, have Objects) []Step {
-	if !want.withEndpoints {
-		return deleteEndpoints(have)
-	}
-	if !have.mayWriteEndpoints() {
+// WriteEndpoints gives the name an Endpoints object that has what its slices have, and is not mirrored.
+func (o Objects) WriteEndpoints(from []*discoveryv1.EndpointSlice) []Step {
+	want := o.NewEndpoints(from)
+	want.Labels[discoveryv1.LabelSkipMirror] = "true"
+	if o.Endpoints != nil && sameEndpoints(want, o.Endpoints) {
 		return nil
 	}
-	endpoints := newEndpoints(kubename.Of(want.service), config.ControlledBy, want.slices)
-	endpoints.Labels[discoveryv1.LabelSkipMirror] = "true"
-	if have.onHost() {
-		endpoints.Labels[config.LabelVCluster] = have.VCluster
-	}
-	if have.Endpoints != nil && sameEndpoints(endpoints, have.Endpoints) {
-		return nil
-	}
-	// A published Service does not need its Endpoints object in order to answer.
-	return []Step{{Verb: Apply, Object: endpoints, Independent: have.onHost()}}
+	return []Step{{Verb: Apply, Object: want}}
 }
 
 func sameEndpoints(want, have *corev1.Endpoints) bool {
-	return applied(have) && contains(have.Labels, want.Labels) && equality.Semantic.DeepEqual(want.Subsets, have.Subsets) &&
+	return Written(have) && hasLabels(have.Labels, want.Labels) && slices.EqualFunc(want.Subsets, have.Subsets, sameSubset) &&
 		want.Annotations[corev1.EndpointsOverCapacity] == have.Annotations[corev1.EndpointsOverCapacity]
 }
 
-func deleteEndpoints(have Objects) []Step {
-	if !have.replicatedEndpoints() || have.Endpoints.DeletionTimestamp != nil {
+func sameSubset(a, b corev1.EndpointSubset) bool {
+	same := func(a, b corev1.EndpointAddress) bool {
+		return a.IP == b.IP && a.Hostname == b.Hostname && ptr.Equal(a.NodeName, b.NodeName) && ptr.Equal(a.TargetRef, b.TargetRef)
+	}
+	return equality.Semantic.DeepEqual(a.Ports, b.Ports) &&
+		slices.EqualFunc(a.Addresses, b.Addresses, same) && slices.EqualFunc(a.NotReadyAddresses, b.NotReadyAddresses, same)
+}
+
+// DeleteEndpoints deletes the Endpoints object, unless it is someone else's.
+func (o Objects) DeleteEndpoints() []Step {
+	if o.Endpoints == nil || o.OthersEndpoints() || o.Endpoints.DeletionTimestamp != nil {
 		return nil
 	}
-	return []Step{{Verb: Delete, Object: have.Endpoints}}
+	return []Step{{Verb: Delete, Object: o.Endpoints}}
 }

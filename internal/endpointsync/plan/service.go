@@ -1,83 +1,130 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// betweenAddresses is a Service's target for the moment in which it is an alias, unless it has one
-// that resolves. Only by way of an alias can a Service change its ClusterIP and stay the same object.
-const betweenAddresses = "changing-address.vclusterdns.invalid"
-
-// ownAnnotations returns those of the Service's annotations that are ours to set and to remove.
-func (o Objects) ownAnnotations() map[string]string {
-	keys := []string{config.AnnotationSource, config.AnnotationLoadBalancer, config.AnnotationDegraded, config.AnnotationRefused}
-	if o.onHost() {
-		keys = append(keys, config.AnnotationConfigured, vcluster.AnnotationName, vcluster.AnnotationNamespace)
-		keys = append(keys, configuredKeys(o.Service)...)
+// newMeta is the metadata of something that we write under the name.
+func (o Objects) newMeta() metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{
+		Namespace: o.Name.Namespace, Name: o.Name.Name,
+		Labels: map[string]string{vcluster.LabelControlledBy: config.ControlledBy}, Annotations: map[string]string{},
 	}
-	found := map[string]string{}
-	for _, key := range keys {
-		if value, ok := o.Service.Annotations[key]; ok {
-			found[key] = value
+	if o.VCluster != "" {
+		meta.Labels[config.LabelVCluster] = o.VCluster
+	}
+	return meta
+}
+
+// Draft returns a copy of the Service, or a new one, for a plan to change. It has our labels, and
+// says what its source and its problem are.
+func (o Objects) Draft(source kubename.Ref, problem Event) *corev1.Service {
+	service := &corev1.Service{ObjectMeta: o.newMeta()}
+	if o.Service != nil {
+		ours := service.Labels
+		service = o.Service.DeepCopy()
+		for key, value := range ours {
+			metav1.SetMetaDataLabel(&service.ObjectMeta, key, value)
 		}
 	}
-	return found
+	Annotate(service, config.AnnotationSource, source.String())
+	Annotate(service, config.AnnotationDegraded, problem.String())
+	return service
 }
 
-func configuredKeys(service *corev1.Service) []string {
-	return strings.Split(service.Annotations[config.AnnotationConfigured], ",")
+// HandedBack returns a copy of the Service with vCluster's label, and none of our labels and annotations.
+func (o Objects) HandedBack() *corev1.Service {
+	service := o.Service.DeepCopy()
+	metav1.SetMetaDataLabel(&service.ObjectMeta, vcluster.LabelControlledBy, vcluster.ControlledByVCluster)
+	delete(service.Labels, config.LabelVCluster)
+	maps.DeleteFunc(service.Annotations, func(key, _ string) bool { return slices.Contains(config.Annotations(), key) })
+	return service
 }
 
-// DroppedAnnotations lists our annotations that the Service has and want does not.
-func (o Objects) DroppedAnnotations(want *corev1.Service) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.ownAnnotations())), func(key string) bool {
-		_, wanted := want.Annotations[key]
-		return wanted
+// Annotate sets an annotation of a draft or, for an empty value, removes it.
+func Annotate(service *corev1.Service, key, value string) {
+	if value == "" {
+		delete(service.Annotations, key)
+		return
+	}
+	metav1.SetMetaDataAnnotation(&service.ObjectMeta, key, value)
+}
+
+// SetOwner makes a draft on the host go when the vCluster does, as the twins do. owner is the
+// Service that is named after the vCluster. While that is nil, the draft keeps the owner that it has.
+func SetOwner(service, owner *corev1.Service) {
+	if owner == nil || ownedBy(service, owner) {
+		return
+	}
+	others := slices.DeleteFunc(service.OwnerReferences, func(earlier metav1.OwnerReference) bool {
+		return earlier.Kind == "Service" && earlier.Name == owner.Name
 	})
+	service.OwnerReferences = append(others, OwnerReference(owner))
 }
 
-// Addresses returns a Service's ClusterIPs. A headless Service and an alias have none.
+// OwnerReference names a Service as an owner.
+func OwnerReference(service *corev1.Service) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: service.Name, UID: service.UID}
+}
+
+// Orphan plans a host Service that is not created, because nothing would ever remove it.
+func Orphan(vc vcluster.ID) Plan {
+	return Plan{Problem: Eventf(OwnerMissing, "the vCluster's own Service %s is missing, so none is created on the host", vc)}
+}
+
+// WriteService turns the Service, which may be absent, into a draft.
+func (o Objects) WriteService(want *corev1.Service) []Step {
+	if o.Service == nil {
+		return []Step{{Verb: Apply, Object: want}}
+	}
+	steps := PatchService(o.Service, want)
+	if len(steps) == 0 && !Written(o.Service) {
+		return []Step{{Verb: Apply, Object: want}} // It changes nothing, but marks the Service as ours to remove.
+	}
+	return steps
+}
+
+// PatchService turns a Service into another, unless the two are the same.
+func PatchService(from, to *corev1.Service) []Step {
+	if equality.Semantic.DeepEqual(from, to) {
+		return nil
+	}
+	return []Step{{Verb: Patch, From: from, Object: to}}
+}
+
+// Addresses returns a Service's ClusterIPs. A headless Service, an alias and nil have none.
 func Addresses(service *corev1.Service) []string {
-	if service == nil || service.Spec.ClusterIP == corev1.ClusterIPNone {
+	if service == nil || IsHeadless(service) {
 		return nil
 	}
 	return service.Spec.ClusterIPs
 }
 
-func newMeta(ref kubename.Ref, owner string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: ref.Namespace, Name: ref.Name,
-		Labels: map[string]string{vcluster.LabelControlledBy: owner}, Annotations: map[string]string{},
-	}
+// IsHeadless reports whether a Service's name answers with its endpoints.
+func IsHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
+
+// IsAlias reports whether a Service, which may be nil, is of type ExternalName.
+func IsAlias(service *corev1.Service) bool {
+	return service != nil && service.Spec.Type == corev1.ServiceTypeExternalName
 }
 
-func newService(ref kubename.Ref, owner string, spec corev1.ServiceSpec) *corev1.Service {
-	return &corev1.Service{ObjectMeta: newMeta(ref, owner), Spec: spec}
+// Headless is the spec of a headless Service with the ports of another, which may be nil.
+func Headless(portsFrom *corev1.Service) corev1.ServiceSpec {
+	none := corev1.ClusterIPNone
+	return corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP, ClusterIP: none, ClusterIPs: []string{none}, Ports: PortsOf(portsFrom)}
 }
 
-func headless(ports []corev1.ServicePort) corev1.ServiceSpec {
-	return corev1.ServiceSpec{
-		Type: corev1.ServiceTypeClusterIP, ClusterIP: corev1.ClusterIPNone, ClusterIPs: []string{corev1.ClusterIPNone}, Ports: ports,
-	}
-}
-
-func aliasOf(target string, portsFrom *corev1.Service) corev1.ServiceSpec {
-	return corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target, Ports: portsOf(portsFrom)}
-}
-
-func portsOf(service *corev1.Service) []corev1.ServicePort {
+// PortsOf returns a Service's ports, without their node ports.
+func PortsOf(service *corev1.Service) []corev1.ServicePort {
 	if service == nil {
 		return nil
 	}
@@ -88,129 +135,11 @@ func portsOf(service *corev1.Service) []corev1.ServicePort {
 	return ports
 }
 
-// withFamilies states the families of a spec's addresses, which the API server does not infer on an update.
-func withFamilies(spec corev1.ServiceSpec) corev1.ServiceSpec {
-	if spec.ClusterIP == "" || spec.ClusterIP == corev1.ClusterIPNone {
-		return spec
+// AskForFamilies asks the host for the IP families of another Service. It only prefers two, since a
+// headless Service without a selector lists both in any cluster.
+func AskForFamilies(spec *corev1.ServiceSpec, model *corev1.Service) {
+	spec.IPFamilyPolicy, spec.IPFamilies = new(corev1.IPFamilyPolicyPreferDualStack), nil
+	if len(model.Spec.IPFamilies) < 2 {
+		spec.IPFamilyPolicy, spec.IPFamilies = new(corev1.IPFamilyPolicySingleStack), model.Spec.IPFamilies
 	}
-	spec.IPFamilies, spec.IPFamilyPolicy = nil, new(corev1.IPFamilyPolicySingleStack)
-	for _, address := range spec.ClusterIPs {
-		spec.IPFamilies = append(spec.IPFamilies, corev1.IPFamily(familyOf(address)))
-	}
-	if len(spec.IPFamilies) > 1 {
-		spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyRequireDualStack)
-	}
-	return spec
-}
-
-// significant leaves out what the API server fills in.
-func significant(spec corev1.ServiceSpec) corev1.ServiceSpec {
-	spec.IPFamilies, spec.IPFamilyPolicy = nil, nil
-	if spec.SessionAffinity == corev1.ServiceAffinityNone {
-		spec.SessionAffinity = ""
-	}
-	if spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyCluster {
-		spec.ExternalTrafficPolicy = ""
-	}
-	if policy := spec.InternalTrafficPolicy; policy != nil && *policy == corev1.ServiceInternalTrafficPolicyCluster {
-		spec.InternalTrafficPolicy = nil
-	}
-	return spec
-}
-
-func sameSpec(a, b corev1.ServiceSpec) bool {
-	// An apply merges ports by key, and does not promise their order.
-	byName := func(a, b corev1.ServicePort) int { return cmp.Compare(a.Name, b.Name) }
-	a.Ports, b.Ports = slices.SortedFunc(slices.Values(a.Ports), byName), slices.SortedFunc(slices.Values(b.Ports), byName)
-	return equality.Semantic.DeepEqual(significant(a), significant(b))
-}
-
-func sameIngress(want, have *corev1.Service) bool {
-	return slices.EqualFunc(want.Status.LoadBalancer.Ingress, have.Status.LoadBalancer.Ingress, func(a, b corev1.LoadBalancerIngress) bool {
-		// Only some versions of Kubernetes have this field, and they give it a default.
-		if a.IPMode == nil || b.IPMode == nil {
-			a.IPMode, b.IPMode = nil, nil
-		}
-		return equality.Semantic.DeepEqual(a, b)
-	})
-}
-
-// changesAddress reports whether a ClusterIP would have to be edited. A second one may come and go.
-func changesAddress(want, have corev1.ServiceSpec) bool {
-	switch {
-	case want.Type == corev1.ServiceTypeExternalName || have.Type == corev1.ServiceTypeExternalName:
-		return false
-	case want.ClusterIP == "": // Any address of the right family will do.
-		wrongFamily := len(want.IPFamilies) > 0 && want.IPFamilies[0] != corev1.IPFamily(familyOf(have.ClusterIP))
-		return have.ClusterIP == corev1.ClusterIPNone || wrongFamily
-	}
-	both := min(len(want.ClusterIPs), len(have.ClusterIPs))
-	return !slices.Equal(want.ClusterIPs[:both], have.ClusterIPs[:both])
-}
-
-// serviceSteps writes a Service. If its ClusterIP changes, it is an alias of interimTarget in between.
-func serviceSteps(want *corev1.Service, have Objects, interimTarget string) []Step {
-	steps, before := specSteps(want, have, interimTarget), have.Service
-	if before == nil || changesAddress(want.Spec, before.Spec) {
-		before = &corev1.Service{}
-	}
-	// On the host, the status is the cloud's.
-	if !have.onHost() && want.Spec.Type == corev1.ServiceTypeLoadBalancer && !sameIngress(want, before) {
-		steps = append(steps, Step{Verb: ApplyStatus, Object: want})
-	}
-	return steps
-}
-
-func specSteps(want *corev1.Service, have Objects, interimTarget string) []Step {
-	service, namesAddress := have.Service, len(Addresses(want)) > 0
-	if service == nil {
-		return []Step{{Verb: Apply, Object: want, RequestsAddress: namesAddress}}
-	}
-	requestsAddress := namesAddress && (want.Spec.Type != service.Spec.Type || !slices.Equal(Addresses(want), Addresses(service)))
-	if have.BetweenAddresses() && want.Spec.Type != corev1.ServiceTypeExternalName {
-		requestsAddress = true
-	}
-	var steps []Step
-	before := service.Spec
-	if changesAddress(want.Spec, before) {
-		alias := aliasBetween(want, have, interimTarget)
-		steps = []Step{{Verb: Apply, Object: alias}}
-		if shared(service) {
-			steps[0].Verb = Reset
-		}
-		before, requestsAddress = alias.Spec, true
-	}
-	// whole is the spec that a Reset writes. On the host, it keeps what others have set.
-	whole, same := want, sameSpec(want.Spec, before)
-	if have.onHost() {
-		whole = &corev1.Service{ObjectMeta: want.ObjectMeta, Spec: overlay(want.Spec, before)}
-		same = sameSpec(whole.Spec, before) && ptr.Equal(whole.Spec.IPFamilyPolicy, before.IPFamilyPolicy)
-	}
-	if same && sameMetadata(want, have) {
-		return nil
-	}
-	if shared(service) && (!same || len(have.DroppedAnnotations(want)) > 0) {
-		steps = append(steps, Step{Verb: Reset, Object: whole, RequestsAddress: requestsAddress})
-		requestsAddress = false
-	}
-	return append(steps, Step{Verb: Apply, Object: want, RequestsAddress: requestsAddress})
-}
-
-func sameMetadata(want *corev1.Service, have Objects) bool {
-	for _, owner := range want.OwnerReferences {
-		if !hasOwner(have.Service, owner.UID) {
-			return false
-		}
-	}
-	return applied(have.Service) && contains(have.Service.Labels, want.Labels) && maps.Equal(want.Annotations, have.ownAnnotations())
-}
-
-func aliasBetween(want *corev1.Service, have Objects, target string) *corev1.Service {
-	alias := newService(kubename.Of(want), config.ControlledBy, aliasOf(target, have.Service))
-	alias.Labels, alias.OwnerReferences = maps.Clone(want.Labels), want.OwnerReferences
-	alias.Labels[vcluster.LabelControlledBy] = config.ControlledBy
-	maps.Copy(alias.Annotations, have.ownAnnotations())
-	changing := eventf(AddressChanging, "the Service is an alias for a moment, since a ClusterIP cannot be edited")
-	alias.Annotations[config.AnnotationDegraded] = changing.String()
-	return alias
 }

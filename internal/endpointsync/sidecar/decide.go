@@ -10,6 +10,7 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
@@ -29,6 +30,9 @@ type facts struct {
 	// missing names the first thing that could not be read yet. The fields for it are then empty.
 	missing string
 }
+
+// maxMistakes is how many bad entries are told of at once.
+const maxMistakes = 10
 
 // notice is a line in the log, and an Event on the pod.
 type notice struct{ reason, message string }
@@ -88,14 +92,18 @@ func decide(flags settings.Flags, f facts) decision {
 	if flags.Release {
 		return decision{state: settings.Releasing, message: "handing everything back to vCluster", job: work}
 	}
-	work.mappings = mappings.Config
+	work.mappings = mappings
 	work.grantHint = grantHint(f.config)
-	addSources(work.mappings.VCluster, f.newest)
+	work.mappings.VCluster.FromHost = joinSources(mappings.VCluster, f.newest.Lists.VCluster)
 
 	d := decision{
 		state:   settings.Serving,
 		message: fmt.Sprintf("serving %d fromHost and %d toHost mappings", len(mappings.Mappings), len(mappings.ToHost)),
 		job:     work,
+	}
+	for _, mistake := range mappings.Mistakes[:min(len(mappings.Mistakes), maxMistakes)] {
+		d.problems = append(d.problems, notice{string(settings.Misconfigured),
+			mistake.Problem + "; the other mappings are served, and nothing is removed until this is corrected in vcluster.yaml"})
 	}
 	for _, name := range mappings.LeftAlone {
 		d.problems = append(d.problems, notice{settings.MappingLeftAlone, fmt.Sprintf(
@@ -108,19 +116,25 @@ func decide(flags settings.Flags, f facts) decision {
 // read Services across the host only while its own list is not empty.
 func grantHint(own settings.VClusterConfig) string {
 	rules := "{apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}"
-	if len(own.FromHost) == 0 {
+	if len(own.Lists.VCluster.FromHost) == 0 {
 		rules = "{apiGroups: [''], resources: [services], verbs: [list, watch]}, " + rules
 	}
 	return "in vcluster.yaml, add to rbac.clusterRole.extraRules: [" + rules + "]"
 }
 
-// addSources makes the sidecar yield to the syncer of a newer pod too, which may lead during a rollout.
-func addSources(lists config.VClusterLists, newest settings.VClusterConfig) {
-	for _, m := range newest.FromHost {
-		if !slices.Contains(lists.FromHost[m.To], m.From) {
-			lists.FromHost[m.To] = append(lists.FromHost[m.To], m.From)
+// joinSources makes the sidecar yield to the syncer of a newer pod too, which may lead during a rollout.
+func joinSources(all ...config.VClusterLists) map[kubename.Ref][]kubename.Ref {
+	joined := map[kubename.Ref][]kubename.Ref{}
+	for _, lists := range all {
+		for target, sources := range lists.FromHost {
+			for _, source := range sources {
+				if !slices.Contains(joined[target], source) {
+					joined[target] = append(joined[target], source)
+				}
+			}
 		}
 	}
+	return joined
 }
 
 // olderPod returns a control-plane pod that this one has to wait for, or nil. With one replica there is

@@ -61,7 +61,8 @@ func TestWhatASidecarDoes(t *testing.T) {
 		{"its pod is not known", "", func(f *facts) { *f = facts{missing: "its pod"} }, "Waiting"},
 		{"a wrong flag, before its pod is known", "--wrong", func(f *facts) { *f = facts{missing: "its pod"} }, "Misconfigured"},
 		{"a Secret is missing", "", func(f *facts) { f.missing = "a Secret" }, "Waiting"},
-		{"wrong mappings", "--mappings=[]", nil, "Misconfigured"},
+		{"mappings that are no YAML", "--mappings=[", nil, "Misconfigured"},
+		{"one wrong mapping", "--mappings={\"fromHost\":[1]}", nil, "Serving job"},
 		{"an address for outside clients", "", func(f *facts) { f.config.ExportsServer = true }, "Serving job https://localhost:8443"},
 
 		{"the chart", "", func(f *facts) { f.chart = true }, "StandingDown"},

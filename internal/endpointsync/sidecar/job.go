@@ -69,12 +69,12 @@ func (s *sidecar) runJob(ctx context.Context, j *job) error {
 		Host:            s.host,
 		Virtual:         virtual,
 		LeaderElect:     j.leaderElect,
+		OwnAPIServer:    true,
 		RescueEndpoints: s.flags.RescueEndpoints,
 		ToHost:          true, // also without a list, to remove what an earlier --mappings published
 		HostDomain:      s.flags.HostDomain,
 		VirtualDomain:   j.domain,
 		GrantHint:       j.grantHint,
-		SlicesOnDemand:  true,
 	}
 	if j.release {
 		return endpointsync.Release(ctx, options)

@@ -52,7 +52,7 @@ func (r *reporter) report(d decision) {
 	for _, state := range settings.States() {
 		r.states.WithLabelValues(string(state)).Set(oneIf(state == d.state))
 	}
-	for _, reason := range []string{settings.ConfigUnreadable, settings.MappingLeftAlone} {
+	for _, reason := range []string{settings.ConfigUnreadable, settings.MappingLeftAlone, string(settings.Misconfigured)} {
 		holds := slices.ContainsFunc(d.problems, func(n notice) bool { return n.reason == reason })
 		r.problems.WithLabelValues(reason).Set(oneIf(holds))
 	}

@@ -3,6 +3,7 @@ package sidecar_test
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,7 +47,7 @@ func TestTwoVClustersAreServedFromOneFile(t *testing.T) {
 
 func TestTheMappingsFlagAMistakeInItAndTheWayBack(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, extraRule)
+	f := newFixture(t)
 	billing := f.source(t, "billing", "selector: {app: billing}")
 	added := f.source(t, "added", "type: ClusterIP")
 	f.apply(t, f.host, backend("billing", "10.244.9.1"))
@@ -65,7 +66,7 @@ toHost:
 		t.Helper()
 		f.expect(t, "billing", "vclusterdns "+billing)
 		f.expect(t, "added", "vclusterdns "+added)
-		f.expectOnHost(t, twin, "vclusterdns 10.244.9.1")
+		f.expectOnHost(t, twin, "vclusterdns "+billing)
 		f.expectOnHost(t, "$NS-web", "vclusterdns 10.244.9.2")
 		f.expectOnHost(t, "$NS-theirs", "absent")
 	}
@@ -77,13 +78,19 @@ toHost:
 	s.awaitMetric(t, 3, "mappings", "state=ready")
 	lab.Check(t, s.Stop())
 
-	t.Log("a mistake changes nothing")
-	f.expectOnlyEvents(t, func() {
-		s = f.start(t, pod, "--mappings", strings.Replace(mappings, "routable", "routeable", 1))
-		f.expectPodEvent(t, pod, "Misconfigured", `--mappings: line 3: unknown key "routeable"`)
-		s.awaitState(t, "Misconfigured")
-		lab.Check(t, s.Stop())
-	})
+	t.Log("a bad entry, in either list, costs that entry alone, and nothing is removed")
+	late := f.source(t, "late", "type: LoadBalancer")
+	f.configure(t, vclusterYAML(mapping{"billing", "billing"}, mapping{"Billing", "upper"},
+		mapping{"late", "late"}, mapping{"late", "late"}, mapping{"added", "late"}))
+	s = f.start(t, pod, "--mappings", "fromHost:\n- {from: $NS/billing, to: $NS/billing, routeable: true}\n- {from: $NS/late, to: $NS/good}")
+	f.expectPodEvent(t, pod, "Misconfigured", `--mappings: line 2: unknown key "routeable"`)
+	f.expectPodEvent(t, pod, "Misconfigured", `got "$NS/Billing"`)
+	f.expectPodEvent(t, pod, "Misconfigured", "$NS/late is already the target")
+	s.awaitMetric(t, 1, "sidecar_problems", "reason=Misconfigured")
+	s.awaitMetric(t, 3, "mappings", "state=ready")
+	f.expect(t, "late", "vclusterdns "+late)
+	f.expect(t, "good", "vclusterdns "+late)
+	lab.Check(t, s.Stop())
 	expectServed()
 
 	t.Log("--release hands everything back, and idles")
@@ -94,6 +101,27 @@ toHost:
 	f.expectOnHost(t, twin, "absent")
 	f.expectOnHost(t, "$NS-web", "vcluster 10.244.9.2")
 	s.awaitState(t, "Released")
+}
+
+// vCluster's chart gives the syncer no rule for slices if sync.toHost.endpointSlices is off.
+func TestLongItServesAndReleasesWithNoPermissionForSlices(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	home := f.v.ID.Namespace
+	lab.Check(t, f.account.Revoke(t.Context(), lab.Grant{Namespace: home, Rules: syncersRole[1:2]}))
+	lab.Check(t, f.account.Grant(t.Context(), lab.Grant{Namespace: home, Rules: slices.Delete(slices.Clone(syncersRole), 1, 2)}))
+	billing := f.source(t, "billing", "type: LoadBalancer")
+	f.apply(t, f.v.Cluster, service("web", "selector: {app: web}"), backend("web", "10.244.9.6"))
+	f.configure(t, vclusterYAML(mapping{"billing", "billing"}))
+	pod := f.pod(t, "0", "a")
+	s := f.start(t, pod, "--mappings", "toHost: [{from: $NS/web, to: $NS-web}]")
+	f.expect(t, "billing", "vclusterdns "+billing)
+	f.expectOnHost(t, "$NS-web", "vclusterdns 10.244.9.6")
+	lab.Check(t, s.Stop())
+
+	f.start(t, pod, "--release").awaitState(t, "Released")
+	f.expect(t, "billing", "vcluster "+billing)
+	f.expectOnHost(t, "$NS-web", "vcluster 10.244.9.6")
 }
 
 func TestItStandsDownWhileTheChartIsInstalled(t *testing.T) {
@@ -136,17 +164,23 @@ func TestItNeverExitsByItself(t *testing.T) {
 		{"sidecar --help", "Misconfigured", "--mappings TEXT"},
 		{"sidecar --version", "Misconfigured", "not defined: -version"},
 		{"--release sidecar", "Misconfigured", "sidecar must be the first argument"},
+		{"in a pod: sidcar", "Misconfigured", `got \"sidcar\"`},
+		{"in a pod: --rescue-endpoints", "Waiting", "waiting for a service account"},
 		{"sidecar --listen " + taken.Addr().String(), "", "CannotListen"},
 	} {
 		t.Run(tc.args, func(t *testing.T) {
 			addr, err := lab.FreeAddr()
 			lab.Check(t, err)
-			args := strings.Fields(tc.args)
+			line, inPod := strings.CutPrefix(tc.args, "in a pod: ")
+			// With no port it finds no cluster, even if the tests run in a pod.
+			args, env := strings.Fields(line), []string{"KUBERNETES_SERVICE_PORT=", "KUBERNETES_SERVICE_HOST="}
+			if inPod {
+				env[1] += "127.0.0.1"
+			}
 			if tc.state != "" {
 				args = append(args, "--listen", addr)
 			}
-			// Without the variable it finds no cluster, even if the tests run in a pod.
-			s := sidecar{lab.Run(t, lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: args, Env: []string{"KUBERNETES_SERVICE_HOST="}}), addr}
+			s := sidecar{lab.Run(t, lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: args, Env: env}), addr}
 			lab.Check(t, s.WaitLog(t.Context(), tc.log))
 			if tc.state != "" {
 				s.awaitState(t, tc.state)

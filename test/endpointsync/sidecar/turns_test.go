@@ -121,18 +121,18 @@ func TestLongOfSeveralReplicasOneWrites(t *testing.T) {
 	}))
 	f.configure(t, vclusterYAML(mapping{"first", "first"}, mapping{"second", "second"})+
 		"controlPlane: {statefulSet: {highAvailability: {replicas: 2}}}")
-	sidecars := []sidecar{f.start(t, f.pod(t, "0", "a")), f.start(t, f.pod(t, "1", "a"))}
-	for _, s := range sidecars {
-		s.awaitState(t, "Serving")
-	}
+	own, err := f.v.SecondServer(t.Context())
+	lab.Check(t, err)
+	t.Cleanup(own.Kill)
+	leader := f.start(t, f.pod(t, "0", "a"), "--virtual-server", own.URL)
+	leader.awaitMetric(t, 1, "leader")
+	standby := f.start(t, f.pod(t, "1", "a"))
+	standby.awaitState(t, "Serving")
 	f.expect(t, "first", "vclusterdns "+f.source(t, "first", "type: LoadBalancer"))
+	lab.Check(t, standby.metric(t.Context(), 0, "writes_total"))
 
-	leader, standby := sidecars[0], sidecars[1]
-	if leader.metric(t.Context(), 1, "leader") != nil {
-		leader, standby = standby, leader
-	}
-	lab.Check(t, errors.Join(leader.metric(t.Context(), 1, "leader"), standby.metric(t.Context(), 0, "writes_total")))
-
-	lab.Check(t, leader.Stop())
+	t.Log("the leader's own API server dies, and the other takes over")
+	own.Kill()
 	f.expect(t, "second", "vclusterdns "+f.source(t, "second", "type: LoadBalancer"))
+	lab.Check(t, errors.Join(leader.metric(t.Context(), 0, "leader"), standby.metric(t.Context(), 1, "leader")))
 }

@@ -50,23 +50,30 @@ func Find(pod corev1.PodSpec) (flags Flags, container string, found bool) {
 		if len(c.Command) > 0 {
 			args = slices.Concat(c.Command[1:], c.Args)
 		}
-		// Other programs have a subcommand of the same name.
 		names := strings.Join(append([]string{c.Name, c.Image}, c.Command...), " ")
-		if slices.Contains(args, Subcommand) && strings.Contains(names, "endpoint-sync") {
+		if strings.Contains(names, "endpoint-sync") && !NamesVCluster(args) {
 			return ParseFlags(args), c.Name, true
 		}
 	}
 	return Flags{}, "", false
 }
 
-// ParseFlags reads a program's arguments, the subcommand among them. It goes on after a mistake, and
-// keeps the first.
+// NamesVCluster reports whether a command line has --vcluster, and does not begin with the subcommand.
+// In a pod, any other is a sidecar's.
+func NamesVCluster(args []string) bool {
+	isFlag := func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return name == "--vcluster" || name == "-vcluster"
+	}
+	return slices.ContainsFunc(args, isFlag) && args[0] != Subcommand
+}
+
+// ParseFlags reads a program's arguments, which may begin with the subcommand. It goes on after a
+// mistake, and keeps the first.
 func ParseFlags(args []string) Flags {
 	flags := Flags{HostDomain: "cluster.local", Listen: DefaultListen}
 	if len(args) > 0 && args[0] == Subcommand {
 		args = args[1:]
-	} else {
-		flags.Mistake = errors.New("sidecar must be the first argument")
 	}
 	set := flags.flagSet()
 	for len(args) > 0 {
@@ -75,8 +82,10 @@ func ParseFlags(args []string) Flags {
 		switch {
 		case errors.Is(err, flag.ErrHelp):
 			err = fmt.Errorf("%w, but a sidecar never exits by itself", err)
+		case err == nil && len(rest) > 0 && rest[0] == Subcommand:
+			err = errors.New("sidecar must be the first argument")
 		case err == nil && len(rest) > 0:
-			err = fmt.Errorf("only flags are taken, got %.140q", rest[0])
+			err = fmt.Errorf("only flags are taken, got %.140q; the first argument may be %s", rest[0], Subcommand)
 		}
 		if flags.Mistake == nil {
 			flags.Mistake = err

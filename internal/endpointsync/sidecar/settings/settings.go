@@ -17,9 +17,8 @@ import (
 
 // VClusterConfig is what a sidecar takes from the config that vCluster runs with.
 type VClusterConfig struct {
-	// FromHost is vCluster's own list, and ToHost has the targets of the other.
-	FromHost []config.Mapping
-	ToHost   []kubename.Ref
+	// Lists are vCluster's own.
+	Lists config.Config
 	// Domain is the vCluster's cluster domain, in lower case and without a final dot.
 	Domain string
 	// Replicas is the number of control-plane pods.
@@ -51,44 +50,41 @@ func ParseVClusterConfig(data []byte, vc vcluster.ID) (VClusterConfig, error) {
 		return VClusterConfig{}, err
 	}
 	return VClusterConfig{
-		FromHost:      lists.Mappings,
-		ToHost:        lists.VCluster.ToHost,
+		Lists:         lists,
 		Domain:        strings.ToLower(strings.TrimSuffix(file.Networking.Advanced.ClusterDomain, ".")),
 		Replicas:      cmp.Or(file.ControlPlane.StatefulSet.HighAvailability.Replicas, 1),
 		ExportsServer: file.ExportKubeConfig.Server != "",
 	}, nil
 }
 
-// Mappings is what a sidecar serves.
-type Mappings struct {
-	// Config has both lists. Neither is nil, so that what no mapping asks for is removed.
-	config.Config
-}
-
-// Merge puts --mappings on top of vCluster's own fromHost list. Its error is the mistake in the
-// command line, with which a sidecar changes nothing.
-func Merge(vc vcluster.ID, own VClusterConfig, flags Flags) (Mappings, error) {
+// Merge puts --mappings on top of vCluster's own fromHost list. Neither of the result's lists is nil, so
+// that what no mapping asks for is removed. Its error is a mistake with which a sidecar changes nothing.
+func Merge(vc vcluster.ID, own VClusterConfig, flags Flags) (config.Config, error) {
 	if flags.Mistake != nil {
-		return Mappings{}, flags.Mistake
+		return config.Config{}, flags.Mistake
 	}
 	var given config.Config
 	if flags.Mappings != nil {
 		parsed, err := config.ParseMappings(*flags.Mappings, vc)
 		if err != nil {
-			return Mappings{}, fmt.Errorf("--mappings: %w", err)
+			return config.Config{}, fmt.Errorf("--mappings: %w", err)
 		}
 		given = parsed
 	}
 
-	merged := Mappings{Config: config.Config{
-		Mappings: append([]config.Mapping{}, own.FromHost...),
+	merged := config.Config{
+		Mappings: append([]config.Mapping{}, own.Lists.Mappings...),
 		ToHost:   []config.HostMapping{},
-		VCluster: config.VClusterLists{FromHost: map[kubename.Ref][]kubename.Ref{}, ToHost: own.ToHost},
-	}}
+		Mistakes: slices.Concat(placed("vCluster's fromHost, in the Secret "+vc.ConfigSecret(), own.Lists), placed("--mappings", given)),
+		VCluster: own.Lists.VCluster,
+	}
+	// vCluster's entry does not stand in for a bad one that would give the name another source.
+	for _, bad := range given.Mistakes {
+		merged.Mappings = slices.DeleteFunc(merged.Mappings, func(m config.Mapping) bool { return m.To == bad.To && m.From != bad.From })
+	}
 	position := map[kubename.Ref]int{}
-	for i, m := range own.FromHost {
+	for i, m := range merged.Mappings {
 		position[m.To] = i
-		merged.VCluster.FromHost[m.To] = []kubename.Ref{m.From}
 	}
 	for _, m := range given.Mappings {
 		if i, replaces := position[m.To]; replaces {
@@ -98,13 +94,22 @@ func Merge(vc vcluster.ID, own VClusterConfig, flags Flags) (Mappings, error) {
 		}
 	}
 	for _, m := range given.ToHost {
-		if slices.Contains(own.ToHost, m.To) {
+		if slices.Contains(merged.VCluster.ToHost, m.To) {
 			merged.LeftAlone = append(merged.LeftAlone, m.To)
 		} else {
 			merged.ToHost = append(merged.ToHost, m)
 		}
 	}
 	return merged, nil
+}
+
+// placed returns the mistakes of some lists, each with the place of those lists.
+func placed(place string, lists config.Config) []config.Mistake {
+	mistakes := slices.Clone(lists.Mistakes)
+	for i := range mistakes {
+		mistakes[i].Problem = place + ": " + mistakes[i].Problem
+	}
+	return mistakes
 }
 
 // ChartName is the name of the Deployment and the service account that every release of the chart

@@ -18,6 +18,10 @@ networking:
     fromHost: [{from: prod/billing, to: shop/billing}, {from: db, to: shop/db}]
     toHost: [{from: shop/web, to: web}, {from: shop/odd, to: Not_A_Name}]`
 
+func fromHost(entries string) string {
+	return "networking: {replicateServices: {fromHost: [" + entries + "]}}"
+}
+
 // served describes the mappings, or gives the error.
 func served(vclusterYAML string, args ...string) string {
 	own, err := ParseVClusterConfig([]byte(vclusterYAML), dev)
@@ -41,6 +45,9 @@ func served(vclusterYAML string, args ...string) string {
 	for _, name := range merged.LeftAlone {
 		words = append(words, "!"+name.String())
 	}
+	for _, mistake := range merged.Mistakes {
+		words = append(words, "("+mistake.Problem+")")
+	}
 	return strings.Join(words, " ")
 }
 
@@ -59,6 +66,27 @@ func TestMappingsGoOnTopOfVClustersList(t *testing.T) {
 		{
 			"a target of both toHost lists", ownLists, "toHost: [{from: shop/a, to: web}, {from: shop/b, to: api}]",
 			own + " shop/b^team-a/api !team-a/web",
+		},
+		{"an entry twice", fromHost("{from: a/b, to: c/d}, {from: a/b, to: c/d}"), "", "a/b>c/d:Headless"},
+		{
+			"two sources for one target", fromHost("{from: a/b, to: c/d}, {from: a/c, to: c/d}, {from: a/c, to: c/e}"), "",
+			"a/b>c/d:Headless a/c>c/e:Headless (vCluster's fromHost, in the Secret vc-config-dev: " +
+				"line 1: c/d is already the target of the mapping at line 1; a target has one source)",
+		},
+		{
+			"a name that no Service can have", fromHost("{from: prod/Billing, to: c/d}, {from: a/c, to: c/e}"), "",
+			"a/c>c/e:Headless (vCluster's fromHost, in the Secret vc-config-dev: " +
+				`line 1: from wants NS/NAME or NAME, each at most 63 lower-case letters, digits and inner dashes, got "prod/Billing")`,
+		},
+		{
+			"vCluster's entry stands in for a bad one only if it has the same source", ownLists,
+			"fromHost: [{from: prod/billing, to: shop/billing, type: 1}, {from: eu/db, to: shop/db, type: 1}, {from: a/b, to: c/d}]",
+			"prod/billing>shop/billing:Headless a/b>c/d:Headless" +
+				strings.Repeat(` (--mappings: line 1: type wants one of Headless, ClusterIP, LoadBalancer, got the int "1")`, 2),
+		},
+		{
+			"an unknown list", "{}", "fromhost: []\ntoHost: [{from: shop/b, to: api}]",
+			`shop/b^team-a/api (--mappings: line 1: unknown key "fromhost" in the text; the keys are fromHost, toHost)`,
 		},
 		{"JSON", "{}", `{"toHost": [{"from": "shop/b", "to": "api"}]}`, "shop/b^team-a/api"},
 		{"document markers, CRLF and a BOM", "{}", "\ufeff---\r\ntoHost:\r\n- {from: shop/b, to: api}\r\n---\r\n", "shop/b^team-a/api"},
@@ -96,6 +124,7 @@ func TestAMistakeIsNamed(t *testing.T) {
 		{"{}", []string{"sidecar", "--config", "a.yaml"}, "not defined: -config"},
 		{"{}", []string{"sidecar", "---release"}, "bad flag syntax"},
 		{"{}", []string{"sidecar", "release"}, `only flags are taken, got "release"`},
+		{"{}", []string{"sidcar"}, `only flags are taken, got "sidcar"`},
 		{"{}", []string{"sidecar", "--", "x"}, `only flags are taken, got "x"`},
 		{"{}", []string{"--release", "sidecar"}, "sidecar must be the first argument"},
 		{"{}", []string{"sidecar", "--help"}, "never exits"},
@@ -127,7 +156,8 @@ func TestTheSidecarIsToldFromOtherContainers(t *testing.T) {
 		{corev1.Container{Name: "a", Image: "r.example/endpoint-sync:v1", Args: []string{"sidecar", "--release"}}, true},
 		{corev1.Container{Name: "a", Command: []string{"/endpoint-sync", "sidecar"}, Args: []string{"--release"}}, true},
 		{corev1.Container{Name: "thanos", Image: "r.example/thanos:v1", Args: []string{"sidecar"}}, false},
-		{corev1.Container{Name: "endpoint-sync", Args: []string{"--config", "a.yaml"}}, false},
+		{corev1.Container{Name: "endpoint-sync", Args: []string{"--config", "a.yaml", "--vcluster=a/b"}}, false},
+		{corev1.Container{Name: "endpoint-sync", Args: []string{"--release"}}, true},
 	} {
 		flags, _, found := Find(corev1.PodSpec{Containers: []corev1.Container{{Name: "syncer"}, tc.container}})
 		if found != tc.want || flags.Release != tc.want || flags.Mistake != nil {

@@ -8,7 +8,8 @@ type State string
 const (
 	// Waiting is for its pod, one of vCluster's Secrets, or an older control-plane pod to go.
 	Waiting State = "Waiting"
-	// Misconfigured has a mistake in its flags or its --mappings.
+	// Misconfigured has a mistake in its flags. It is also the reason of the Event about one bad entry
+	// of a list, with which a sidecar is Serving.
 	Misconfigured State = "Misconfigured"
 	// StandingDown leaves the vCluster to the chart's endpoint-sync.
 	StandingDown State = "StandingDown"
