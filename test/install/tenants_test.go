@@ -96,7 +96,7 @@ func TestTheResolverKeepsApartFromTenantsUnderHelmTemplate(t *testing.T) {
 func TestTheResolversServiceSelectsALabelThatNoTenantCanWear(t *testing.T) {
 	t.Parallel()
 	const label = "vcluster.loft.sh/controlled-by"
-	r := resolverRelease("selected")
+	r := lab.Release{Namespace: "selected", Name: "vclusterdns"}
 	_, service, _ := strings.Cut(r.Must(t, "template", []string{resolverValues}), "\nkind: Service\n")
 	if service, _, _ = strings.Cut(service, "\n---"); !strings.Contains(service, label+": vclusterdns") {
 		t.Error("the Service would select a tenant's pod")

@@ -131,7 +131,7 @@ func TestReplicas(t *testing.T) {
 		{"degraded", st.Clusters{Inside: replica(ours + ", annotations: {vclusterdns/degraded: Refused}")},
 			findings{"replica-degraded shop/db": "Refused"}},
 		{"vCluster's own", st.Clusters{Inside: replica("labels: {vcluster.loft.sh/controlled-by: vcluster}")},
-			findings{"replica-not-taken-over shop/db": "args: [sidecar]"}},
+			findings{"replica-not-taken-over shop/db": "sidecarContainers"}},
 		{"behind a policy", st.Clusters{Inside: replica(ours), Host: []string{policy("team/shut", "", "{to: [{podSelector: {}}]}")}},
 			findings{"replica-blocked shop/db": `"10.1.2.3/32"`}},
 		{"let through by a policy",
