@@ -117,8 +117,9 @@ routes:
   namespaceSelector: {}
   # The kinds of route that are rewritten. Leave out one that vCluster syncs both ways.
   kinds: [Ingress, HTTPRoute, TLSRoute]
-  # false follows an alias only within the route's own virtual namespace.
-  crossNamespace: true
+  # true follows an alias into another virtual namespace with no grant. Whoever may write in one namespace
+  # of a vCluster can then publish the Services of all.
+  crossNamespace: false
   # The port on which the API server reaches the pods, and that of their probes and metrics.
   port: 9443
   metricsPort: 8080

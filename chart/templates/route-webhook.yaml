@@ -119,8 +119,8 @@ spec:
             {{- with $terms }}
             - {{ printf "--namespace-selector=%s" (join "," .) | quote }}
             {{- end }}
-            {{- if not $values.crossNamespace }}
-            - --cross-namespace=false
+            {{- if $values.crossNamespace }}
+            - --cross-namespace=true
             {{- end }}
             {{- if ne $port 9443 }}
             - --webhook-listen=:{{ $port }}

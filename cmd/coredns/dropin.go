@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -22,16 +23,17 @@ import (
 // plugin looks for a change.
 type dropInLoader struct {
 	conf confFlag
+	pod  *ownPod
 
 	mu     sync.Mutex
-	logged corefile.Adapted
+	logged string
 }
 
 // useDropInLoader takes the parsed flag -conf from CoreDNS. Its own loader then finds nothing, as
 // it must: two loaders that each find a Corefile are an error.
-func useDropInLoader() error {
+func useDropInLoader(pod *ownPod) error {
 	conf := flag.Lookup("conf")
-	loader, stock := &dropInLoader{conf: confFlag(conf.Value.String())}, conf.Value
+	loader, stock := &dropInLoader{conf: confFlag(conf.Value.String()), pod: pod}, conf.Value
 	conf.Value = &loader.conf
 	caddy.SetDefaultCaddyfileLoader("drop-in", loader)
 	return stock.Set("")
@@ -46,19 +48,26 @@ func (f *confFlag) Set(path string) error {
 	return nil
 }
 
+// Load gives a Corefile to run whatever goes wrong with its adaptation, and the same files always give the same one.
 func (l *dropInLoader) Load(serverType string) (caddy.Input, error) {
 	input, err := l.read(serverType)
 	if input == nil || err != nil {
 		return nil, err
 	}
-	adapted := corefile.Load(input.Path(), string(input.Body()), checkKubeconfig)
-	l.logOnce(input.Path(), adapted)
-	path := input.Path()
-	if adapted.Outcome == corefile.Replaced || adapted.Outcome == corefile.Overlay {
-		// Lines in errors are no longer the file's. Imports are found by the directory, which stays.
-		path += " (adapted)"
+	adapted, err := l.adapt(input)
+	if err != nil {
+		adapted.Refusals = []error{fmt.Errorf("%s runs as it is, without vclusterdns: %w", input.Path(), err)}
 	}
-	return caddy.CaddyfileInput{Contents: []byte(adapted.Text), Filepath: path, ServerTypeName: serverType}, nil
+	l.logOnce(adapted)
+	optionMistakes.Set(float64(len(adapted.Mistakes)))
+	if adapted.Text == "" {
+		return input, nil
+	}
+	for _, pattern := range adapted.Unmatched {
+		clog.Warning("No files matching import glob pattern: ", pattern) // as CoreDNS would
+	}
+	// Lines in errors are no longer the file's.
+	return caddy.CaddyfileInput{Contents: []byte(adapted.Text), Filepath: input.Path() + " (adapted)", ServerTypeName: serverType}, nil
 }
 
 // read finds the Corefile where CoreDNS would.
@@ -74,6 +83,27 @@ func (l *dropInLoader) read(serverType string) (caddy.Input, error) {
 	return caddy.CaddyfileInput{Contents: text, Filepath: path, ServerTypeName: serverType}, err
 }
 
+func (l *dropInLoader) adapt(input caddy.Input) (corefile.Adapted, error) {
+	path, err := filepath.Abs(input.Path())
+	if err != nil {
+		return corefile.Adapted{}, err
+	}
+	// To CoreDNS, a variable that is not set is empty.
+	lookupEnv := func(name string) (string, bool) { return os.Getenv(name), true }
+	startup, err := corefile.Read(path, string(input.Body()), corefile.Pod{Files: os.DirFS("/"), LookupEnv: lookupEnv})
+	if err != nil {
+		return corefile.Adapted{}, err
+	}
+	if startup.MissingImport != nil {
+		return corefile.Adapted{}, startup.MissingImport
+	}
+	dropIn := corefile.DropIn{Check: checkKubeconfig}
+	if made := dropIn.Adapt(startup).Made; len(made) > 0 {
+		dropIn.Options = l.pod.options(made[0].Options)
+	}
+	return dropIn.Adapt(startup), nil
+}
+
 // checkKubeconfig refuses a file that kubernetes would pass over for the pod's own account.
 func checkKubeconfig(options *config.Options) error {
 	if options.Kubeconfig == "" {
@@ -81,30 +111,32 @@ func checkKubeconfig(options *config.Options) error {
 	}
 	_, err := kube.Load(options.Kubeconfig, kube.Target{Context: options.KubeContext})
 	if err != nil {
-		return fmt.Errorf("vclusterdns cannot use the kubeconfig %s: %w", options.Kubeconfig, err)
+		return options.Lines["kubeconfig"].Errorf("vclusterdns cannot use the kubeconfig %s: %w", options.Kubeconfig, err)
 	}
 	return nil
 }
 
-func (l *dropInLoader) logOnce(path string, adapted corefile.Adapted) {
+func (l *dropInLoader) logOnce(adapted corefile.Adapted) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if adapted == l.logged {
+	all := fmt.Sprint(adapted.Notes, adapted.Refusals, adapted.Mistakes)
+	if all == l.logged {
 		return
 	}
-	l.logged = adapted
-	log, message := clog.Info, ""
-	switch adapted.Outcome {
-	case corefile.Replaced:
-		message = "vclusterdns runs in place of kubernetes:\n" + adapted.Excerpt
-	case corefile.Overlay:
-		message = "vclusterdns runs as an overlay before kubernetes, which stays for " + adapted.Reason + ":\n" + adapted.Excerpt
-	case corefile.Refused:
-		log, message = clog.Warning, path+" runs as it is, without vclusterdns: "+adapted.Reason
-	case corefile.Unchanged:
-		message = path + " has vclusterdns already, and runs as it is"
+	l.logged = all
+	for _, note := range adapted.Notes {
+		logLines(clog.Info, note)
 	}
+	for _, refusal := range adapted.Refusals {
+		logLines(clog.Warning, refusal.Error())
+	}
+	for _, mistake := range adapted.Mistakes {
+		logLines(clog.Error, "left out: "+mistake.Error())
+	}
+}
+
+func logLines(level func(...any), message string) {
 	for line := range strings.SplitSeq(message, "\n") {
-		log(corefile.DropInLog + " " + line)
+		level(corefile.DropInLog + " " + line)
 	}
 }

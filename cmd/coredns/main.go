@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"log"
 	"slices"
@@ -12,7 +13,6 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/version"
 	"github.com/vclusterdns/vclusterdns/plugin/udpbatch"
-	_ "github.com/vclusterdns/vclusterdns/plugin/vclusterdns"
 )
 
 func main() {
@@ -22,12 +22,25 @@ func main() {
 		log.Fatal(err)
 	}
 	dropIn := flag.Bool("drop-in", false, "Run vclusterdns in place of the Corefile's kubernetes plugin, inside a vCluster")
+	podName := flag.String("pod", "", "With -drop-in outside a pod, the `NAMESPACE/NAME` of the pod whose annotation has the options")
 	flag.Parse()
-	if *dropIn {
-		if err := useDropInLoader(); err != nil {
-			log.Fatal(err)
-		}
+	if err := setUpDropIn(*dropIn, *podName); err != nil {
+		log.Fatal(err)
 	}
 	coremain.GitCommit = config.Name + " " + version.String()
 	coremain.Run()
+}
+
+func setUpDropIn(dropIn bool, podName string) error {
+	if !dropIn && podName != "" {
+		return errors.New("-pod works only with -drop-in")
+	}
+	if !dropIn {
+		return nil
+	}
+	pod, err := findOwnPod(podName)
+	if err != nil {
+		return err
+	}
+	return useDropInLoader(pod)
 }

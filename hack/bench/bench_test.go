@@ -139,8 +139,10 @@ func TestRatios(t *testing.T) {
 func TestTheDropInContenderRunsWhatTheImageMakesOfStocksCorefile(t *testing.T) {
 	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
 	// The image learns its vCluster from a certificate, and lameduck matters only when it stops.
-	want := words(corefile.DropIn(stock.corefile("hosts")).Text + " vcluster/vcluster")
-	got := words(dropIn.corefile("hosts") + " { lameduck 5s }")
+	startup, err := corefile.Read("/Corefile", stock.corefile("hosts"), corefile.Pod{})
+	lab.Check(t, err)
+	want := words(corefile.DropIn{}.Adapt(startup).Text + " vcluster/vcluster")
+	got := words(dropIn.corefile("hosts") + " { lameduck 5s } { max_concurrent 2000 }")
 	if !slices.Equal(got, want) {
 		t.Errorf("got the words %q, want %q", got, want)
 	}

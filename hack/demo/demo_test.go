@@ -50,6 +50,8 @@ func TestLongDemoShowsBothSides(t *testing.T) {
 		"replica, inside ClusterIP None <none> 10.96.2.2:80",
 		"source-service.example.svc.cluster.local. 5 IN A 10.96.2.2",
 		"on host, as vCluster wrote it svc-b-x-b-x-vcluster:80",
+		"$ kubectl -n a annotate --overwrite service svc-a vclusterdns/allow-aliases-from=b",
+		"on host, before the grant svc-b-x-b-x-vcluster:80",
 		"on host, with route-webhook svc-a-x-a-x-vcluster:80",
 	} {
 		if !slices.Contains(lines, want) {
@@ -65,7 +67,7 @@ func TestWrongAnswersFailTheDemo(t *testing.T) {
 		"aliases":                showAliases(t.Context(), io.Discard, asker{}, s),
 		"translated names":       showHostNames(t.Context(), io.Discard, asker{}, s),
 		"replica's address":      showReplicaAddress(t.Context(), io.Discard, asker{}, s),
-		"Ingress left as it was": showIngress(io.Discard, backends{"svc-b:80", aliasBackend, aliasBackend}),
+		"Ingress left as it was": showIngress(io.Discard, backends{"svc-b:80", aliasBackend, aliasBackend, aliasBackend}),
 		"replica with a status": compareReplica(io.Discard, serviceRow{},
 			serviceRow{"ClusterIP", "None", "192.0.2.10", "10.96.2.2:80"}),
 		"replica with no endpoints": compareReplica(io.Discard, serviceRow{}, serviceRow{"ClusterIP", "None", none, none}),

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
@@ -17,13 +18,14 @@ const (
 	ingressHostName = "shop-x-b-x-vcluster"
 	aliasBackend    = "svc-b-x-b-x-vcluster:80"
 	targetBackend   = "svc-a-x-a-x-vcluster:80"
+	grant           = "-n a annotate --overwrite service svc-a vclusterdns/allow-aliases-from=b"
 )
 
 //go:embed route-webhook.yaml
 var webhookObjects string
 
 // backends are those of the Ingress b/shop.
-type backends struct{ inside, hostBefore, hostAfter string }
+type backends struct{ inside, hostBefore, hostUngranted, hostAfter string }
 
 // startRouteWebhook syncs the Ingress first, to see what the host gets without the webhook.
 func (s *stage) startRouteWebhook(ctx context.Context) error {
@@ -58,6 +60,22 @@ func (s *stage) startRouteWebhook(ctx context.Context) error {
 	if err := webhook.Serve(ctx, host); err != nil {
 		return err
 	}
+	return s.grantAlias(ctx, webhook)
+}
+
+// grantAlias gives the grant that the webhook's log asks for.
+func (s *stage) grantAlias(ctx context.Context, webhook *routelab.Webhook) (err error) {
+	host, v := s.lab.Host, s.lab.VClusters[0]
+	if err := webhook.WaitLog(ctx, "kubectl "+grant); err != nil {
+		return err
+	}
+	if s.backends.hostUngranted, err = readBackends(ctx, host, v.ID.Namespace, ingressHostName); err != nil {
+		return err
+	}
+	patch := []byte(`{"metadata": {"annotations": {"vclusterdns/allow-aliases-from": "b"}}}`)
+	if _, err := v.Client.CoreV1().Services("a").Patch(ctx, "svc-a", types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return err
+	}
 	if err := webhook.WaitLog(ctx, "updated a route"); err != nil {
 		return err
 	}
@@ -78,14 +96,17 @@ func readBackends(ctx context.Context, c *lab.Cluster, namespace, name string) (
 }
 
 func showIngress(out io.Writer, got backends) error {
-	fmt.Fprint(out, "\n4. The Ingress b/shop is in front of the alias. Most controllers on the host refuse such a backend:\n\n")
+	fmt.Fprint(out, "\n4. The Ingress b/shop is in front of the alias. Most controllers on the host refuse such a backend.\n"+
+		"   The alias leads into the namespace a, so route-webhook follows it once the Service there agrees:\n\n"+
+		"   $ kubectl "+grant+"\n\n")
 	err := printTable(out, [][]string{
 		{"INGRESS", "BACKEND"},
 		{"inside", got.inside},
 		{"on host, as vCluster wrote it", got.hostBefore},
+		{"on host, before the grant", got.hostUngranted},
 		{"on host, with route-webhook", got.hostAfter},
 	})
-	if want := (backends{"svc-b:80", aliasBackend, targetBackend}); got != want {
+	if want := (backends{"svc-b:80", aliasBackend, aliasBackend, targetBackend}); got != want {
 		return fmt.Errorf("wrong backends: got %v, want %v", got, want)
 	}
 	return err

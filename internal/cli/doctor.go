@@ -73,16 +73,34 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 	case err != nil:
 		return err
 	case source.Virtual == nil:
-		return fmt.Errorf("doctor needs a way into the vCluster %s: %s. --all needs none", source.VCluster, howToReach(source.VCluster))
+		err = fmt.Errorf("doctor needs a way into the vCluster %s: %s. --all needs none", source.VCluster, howToReach(source.VCluster))
+		return f.runOnControlPlane(cmd, source, err, options)
 	case source.Host == nil && len(options.HostDNS) > 0:
 		return errors.New("this vCluster is standalone, so --host-dns has no host to apply to")
 	}
 	taken, err := snapshot.Take(cmd.Context(), source)
+	if errors.Is(err, snapshot.ErrInside) && source.Host != nil {
+		return f.runOnControlPlane(cmd, source, err, options)
+	}
 	if err != nil {
 		return err
 	}
 	report := doctor.Examine(cmd.Context(), taken, options)
 	return f.output.conclude(cmd, report, len(report.Findings) > 0)
+}
+
+// runOnControlPlane is for a vCluster that cannot be read. Unless the host shows why, that error stands.
+func (f *doctorFlags) runOnControlPlane(cmd *cobra.Command, source snapshot.Source, unread error, options doctor.Options) error {
+	source.Virtual = nil
+	taken, err := snapshot.Take(cmd.Context(), source)
+	if err != nil {
+		return unread
+	}
+	report := doctor.ExamineControlPlane(taken, unread, options)
+	if len(report.Findings) == 0 {
+		return unread
+	}
+	return f.output.conclude(cmd, report, true)
 }
 
 func (f *doctorFlags) runAll(cmd *cobra.Command, options doctor.Options) error {

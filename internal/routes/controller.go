@@ -214,6 +214,7 @@ func (c *routeController) check(ctx context.Context, e *entry) (state, error) {
 		defer c.mu.Unlock()
 		return e.dependOn(p.Depends)
 	})
+	e.askForGrant(p)
 	switch {
 	case !p.Settled:
 		return pending, nil
@@ -238,6 +239,21 @@ func (c *routeController) forget(e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.dependOn(nil)
+}
+
+// askForGrant logs the first grant that a route lacks, once. When that is given, the next one is the first.
+func (e *entry) askForGrant(p plan.Plan) {
+	for _, d := range p.Decisions {
+		for _, grant := range d.MissingGrants() {
+			if grant.Service != e.awaited {
+				slog.Warn("a route's alias leads into another namespace without a grant, so it is not served", "kind", e.kind, "route", e.Ref,
+					"vcluster", grant.Service.Origin.VCluster, "grant", "kubectl "+grant.Arguments())
+			}
+			e.awaited = grant.Service
+			return
+		}
+	}
+	e.awaited = nil
 }
 
 // setState counts the route in route_webhook_routes.

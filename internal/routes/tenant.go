@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/routes/plan"
 )
@@ -13,8 +14,6 @@ const (
 	// tenantBudget is how many backends, and names that they depend on, are kept in memory for one
 	// tenant. That is about 5 MiB. Routes past it are served as well, but read from the API server.
 	tenantBudget = 20_000
-	// recordUnit is how many bytes of a route's record count as one backend.
-	recordUnit = 200
 	// readsPerSecond paces the reads of one tenant's routes that are not kept.
 	readsPerSecond = 50
 )
@@ -40,8 +39,10 @@ type routeKey struct {
 type entry struct {
 	routeKey
 	tenant *tenant
-	// state belongs to the worker that has the entry. The controller's mutex guards the fields below.
+	// state and awaited belong to the worker that has the entry. The controller's mutex guards the fields below.
 	state state
+	// awaited is the Service whose grant the log has last asked for, or nil.
+	awaited *index.Service
 
 	// route is the route as last seen, if it is kept.
 	route *plan.Route
@@ -57,7 +58,7 @@ type entry struct {
 func (e *entry) keep(route *plan.Route) {
 	e.drop()
 	e.asWrittenTooLarge = route.TooLarge() && route.Record == ""
-	cost := len(route.Backends) + len(route.Record)/recordUnit
+	cost := route.Size()
 	if !e.asWrittenTooLarge && e.tenant.spend(cost) {
 		e.route, e.routeCost = route, cost
 	}

@@ -42,13 +42,26 @@ func (v ID) String() string { return v.Namespace + "/" + v.Name }
 // ObjectName is the name of the host's copy of a virtual object, such as a Service or a pod.
 // It cannot be reversed: long names are hashed, and two virtual names can translate to one.
 func (v ID) ObjectName(virtual kubename.Ref) string {
-	name := virtual.Name + separator + virtual.Namespace + separator + v.Name
+	return shorten(virtual.Name + separator + virtual.Namespace + separator + v.Name)
+}
+
+func shorten(name string) string {
 	if len(name) <= kubename.MaxLabel {
 		return name
 	}
-	digest := sha256.Sum256([]byte(name))
 	// Pod names may hold dots, and a dot before a dash is not a valid name.
-	return strings.ReplaceAll(name[:keptPrefix]+"-"+hex.EncodeToString(digest[:digestBytes]), ".-", "-")
+	return strings.ReplaceAll(name[:keptPrefix]+"-"+digest(name), ".-", "-")
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:digestBytes])
+}
+
+// NestedLabel is the key of a label that a twin has if it is the copy of another twin, whose vCluster runs
+// inside its own. The syncer keeps the inner LabelManagedBy under this translated key.
+func NestedLabel(twinLabels map[string]string) string {
+	return shorten(KeyPrefix + "label-" + twinLabels[LabelManagedBy] + separator + digest(LabelManagedBy))
 }
 
 // HostService is the host Service that stands for a virtual Service: its twin or, for

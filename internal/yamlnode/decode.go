@@ -13,8 +13,21 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// maxMarks bounds the memory that parsing takes. A value costs hundreds of bytes, and needs one mark at least.
+const maxMarks = 500_000
+
+// ErrTooLarge is for a text that is refused before it is parsed.
+var ErrTooLarge = errors.New("the file has more than the limit of 500,000 commas, colons, brackets and dashes; is it the right one?")
+
 // Decode returns a node for each document. It expands no alias. Give its error to Locate.
 func Decode(data []byte) ([]*yaml.Node, error) {
+	marks := 0
+	for _, mark := range []string{",", ":", "[", "{", "? ", "- ", "-\t", "-\n", "-\r", "?\t", "?\n", "?\r"} {
+		marks += bytes.Count(data, []byte(mark))
+	}
+	if marks > maxMarks {
+		return nil, ErrTooLarge
+	}
 	var documents []*yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
@@ -34,7 +47,7 @@ func Decode(data []byte) ([]*yaml.Node, error) {
 // the first one, for an unknown anchor, or for a character that YAML does not allow.
 func Locate(data []byte, err error) error {
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(problem, "line ") {
+	if strings.HasPrefix(problem, "line ") || errors.Is(err, ErrTooLarge) {
 		return errors.New(problem)
 	}
 	// The shortest beginning of the file that fails in the same way ends at the fault.

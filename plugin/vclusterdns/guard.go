@@ -63,6 +63,8 @@ type lookupTarget struct {
 	tenant, name string
 	qtype        uint16
 	via          resolve.Via
+	// client is the address that asked, if the reply may depend on it.
+	client string
 }
 
 // lookupKey holds all of a question that the reply to its lookup depends on.

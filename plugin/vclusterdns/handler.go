@@ -21,9 +21,9 @@ type handler struct {
 // Name implements plugin.Handler.
 func (*handler) Name() string { return config.Name }
 
-// Ready implements ready.Readiness. An overlay is always ready: until it has synced it passes
+// Ready implements ready.Readiness. An overlay need not have synced: until then it passes
 // everything on, and it must not take a working kubernetes plugin out of service.
-func (h *handler) Ready() bool { return h.options().Overlay || h.hasAnswers() }
+func (h *handler) Ready() bool { return !h.awaitsOptions && (h.options().Overlay || h.hasAnswers()) }
 
 // CacheBypassZones implements cache.ZoneBypasser, so that a change shows at once.
 func (h *handler) CacheBypassZones() []string { return h.options().UncachedZones() }

@@ -5,8 +5,10 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/coredns/caddy/caddyfile"
 	"github.com/coredns/coredns/plugin/test"
 	"github.com/miekg/dns"
 
@@ -19,7 +21,7 @@ import (
 // newTestHandler serves n/web, its alias n/link, and for each target an alias n/to-<its first label>.
 func newTestHandler(t *testing.T, options string, targets ...string) *handler {
 	t.Helper()
-	all, err := config.ParseCorefile("Corefile", []byte(". {\nvclusterdns cluster.local in-addr.arpa {\n"+options+"\n}\n}"))
+	parsed, err := config.Parse(new(caddyfile.NewDispenser("Corefile", strings.NewReader("vclusterdns cluster.local in-addr.arpa {\n"+options+"\n}"))), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,8 +32,8 @@ func newTestHandler(t *testing.T, options string, targets ...string) *handler {
 		c.PutService(&index.Service{Ref: kubename.Ref{Namespace: "n", Name: "to-" + dns.SplitDomainName(target)[0]}, Target: target})
 	}
 	c.MarkSynced()
-	b := &block{options: func() *config.Options { return all[0] }, answers: newAnswerCounters("test"), guard: newLookupGuard()}
-	b.resolver.Store(resolve.New(all[0].Config, c))
+	b := &block{options: func() *config.Options { return parsed }, answers: newAnswerCounters("test"), guard: newLookupGuard()}
+	b.resolver.Store(resolve.New(parsed.Config, c))
 	return &handler{block: b}
 }
 

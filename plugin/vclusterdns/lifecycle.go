@@ -2,6 +2,7 @@ package vclusterdns
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/coredns/caddy"
@@ -10,6 +11,17 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
+
+var optionsAwaited atomic.Bool
+
+// AwaitOptions says whether the next Corefile to be loaded lacks options that are still being fetched.
+// If so, its blocks never become ready.
+func AwaitOptions(await bool) { optionsAwaited.Store(await) }
+
+// AwaitsOptions reports whether such a Corefile is running.
+func AwaitsOptions() bool {
+	return slices.ContainsFunc(watchers.users(), func(b *block) bool { return b.awaitsOptions })
+}
 
 // hook tells the registry what becomes of the block's CoreDNS instance.
 func (b *block) hook(c *caddy.Controller) {
@@ -20,6 +32,7 @@ func (b *block) hook(c *caddy.Controller) {
 		}
 	}
 	c.OnStartup(func() error {
+		b.perClient = tellsClientsApart(*c)
 		if err := b.start(); err != nil {
 			return plugin.Error(config.Name, err)
 		}

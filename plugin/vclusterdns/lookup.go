@@ -102,6 +102,9 @@ func failure(via resolve.Via, err error) resolve.Outcome {
 // lookUp returns a reply that others may share.
 func (a *asker) lookUp(ctx context.Context, lookup *resolve.Lookup) (*dns.Msg, error) {
 	target := lookupTarget{tenant: lookup.Tenant, name: lookup.Name, qtype: lookup.Type, via: lookup.Via}
+	if a.perClient && lookup.Via != resolve.ViaHostDNS {
+		target.client = a.state.IP()
+	}
 	if a.wary && !a.guard.isAnswering(target) {
 		return nil, errTimeout
 	}

@@ -32,6 +32,10 @@ type block struct {
 	instance   caddy.Context
 	// replaces is set if the block's instance is to take over from a running one.
 	replaces bool
+	// awaitsOptions is what AwaitOptions had last been told when the block was set up.
+	awaitsOptions bool
+	// perClient says that a reply may depend on who asks. It is set at start-up.
+	perClient bool
 	// The registry sets these at start-up, before any listener opens.
 	state   state
 	watcher *sharedWatcher
@@ -62,10 +66,11 @@ func setup(c *caddy.Controller) error {
 			return options
 		}),
 		connection: connection, instance: c.Context(),
-		replaces: len(caddy.Instances()) > 1 || caddy.IsUpgrade(),
-		hostDNS:  hostdns.New(config.Name, options.HostDNS),
-		guard:    newLookupGuard(),
-		answers:  newAnswerCounters(connection.scope.String()),
+		replaces:      len(caddy.Instances()) > 1 || caddy.IsUpgrade(),
+		awaitsOptions: optionsAwaited.Load(),
+		hostDNS:       hostdns.New(config.Name, options.HostDNS),
+		guard:         newLookupGuard(),
+		answers:       newAnswerCounters(connection.scope.String()),
 	}
 	server.AddPlugin(func(next plugin.Handler) plugin.Handler {
 		growStacksEarly(*c)
@@ -73,6 +78,17 @@ func setup(c *caddy.Controller) error {
 	})
 	b.hook(c)
 	return nil
+}
+
+// tellsClientsApart reports whether any server block has acl or view. It has to be called once the
+// servers are made, since GetConfig adds a config for the block past the last.
+func tellsClientsApart(c caddy.Controller) bool {
+	for c.ServerBlockIndex, c.ServerBlockKeyIndex = 0, 0; dnsserver.GetConfig(&c).Zone != ""; c.ServerBlockIndex++ {
+		if server := dnsserver.GetConfig(&c); server.Handler("acl") != nil || server.Handler("view") != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // serverAddrs returns the addresses that others can reach this server at.

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
 // syncedIngress is the host's copy of b/shop, as vCluster writes it.
@@ -15,6 +17,14 @@ func syncedIngress(twin string) string {
 
 func TestExplainTakesARouteByAnyOfItsNames(t *testing.T) {
 	plant(t, env.Host, syncedIngress("svc-b-x-b-x-vcluster"))
+	inLab(t, "explain", "ingress", "b/shop").expect(t, 1, "-n a annotate --overwrite service svc-a vclusterdns/allow-aliases-from=b\n")
+	grant := func(annotation string) {
+		_, err := virtual.Kubectl(t.Context(), "-n", "a", "annotate", "service", "svc-a", annotation)
+		lab.Check(t, err)
+		lab.Check(t, env.Settle(t.Context()))
+	}
+	grant("vclusterdns/allow-aliases-from=b")
+	defer grant("vclusterdns/allow-aliases-from-")
 	want := shownOutput(t, "vclusterdns explain ingress b/shop")
 	for _, args := range [][]string{
 		{"ingress", "b/shop"}, {"ing", "shop", "-n", "b"}, {"ingress/shop", "-n", "b"}, {"Ingress/b/shop"}, {"ingresses",

@@ -67,6 +67,9 @@ func TestTheDropInRunsEachKindOfCorefile(t *testing.T) {
 		{"no kubernetes", serverWith(),
 			[]string{"[WARNING] drop-in: ", "no server block has the kubernetes plugin"},
 			[]string{"www.example.org. A => NOERROR 192.0.2.80"}},
+		{"vclusterdns in another block", serverWith(stock) + "other.example:53 {\nvclusterdns {\ninside\n}\n}",
+			[]string{replaced, `"other.example:`, "has vclusterdns already", " max_concurrent "},
+			[]string{translatedTargetRow, "svc-a.a.svc.other.example. A => NOERROR 10.96.235.165"}},
 		{"vclusterdns", serverWith(ours(insideOne, "host_domain host.internal")),
 			[]string{"[INFO] drop-in: ", "has vclusterdns already"}, []string{shortTargetRow, noHostNameRow}},
 	} {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -38,16 +37,16 @@ func BenchmarkLargeAnnotations(b *testing.B) {
 		{"4000/paged", throughProxy(b, account, refuseStreaming, listServices(many)), len(many)},
 	} {
 		b.Run(test.name, func(b *testing.B) {
-			var peak uint64
+			var peak float64
 			for b.Loop() {
 				peak = max(peak, peakMemoryOfAStart(b, test.kubeconfig, test.count))
 			}
-			b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
+			b.ReportMetric(peak, "peak-MiB")
 		})
 	}
 }
 
-func peakMemoryOfAStart(b *testing.B, kubeconfig string, services int) uint64 {
+func peakMemoryOfAStart(b *testing.B, kubeconfig string, services int) float64 {
 	s, err := lab.StartCoreDNS(b.Context(), lab.CoreDNSOptions{
 		Corefile: corefile(host, patient), Kubeconfig: kubeconfig, Upstream: lab.Upstream(b), MemoryLimit: 170 << 20,
 	})
@@ -59,11 +58,7 @@ func peakMemoryOfAStart(b *testing.B, kubeconfig string, services int) uint64 {
 	if indexed, _ := metrics.Value(ourMetrics+"index_objects", "kind=services"); int(indexed) < services {
 		b.Errorf("it has %g Services, want at least %d", indexed, services)
 	}
-	process, err := procfs.NewProc(s.PID())
-	lab.Check(b, err)
-	status, err := process.NewStatus()
-	lab.Check(b, err)
-	return status.VmHWM
+	return peakMiB(b, s.PID())
 }
 
 // listServices stands in for the API server's Services, in protobuf. It drops errors of writing,

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -19,11 +17,7 @@ func BenchmarkNoisyTenant(b *testing.B) {
 			b.Run(fmt.Sprint(c.name, "/x", scale), func(b *testing.B) {
 				for b.Loop() {
 					r := c.run(b, account, scale, 170<<20)
-					process, err := procfs.NewProc(r.PID())
-					lab.Check(b, err)
-					status, err := process.NewStatus()
-					lab.Check(b, err)
-					b.ReportMetric(float64(status.VmHWM)/(1<<20), "peak-MiB")
+					b.ReportMetric(peakMiB(b, r.PID()), "peak-MiB")
 					b.ReportMetric(float64(r.slowestAnswer.Milliseconds()), "slowest-answer-ms")
 					b.ReportMetric(float64(r.slowestChange.Milliseconds()), "slowest-change-ms")
 					lab.Check(b, r.Stop())

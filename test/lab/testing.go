@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"sync"
 	"testing"
@@ -183,4 +184,13 @@ func stopAfter(tb testing.TB, p *Process, stop func() error) {
 			tb.Logf("the log of %s ends:\n%s", p.name, p.tail())
 		}
 	})
+}
+
+// SilentUpstream returns the address of a UDP socket that never replies.
+func SilentUpstream(tb testing.TB) string {
+	tb.Helper()
+	conn, err := new(net.ListenConfig).ListenPacket(tb.Context(), "udp", loopback(Port(tb)))
+	Check(tb, err)
+	tb.Cleanup(func() { _ = conn.Close() })
+	return conn.LocalAddr().String()
 }

@@ -43,7 +43,7 @@ func TestWhatEachValueRenders(t *testing.T) {
 			[]string{"namespaceSelector", "- namespaces", "--kinds", "--cross-namespace", "listen=", "hostNetwork"},
 		},
 		{selector, []string{`"--namespace-selector=team=a,b in (c,d),e notin (f),g,!h"`, "  namespaceSelector:", "- namespaces"}, nil},
-		{"kinds: [TLSRoute], crossNamespace: false", []string{"--kinds=TLSRoute", "--cross-namespace=false"}, []string{"ingresses", "httpr"}},
+		{"kinds: [TLSRoute], crossNamespace: true", []string{"--kinds=TLSRoute", "--cross-namespace=true"}, []string{"ingresses", "httpr"}},
 		{
 			"port: 10250, metricsPort: 10260, hostNetwork: true",
 			[]string{"--webhook-listen=:10250", "--listen=:10260", "hostNetwork: true", "maxSurge: 0"}, []string{"9443", "8080"},
@@ -104,7 +104,9 @@ func TestTheGuidesExamplesWork(t *testing.T) {
 	const page = "guides/ingress-to-an-alias.md"
 	front := tenantIn(t, dev, "front", routelab.Ingresses)
 	lab.Check(t, dev.EnsureNamespace(t.Context(), "shop"))
-	(&tenant{t: t, v: dev, namespace: "shop"}).services("web")
+	shop := &tenant{t: t, v: dev, namespace: "shop"}
+	shop.services("web")
+	shop.grant("web", "front")
 	lab.Check(t, dev.Apply(t.Context(), lab.Example(t, page, "# front.yaml")))
 	var values []string
 	for _, start := range []string{"images:", "routes:", "resolver:"} {

@@ -8,6 +8,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 	"github.com/vclusterdns/vclusterdns/test/lab/routelab"
@@ -59,30 +60,67 @@ func TestAKindThatIsLeftOutIsNeitherRewrittenNorPatched(t *testing.T) {
 	wantMetric(t, w, 0, "route_webhook_writes_total")
 }
 
-func TestAChainCanBeKeptInItsNamespace(t *testing.T) {
-	first := start(t)
-	n, other := newTenant(t), newTenant(t)
-	n.services("web")
-	other.services("web")
-	n.alias("near", "web")
-	n.alias("far", "web."+other.namespace)
-	n.ingress("before", "near:80", "far:80")
-	n.wantRecord("before", true)
-	lab.Eventually(t, func() error {
-		route, err := n.host().Get(t.Context(), n.hostName("before"), metav1.GetOptions{})
-		if err == nil && !strings.Contains(routelab.Backends(route), other.hostName("web")) {
-			return fmt.Errorf("by default, the route has the backends %s", routelab.Backends(route))
+// grant sets the namespaces whose aliases may lead to a Service.
+func (n *tenant) grant(service, namespaces string) {
+	n.t.Helper()
+	_, err := n.v.Kubectl(n.t.Context(), "-n", n.namespace, "annotate", "--overwrite", "service", service, "vclusterdns/allow-aliases-from="+namespaces)
+	lab.Check(n.t, err)
+}
+
+// wantBackend waits until the host's copy of a route has one backend, which may be of another namespace.
+func (n *tenant) wantBackend(name, hostName string) {
+	n.t.Helper()
+	n.wait(name, func(route *unstructured.Unstructured) error {
+		if got := routelab.Backends(route); got != hostName+":80" {
+			return fmt.Errorf("the host's %s has the backends %q, want %s", name, got, hostName)
 		}
-		return err
+		return nil
 	})
+}
+
+func TestAnAliasIntoAnotherNamespaceNeedsAGrant(t *testing.T) {
+	w := share(t)
+	front, db := newTenant(t), newTenant(t)
+	db.services("admin")
+	front.alias("alias", "admin."+db.namespace)
+	front.ingress("shop", "alias:80")
+	command := fmt.Sprintf("kubectl -n %s annotate --overwrite service admin vclusterdns/allow-aliases-from=%s", db.namespace, front.namespace)
+	lab.Eventually(t, func() error {
+		if !strings.Contains(w.Log(), command) {
+			return fmt.Errorf("the log lacks %q", command)
+		}
+		return nil
+	})
+	front.want("shop", "alias:80")
+
+	_, err := dev.Kubectl(t.Context(), strings.Fields(command)[1:]...)
+	lab.Check(t, err)
+	front.wantBackend("shop", db.hostName("admin"))
+	db.grant("admin", "someone-else")
+	front.want("shop", "alias:80")
+	db.grant("admin", "*")
+	front.wantBackend("shop", db.hostName("admin"))
+}
+
+func TestCrossNamespaceNeedsNoGrantUntilItIsTurnedOff(t *testing.T) {
+	first := start(t, "--cross-namespace=true")
+	n, other := newTenant(t), newTenant(t)
+	other.services("web")
+	n.alias("far", "web."+other.namespace)
+	n.ingress("shop", "far:80")
+	n.wantBackend("shop", other.hostName("web"))
 	n.stopSyncer()
 	first.Kill()
 
-	start(t, "--cross-namespace=false")
-	n.want("before", "web:80", "far:80")
-	n.startSyncer()
-	n.ingress("after", "near:80", "far:80")
-	n.want("after", "web:80", "far:80")
+	start(t)
+	n.want("shop", "far:80")
+}
+
+func TestAnAccessRuleKeepsItsBackend(t *testing.T) {
+	share(t)
+	n := shop(t)
+	n.annotate("shop", "alb.ingress.kubernetes.io/conditions."+n.hostName("alias"), `[{"field":"source-ip"}]`)
+	n.want("shop", "alias:front")
 }
 
 func TestLongTheChartsSelectorReachesAdmissionAndTheController(t *testing.T) {

@@ -36,10 +36,15 @@ func (e *exam) checkCorefile() {
 			settings.From, settings.Config.Inside).
 			fix("Run vclusterdns values with --vcluster %s, and apply the result.", e.VCluster)
 	}
-	if settings.Refused != "" {
-		e.report(Error, DropInRefused, object, "The drop-in image runs %s as it is, so short and translated targets do not resolve: %s.",
-			server.Corefile.Name, quote(settings.Refused)).
+	for _, refusal := range settings.Refusals {
+		e.report(Error, DropInRefused, object, "The drop-in image cannot adapt %s, so short and translated targets do not resolve: %s.",
+			server.Corefile.Name, quote(refusal.Error())).
 			fix("Take that out of %s, or remove the key.", overwriteConfig)
+	}
+	for _, mistake := range settings.Mistakes {
+		e.report(Error, BrokenOption, inside("Deployment", vcluster.DNSDeployment()), "An option of its pods is left out: %s.",
+			quote(mistake.Error())).
+			fix("Correct it under controlPlane.coredns.deployment.pods.annotations in vcluster.yaml.")
 	}
 	image, inCluster := server.Container().Image, server.Corefile.ConfigMap.Name != ""
 	if settings.Installed && !settings.DropIn && snapshot.IsStockImage(image) && inCluster {
@@ -75,7 +80,7 @@ func (e *exam) checkCorefileCopy() {
 
 func (e *exam) checkServerBlocks() {
 	if plugin := e.DNS.UnknownPlugin(); plugin != nil {
-		at := e.DNS.Position(plugin)
+		at := plugin.At
 		object, where := e.whereToEdit(at.File)
 		e.report(Error, MissingPlugin, object,
 			"Line %d of %s uses the plugin %s. The vclusterdns images lack it, and do not start with it.",

@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,11 @@ func TestTheVClustersCorefile(t *testing.T) {
 	copied := func(text string) []string {
 		return []string{st.ConfigMap("team/coredns-x-kube-system-x-dev", "", "Corefile", text)}
 	}
+	withOptions := func(image, options string) []string {
+		manifests := running(image, stock)
+		manifests[0] = strings.Replace(manifests[0], "template: {metadata: {", fmt.Sprintf("template: {metadata: {annotations: {vclusterdns/options: %q}, ", options), 1)
+		return manifests
+	}
 	const etcd = "corp.example:1053 {\n etcd\n}\n"
 	diagnose(t, []diagnosis{
 		{"the drop-in image", st.Clusters{Inside: running(dropInImage, stock+importsCustom,
@@ -33,6 +39,15 @@ func TestTheVClustersCorefile(t *testing.T) {
 		{"one that the drop-in refuses",
 			st.Clusters{Inside: running(dropInImage, st.ServerBlock("kubernetes cluster.local", "namespaces shop"))},
 			findings{"drop-in-refused": "namespaces"}},
+		{"vclusterdns in coredns-custom, and a main block that the drop-in refuses",
+			st.Clusters{Inside: running(dropInImage, st.ServerBlock("kubernetes cluster.local", "labels a")+importsCustom,
+				custom("corp.server", "corp.example:1053 {\n vclusterdns {\n inside\n }\n}\n"))}, findings{"drop-in-refused": "labels"}},
+		{"a map rule on the pod", st.Clusters{Synced: specs{"shop/pay": st.AliasTo("billing.shop.svc")},
+			Inside: withOptions(dropInImage, "map service shop/billing ip 192.0.2.1")}, nil},
+		{"a mistake on the pod", st.Clusters{Inside: withOptions(dropInImage, "ttl 5\nttl soon")},
+			findings{"broken-option kube-system/coredns": "vclusterdns/options:2: "}},
+		{"options for the stock image", st.Clusters{Inside: withOptions(stockImage, "ttl 5")},
+			findings{"broken-option kube-system/coredns": "only the drop-in image"}},
 		{"no reload", st.Clusters{Inside: running(stockImage, strings.Replace(stock, " reload\n", "", 1))},
 			findings{"no-reload": "rollout restart deployment/coredns`"}},
 		{"one that the host has a copy of", st.Clusters{Inside: running(dropInImage, stock), Host: copied(stock)}, nil},

@@ -25,6 +25,8 @@ func Examine(ctx context.Context, s *snapshot.Snapshot, options Options) Report 
 	e := &exam{Snapshot: s, record: &record{}}
 	report := Report{VCluster: e.describe()}
 	e.checkHost()
+	e.tenant = e.VCluster.String()
+	e.checkControlPlane()
 	e.checkVCluster()
 	for _, server := range options.InsideDNS {
 		report.Answers += e.checkAnswers(ctx, snapshot.Inside, server)
@@ -36,6 +38,14 @@ func Examine(ctx context.Context, s *snapshot.Snapshot, options Options) Report 
 	return report
 }
 
+// ExamineControlPlane looks on the host for the reason why a vCluster could not be read.
+func ExamineControlPlane(s *snapshot.Snapshot, unread error, options Options) Report {
+	e := &exam{Snapshot: s, record: &record{}, tenant: s.VCluster.String()}
+	e.checkControlPlane()
+	described := VCluster{Name: e.tenant, Mode: e.Mode, Settings: e.Settings()}
+	return Report{VCluster: described, Unread: unread.Error(), Results: e.results(options.Ignore)}
+}
+
 // ExamineAll runs the checks that need the host alone, on what snapshot.TakeAll returned.
 func ExamineAll(all []*snapshot.Snapshot, options Options) Fleet {
 	var fleet Fleet
@@ -44,12 +54,12 @@ func ExamineAll(all []*snapshot.Snapshot, options Options) Fleet {
 		e := &exam{Snapshot: s, record: shared}
 		described := e.describe()
 		e.checkHost()
-		paused, err := s.Paused()
-		e.skipIf(err, "whether a vCluster is paused")
-		if !paused && s.Mode.HasTwins() {
+		e.tenant = e.VCluster.String()
+		e.checkControlPlane()
+		described.Paused = e.controlPlane.Paused
+		if !described.Paused && s.Mode.HasTwins() {
 			e.checkVCluster()
 		}
-		described.Paused = paused
 		fleet.VClusters = append(fleet.VClusters, described)
 	}
 	fleet.Results = shared.results(options.Ignore)
@@ -63,8 +73,10 @@ type exam struct {
 	// tenant goes on each finding. It is empty during the checks of the whole host.
 	tenant string
 	// syncer is what serves the vCluster's mappings.
-	syncer   syncer
-	spelling *spelling
+	syncer       syncer
+	controlPlane snapshot.ControlPlane
+	spelling     *spelling
+	grants       []neededGrants
 }
 
 func (e *exam) describe() VCluster {
@@ -81,7 +93,6 @@ func (e *exam) checkHost() {
 }
 
 func (e *exam) checkVCluster() {
-	e.tenant = e.VCluster.String()
 	e.note(e.Notes()...)
 	e.checkDNS()
 	e.checkCorefile()
@@ -96,6 +107,8 @@ func (e *exam) checkVCluster() {
 		e.checkExposedNames()
 		e.checkRoutes()
 		e.checkSlices()
+		e.checkHostServices()
+		e.writeGrants()
 	}
 	if e.FromTwins {
 		return // The other checks need objects that only the inside has.

@@ -14,6 +14,7 @@ type Check string
 
 // The checks.
 var (
+	ControlPlaneNotReady    = newCheck("control-plane-not-ready")
 	MissingKubeDNS          = newCheck("missing-kube-dns")
 	KubeDNSNotReady         = newCheck("kube-dns-not-ready")
 	ResolverNotReady        = newCheck("resolver-not-ready")
@@ -25,6 +26,7 @@ var (
 	MissingPlugin           = newCheck("missing-plugin")
 	BrokenCorefile          = newCheck("broken-corefile")
 	DropInRefused           = newCheck("drop-in-refused")
+	BrokenOption            = newCheck("broken-option")
 	NoReload                = newCheck("no-reload")
 	StaleCorefile           = newCheck("stale-corefile")
 	WrongPort               = newCheck("wrong-port")
@@ -49,6 +51,7 @@ var (
 	AliasToExposedName      = newCheck("alias-to-exposed-name")
 	IngressToAlias          = newCheck("ingress-to-alias")
 	RouteToAlias            = newCheck("route-to-alias")
+	MissingGrant            = newCheck("missing-grant")
 	RouteToReplica          = newCheck("route-to-replica")
 	RouteTooLarge           = newCheck("route-too-large")
 	ReplicaNotTakenOver     = newCheck("replica-not-taken-over")
@@ -61,6 +64,9 @@ var (
 	BrokenMappings          = newCheck("broken-mappings")
 	MissingSource           = newCheck("missing-source")
 	MappingNotServed        = newCheck("mapping-not-served")
+	MissingSelector         = newCheck("missing-selector")
+	AddressChanges          = newCheck("address-changes")
+	HostServiceNotServed    = newCheck("host-service-not-served")
 	DNSUnreachable          = newCheck("dns-unreachable")
 	WrongAnswer             = newCheck("wrong-answer")
 	NotChecked              = newCheck("not-checked")

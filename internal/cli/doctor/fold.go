@@ -22,7 +22,7 @@ func fold(findings []Finding) []group {
 	}{
 		{func(f Finding) string { return cmp.Or(f.cause, f.Problem+f.Remedy) }, 3},
 		{func(f Finding) string { return f.Remedy }, 10},
-		{func(Finding) string { return "" }, 20},
+		{commandsToPaste, 20},
 	} {
 		alike := map[string]group{}
 		for _, f := range findings {
@@ -48,6 +48,14 @@ func fold(findings []Finding) []group {
 		}
 	}
 	return groups
+}
+
+// commandsToPaste keeps a fold from hiding a grant: all have to be given before an upgrade.
+func commandsToPaste(f Finding) string {
+	if f.Check == MissingGrant {
+		return f.Remedy
+	}
+	return ""
 }
 
 // names are those of the group's objects, each once.

@@ -6,9 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
-	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
@@ -106,6 +106,10 @@ func (e *exam) checkFromHost(m config.Mapping) {
 	case m.Routable && e.Twin(m.To) == nil:
 		e.report(Error, MappingNotServed, object, "It is routable, but has no twin %s.", e.VCluster.HostService(m.To)).
 			fix("Read endpoint-sync's log: %s", e.syncer.log)
+	case m.Routable && m.Endpoints != config.Backends && len(e.Twin(m.To).Addrs) > 0:
+		e.report(Warning, AddressChanges, onHost("Service", e.Twin(m.To).Ref),
+			"This twin of a routable replica will be deleted and made again, headless, with the ClusterIP of %s as its endpoint.", m.From).
+			fix("If your controller needs a ClusterIP or pods' addresses, add `endpoints: backends` to the mapping %s.", e.syncer.whereRoutable())
 	}
 }
 
@@ -114,6 +118,7 @@ func (e *exam) checkToHost(m config.HostMapping) {
 		return e.report(severity, check, onHost("Service", m.To), "A toHost mapping publishes %s under this name, but %s.", m.From, but)
 	}
 	source, published := e.Twin(m.From), e.Host.Service(m.To)
+	chain, served := e.FollowTwin(e.HostService(m.From)), len(e.Host.Index.Slices(m.To)) > 0
 	switch {
 	case source == nil && e.Inside.Service(m.From) == nil:
 		report(Error, MissingSource, "the vCluster has no such Service").
@@ -121,17 +126,46 @@ func (e *exam) checkToHost(m config.HostMapping) {
 	case source == nil:
 		report(Error, MissingSource, "that Service has no twin to take the backends from").
 			fix("Publish a Service that vCluster syncs. For a replica, add `routable: true` to its mapping %s.", e.syncer.whereRoutable())
-	case source.IsAlias() && e.Inside.Resolver.Follow(m.From).End != resolve.EndService:
-		report(Error, MissingSource, "that is an alias which leads to no Service of the vCluster").
+	case chain.Service == nil:
+		report(Error, MissingSource, "that is an alias whose chain "+chain.End.String()).
 			fix("Point the alias at a Service: `vclusterdns explain %s` shows its chain.", m.From)
+	case len(chain.MissingGrants()) > 0:
+		e.reportMissingGrants(onHost("Service", m.To), "Its source "+m.From.String(), served, chain.MissingGrants())
+	case chain.Service.Selectorless && m.Endpoints != config.Backends:
+		report(errorIf(!served), MissingSelector, snapshot.VirtualName(chain.Service)+" has no selector, and only a selector's pods are published").
+			fix("If you trust the addresses that the tenant writes, add `endpoints: backends` to the mapping %s.", e.syncer.where("toHost"))
 	case !e.syncer.running: // An endpoint-sync that does not run has its own finding.
 	case published == nil:
 		report(Error, MappingNotServed, "it does not exist").fix("Read endpoint-sync's log: %s", e.syncer.log)
 	case !config.IsPublished(published.Labels, e.VCluster):
 		report(Error, MappingNotServed, "another's Service stands in the way").
 			fix("Give the mapping another `to` %s, or have the owner of that Service remove it.", e.syncer.where("toHost"))
+	case m.Type != "" && published.Spec.ClusterIP != "" && (m.Type == config.Headless) != (published.Spec.ClusterIP == corev1.ClusterIPNone):
+		report(Warning, AddressChanges, "its type "+string(m.Type)+" needs another address than the Service has, so it stays as it is").
+			fix("Delete it, and it is made again: %s", kubectlOn(e.Host, "delete service", m.To))
 	case published.Annotations[config.AnnotationDegraded] != "":
 		report(Warning, MappingNotServed, "not as it asks: "+quote(published.Annotations[config.AnnotationDegraded])).
 			fix("Read its Events, %s, and endpoint-sync's log, %s.", kubectlOn(e.Host, "describe service", m.To), e.syncer.log)
 	}
+}
+
+// checkHostServices finds what endpoint-sync has left on the host, once nothing serves the vCluster.
+func (e *exam) checkHostServices() {
+	if !e.syncer.absent {
+		return
+	}
+	for _, service := range e.Host.Services {
+		if service.Namespace == e.VCluster.Namespace && config.IsOursOnHost(service.Labels, e.VCluster) {
+			e.report(Warning, HostServiceNotServed, onHost("Service", kubename.Of(service)),
+				"endpoint-sync made this Service, and nothing serves it any more, so it no longer follows its source.").
+				fix("%s", e.syncer.unservedRemedy())
+		}
+	}
+}
+
+func (s syncer) unservedRemedy() string {
+	if s.sidecar == settings.Released {
+		return "Read why the sidecar has not handed it back: " + s.log + ". To serve it again, take --release out of its args."
+	}
+	return "To serve it again, " + addSidecar + ". To give it back to vCluster, run the sidecar once with `args: [sidecar, --release]`."
 }

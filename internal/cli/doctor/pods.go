@@ -31,8 +31,8 @@ func (e *exam) causeOf(p part, urgent bool) (cause, bool) {
 		}
 	}
 	d := cmp.Or(p.Deployment, &appsv1.Deployment{})
-	overdue := condition(d, appsv1.DeploymentProgressing).Reason == "ProgressDeadlineExceeded"
-	refusal := condition(d, appsv1.DeploymentReplicaFailure)
+	overdue := snapshot.DeploymentCondition(d, appsv1.DeploymentProgressing).Reason == "ProgressDeadlineExceeded"
+	refusal := snapshot.DeploymentCondition(d, appsv1.DeploymentReplicaFailure)
 	switch {
 	case refusal.Status == corev1.ConditionTrue:
 		remedy := "Lift that refusal. " + p.kubectl("describe %s") + " shows it." + p.undo()

@@ -40,12 +40,7 @@ func (e *exam) checkReplicas() {
 				e.report(Warning, ReplicaNotTakenOver, object, "vCluster's own replication still manages this replica.").fix("%s", remedy)
 			}
 		} else if e.syncer.absent {
-			remedy = "To serve it again, " + addSidecar + ". " +
-				"To give it back to vCluster, run the sidecar once with `args: [sidecar, --release]`."
-			if e.syncer.sidecar == settings.Released {
-				remedy = "Read why the sidecar has not handed it back: " + e.syncer.log + ". " +
-					"To serve it again, take --release out of its args."
-			}
+			remedy = e.syncer.unservedRemedy()
 			e.report(Warning, ReplicaNotServed, object,
 				"endpoint-sync made this replica, and nothing serves it any more, so it no longer follows its source.").fix("%s", remedy)
 		}

@@ -48,12 +48,17 @@ type Results struct {
 // Report is the result for one vCluster.
 type Report struct {
 	VCluster
+	// Unread says why the vCluster could not be read, so that only its control plane was examined.
+	Unread string `json:"unread,omitempty"`
 	// Answers counts the replies of DNS servers that were compared.
 	Answers int `json:"answers"`
 	Results
 }
 
 func (r Report) String() string {
+	if r.Unread != "" {
+		return fmt.Sprintf("vCluster %s\n  not read: %s\n", r.Name, r.Unread) + r.text("its control plane, from the host alone", false)
+	}
 	var text strings.Builder
 	head := tabwriter.NewWriter(&text, 0, 0, 1, ' ', 0)
 	fmt.Fprintf(head, "vCluster %s\n  inside:\t%s\n", r.Name, r.Settings[snapshot.Inside])

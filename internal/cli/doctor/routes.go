@@ -48,6 +48,12 @@ func (e *exam) checkRoute(router *snapshot.Router, route snapshot.Route) {
 	for _, backend := range route.Backends {
 		switch {
 		case backend.Served:
+		case len(backend.Grants) > 0 && route.Virtual.Name != "":
+			d := backend.Decision
+			e.reportMissingGrants(object, "Its backend "+backend.Service, d.Current != d.Written, d.MissingGrants())
+			if router.Webhook == nil {
+				e.reportAliasBackend(router, route, backend)
+			}
 		case backend.Replica != nil:
 			e.reportReplicaBackend(object, backend)
 		case backend.IsAlias() && !route.TooLarge:
@@ -108,9 +114,11 @@ func (e *exam) reportAliasBackend(router *snapshot.Router, route snapshot.Route,
 	switch {
 	case route.Virtual.Name == "":
 		f.fix("Write the route inside the vCluster, or name the twin at the end of the chain.")
-	case slices.Contains([]plan.Verdict{plan.CrossesNamespace, plan.KindLeftOut, plan.NamespaceLeftOut}, d.Verdict):
+	case slices.Contains([]plan.Verdict{plan.KindLeftOut, plan.NamespaceLeftOut}, d.Verdict):
 		f.fix("Change that setting in the chart's values, or make the route name a Service that is no alias.")
-	case d.Verdict != plan.Rewritten && d.Current == d.Written:
+	case d.Verdict == plan.NamedByRule || d.Verdict == plan.Authenticates:
+		f.fix("Make the route name a Service that is no alias, and give that one the rule.")
+	case d.Verdict != plan.Rewritten && d.Verdict != plan.LacksGrant:
 		f.fix("Make the alias lead to a Service of the vCluster that has the port: `vclusterdns explain %s %s` shows its chain.",
 			strings.ToLower(string(route.Kind)), route.Virtual)
 	case router.Webhook == nil:

@@ -74,8 +74,8 @@ func TestRoutesAreJudgedByTheWebhooksSettings(t *testing.T) {
 	const route = " team/shop-x-shop-x-dev"
 	with := func(args string, routes ...string) st.Clusters {
 		return st.Clusters{Host: append(webhook(args, st.Ready), routes...), Synced: specs{
-			"shop/web": web, "default/api": "clusterIP: 10.96.1.2, ports: [{port: 8080, protocol: TCP}]",
-			"shop/front": st.AliasTo("api.default") + ", ports: [{port: 80, targetPort: 8080, protocol: TCP}]",
+			"shop/web": web, "shop/api": "clusterIP: 10.96.1.2, ports: [{port: 8080, protocol: TCP}]",
+			"shop/front": st.AliasTo("api") + ", ports: [{port: 80, targetPort: 8080, protocol: TCP}]",
 		}}
 	}
 	toAlias := st.SyncedRoute("Ingress", "shop", "", "front")
@@ -86,7 +86,8 @@ func TestRoutesAreJudgedByTheWebhooksSettings(t *testing.T) {
 	diagnose(t, []diagnosis{
 		{"a targetPort, not yet replaced", with("", toAlias), findings{"ingress-to-alias" + route: "route-webhook has not replaced it"}},
 		{"a targetPort, replaced", with("", st.RewrittenRoute(t, "Ingress", "shop", "front", with(""))), nil},
-		{"crossNamespace", with("--cross-namespace=false", toAlias), findings{"ingress-to-alias" + route: "routes.crossNamespace"}},
+		{"a rule for the alias", with("", st.SyncedRoute("Ingress", "shop", "alb.ingress.kubernetes.io/conditions.front-x-shop-x-dev: '[]'", "front")),
+			findings{"ingress-to-alias" + route: "would shed that access rule"}},
 		{"kinds", with("--kinds=HTTPRoute", toAlias), findings{"ingress-to-alias" + route: "routes.kinds"}},
 		{"namespaceSelector", with("--namespace-selector=a=b", toAlias), findings{"ingress-to-alias" + route: "routes.namespaceSelector"}},
 		{"a namespaceSelector that fits", with("--namespace-selector=kubernetes.io/metadata.name=team", toAlias),
@@ -94,5 +95,26 @@ func TestRoutesAreJudgedByTheWebhooksSettings(t *testing.T) {
 		{"at the limit", with("", large("web", plan.MaxBackends)), nil},
 		{"past the limit", with("", large("front", plan.MaxBackends+1)), findings{"route-too-large" + route: "Severity:error"}},
 		{"past it, with no alias", with("", large("web", plan.MaxBackends+1)), findings{"route-too-large" + route: "Severity:warning"}},
+	})
+}
+
+func TestAnAliasIntoAnotherNamespace(t *testing.T) {
+	const route, command = "missing-grant team/shop-x-shop-x-dev", "-n db annotate --overwrite service admin vclusterdns/allow-aliases-from="
+	with := func(host ...string) st.Clusters {
+		return st.Clusters{Host: host, Synced: specs{"db/admin": web, "shop/front": st.AliasTo("admin.db"), "other/front": st.AliasTo("admin.db")}}
+	}
+	toAlias, running := st.SyncedRoute("Ingress", "shop", "", "front"), webhook("", st.Ready)
+	granted := strings.Replace(st.Twin("team/dev", "db/admin", web), "annotations: {", "annotations: {vclusterdns/allow-aliases-from: shop, ", 1)
+	rewritten := st.RewrittenRoute(t, "Ingress", "shop", "front", with(granted))
+	published := endpointSync("team/dev", "toHost: [{from: other/front, to: public}]", st.Ready)
+	diagnose(t, []diagnosis{
+		{"with no grant", with(append(running, toAlias)...), findings{route: "`kubectl --context inside " + command + "shop`"}},
+		{"with none, and no webhook", with(toAlias),
+			findings{route: "Severity:error", "ingress-to-alias team/shop-x-shop-x-dev": "Install route-webhook"}},
+		{"with a grant", with(append(running, granted, rewritten)...), nil},
+		{"before an upgrade", with(append(running, rewritten)...), findings{route: "Severity:warning"}},
+		{"with crossNamespace", with(append(webhook("--cross-namespace=true", st.Ready), rewritten)...), nil},
+		{"from two namespaces", with(slices.Concat(running, published, []string{toAlias})...),
+			findings{route: command + "other,shop`", "missing-grant team/public": command + "other,shop`"}},
 	})
 }

@@ -102,7 +102,6 @@ func (e *exam) checkSlices() {
 		if diverts {
 			f.Problem += " kube-proxy goes by the label, " +
 				"so it sends traffic for the host's Service " + labelled.String() + " to the tenant's addresses."
-			f.fix("Have the tenant delete the slice or rename its Service, or give the host's Service another name.")
 		} else {
 			f.Problem += " kube-proxy goes by the label, and so ignores the slice."
 		}
@@ -111,10 +110,12 @@ func (e *exam) checkSlices() {
 		} else if stray.Twin != nil {
 			f.Problem += fmt.Sprintf(" On the host, only vclusterdns gives its addresses to the twin of %s.", stray.Twin.Origin.Virtual)
 		}
-		virtual := stray.VirtualNamespace + "/" + stray.Annotations[vcluster.AnnotationName]
-		f.fix("vCluster translates the label only when it first copies a slice, so deleting %s inside and creating it again "+
-			"helps until its next edit, or vCluster's next restart. An Endpoints object in its place does not have this fault.",
-			quote(virtual))
+		if e.syncer.running {
+			f.fix("endpoint-sync takes such a copy over. If it is of this release, read its log: %s.", e.syncer.log)
+		} else {
+			f.fix("endpoint-sync takes such a copy over, and needs no mapping: %s, or install the chart's.", addSidecar)
+		}
+		f.fix("Do not edit or delete the copy: vCluster would do the same to the tenant's slice.")
 	}
 }
 

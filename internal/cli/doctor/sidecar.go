@@ -10,7 +10,6 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/sidecar/settings"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 const (
@@ -21,14 +20,14 @@ const (
 
 // checkSidecar looks for endpoint-sync in the newest control-plane pod.
 func (e *exam) checkSidecar() {
-	host := e.Host.PodsOf(e.VCluster.Namespace, "!"+vcluster.LabelManagedBy)
+	host, controlPlane := e.hostPods(), e.controlPlanePods()
 	if slices.ContainsFunc(e.Inside.Services, isReplica) || e.FromTwins {
 		e.skipIf(host.PodsErr, "the endpoint-sync sidecar")
 	}
-	controlPlane := slices.DeleteFunc(slices.Clone(host.Pods), func(pod *corev1.Pod) bool {
-		owner, _ := vcluster.ControlPlaneOf(pod.Namespace, pod.Labels)
-		return owner != e.VCluster
-	})
+	if _, _, wanted := settings.Find(e.controlPlane.Template); wanted && e.controlPlane.Refusal != "" {
+		e.syncer.sidecar = settings.Waiting // checkControlPlane has said for what.
+		return
+	}
 	if len(controlPlane) == 0 {
 		return
 	}
@@ -47,15 +46,8 @@ func (e *exam) checkSidecar() {
 			continue
 		}
 		summary.Images = appendOnce(summary.Images, printable(each.Spec.Containers[at].Image))
-		status := statusOf(each, container)
-		if status.Ready {
+		if statusOf(each, container).Ready {
 			summary.Ready++
-		}
-		p := part{Workload: host, name: sidecarPart, setting: sidecarSetting, file: "vcluster.yaml"}
-		if why, fails := e.containerFailure(p, each, status); fails {
-			e.report(Error, EndpointSyncNotReady, onHost("Pod", kubename.Of(each)),
-				"Its endpoint-sync sidecar does not run, which takes the pod out of the Service of the vCluster's API. %s", why.text).
-				fix("%s", why.remedy)
 		}
 	}
 	e.workloads = append(e.workloads, summary)

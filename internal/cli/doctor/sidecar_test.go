@@ -75,6 +75,8 @@ func TestTheSidecar(t *testing.T) {
 		{"released, and a replica is left", with(ours, "sidecar, --release"),
 			findings{"replica-not-served shop/billing": "take --release out"}},
 		{"removed without --release", with(ours, ""), findings{"replica-not-served shop/billing": "`args: [sidecar, --release]`"}},
+		{"removed, with Services on the host", with(vClusters, "", st.Service("team/public", ours[:len(ours)-1]+", vclusterdns/vcluster: dev}", "")),
+			findings{"host-service-not-served team/public": "--release", "replica-not-taken-over shop/billing": ""}},
 		{"the chart in its place", with(ours, "", chart...), nil},
 		{"an endpoint-sync from a plain manifest", with(ours, "", byHand), nil},
 		{"none yet", with(vClusters, ""), findings{"replica-not-taken-over shop/billing": "sidecarContainers"}},

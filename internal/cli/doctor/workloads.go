@@ -24,7 +24,7 @@ type part struct {
 	notReady Check
 	object   Object
 	effect   string
-	// deployment is where its Deployment is in cluster, even if it cannot be seen. The sidecar has none.
+	// deployment is where its Deployment is in cluster, even if it cannot be seen. The control plane has none.
 	cluster    *snapshot.Cluster
 	deployment Object
 	// setting is the key of its settings, and file is where they are.
@@ -173,7 +173,7 @@ func (p part) summary() Workload {
 // rollingOut reports whether the newest template has yet to replace the others.
 func (p part) rollingOut() bool {
 	if d := p.Deployment; d != nil {
-		progress := condition(d, appsv1.DeploymentProgressing)
+		progress := snapshot.DeploymentCondition(d, appsv1.DeploymentProgressing)
 		return d.Status.UpdatedReplicas < d.Status.Replicas || progress.Reason != "NewReplicaSetAvailable"
 	}
 	// A pod that has never started is a new one.
@@ -181,15 +181,6 @@ func (p part) rollingOut() bool {
 		const hash = appsv1.DefaultDeploymentUniqueLabelKey
 		return pod.Labels[hash] != p.Pods[0].Labels[hash] || pod.Status.Phase == corev1.PodPending
 	})
-}
-
-func condition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
-	for _, c := range d.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return appsv1.DeploymentCondition{}
 }
 
 // kubectl writes a command about the Deployment, whose name takes the place of %s.
@@ -204,7 +195,7 @@ func (p part) scaleUp() string {
 // undo is the way back from a rollout, if there is one.
 func (p part) undo() string {
 	isFirst := p.Deployment != nil && p.Deployment.Annotations["deployment.kubernetes.io/revision"] == "1"
-	if isFirst || !p.rollingOut() {
+	if isFirst || p.cluster == nil || !p.rollingOut() {
 		return ""
 	}
 	return " To go back to the earlier pods now: " + p.kubectl("rollout undo %s")

@@ -9,6 +9,8 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -53,7 +55,24 @@ func Explain(s *snapshot.Snapshot, q Question) Report {
 		r.addHostChains(s, name, q.qtype)
 		r.noteForwards(s)
 	}
+	for _, chain := range r.Chains {
+		if last := chain.Last(); chain.Outcome == resolve.Found && last.Step.Service != nil && !last.Step.Service.IsAlias() {
+			r.Notes = noteUnready(r.Notes, s.Unready(last.Side, last.Step.Service))
+		}
+	}
 	return r
+}
+
+// noteUnready says, once, that a Service has nothing to send its traffic to. It may be nil.
+func noteUnready(notes []string, service *index.Service) []string {
+	if service == nil {
+		return notes
+	}
+	note := "It leads to " + snapshot.VirtualName(service) + ", and nothing is ready there: that Service has no ready endpoints."
+	if slices.Contains(notes, note) {
+		return notes
+	}
+	return append(notes, note)
 }
 
 func (r *Report) addHostChains(s *snapshot.Snapshot, name string, qtype uint16) {

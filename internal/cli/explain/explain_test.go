@@ -17,6 +17,8 @@ func shop() st.Clusters {
 			"shop/ring":  st.AliasTo("ring.shop.svc"),
 			"shop/mail":  st.AliasTo("mail.example.org"),
 			"shop/empty": "clusterIP: None",
+			"shop/admin": st.AliasTo("admin.db"),
+			"db/admin":   "clusterIP: 10.96.1.4, ports: [{port: 80, protocol: TCP}]",
 		},
 		Inside: []string{
 			st.Service("shop/replica", "labels: {vcluster.loft.sh/controlled-by: vclusterdns}", "clusterIP: 10.96.1.2"),
@@ -79,6 +81,27 @@ func TestANameIsFollowedOnBothSides(t *testing.T) {
 	}
 }
 
+func TestItSaysWhereNothingIsReady(t *testing.T) {
+	for _, ready := range []bool{false, true} {
+		clusters := shop()
+		clusters.Host = []string{
+			st.Service("prod/billing", "", "clusterIP: 10.96.2.1"), st.Slice("prod/billing", "10.244.0.2", ready),
+			st.Slice("team/web-x-shop-x-dev", "10.244.0.1", ready),
+		}
+		clusters.Inside = append(clusters.Inside, st.Slice("shop/web", "10.244.0.1", ready), st.Slice("shop/replica", "10.96.2.1", true))
+		for name, service := range map[string]string{"front": "shop/web", "replica": "prod/billing"} {
+			question, err := explain.ParseQuestion(name, "shop", "A")
+			if err != nil {
+				t.Fatal(err)
+			}
+			text := explain.Explain(clusters.Take(t), question).String()
+			if ready && strings.Contains(text, "nothing is ready") || !ready && strings.Count(text, service+", and nothing is ready there") != 1 {
+				t.Errorf("with ready=%t, got:\n%s", ready, text)
+			}
+		}
+	}
+}
+
 func TestItSaysHowTheHostsCoreDNSReachesTheResolver(t *testing.T) {
 	for blocks, want := range map[string]string{
 		st.View: "forwards front-x-shop-x-dev.team.svc.cluster.local to 10.96.0.53, by the view twins in ConfigMap kube-system/coredns",
@@ -106,10 +129,15 @@ func TestARouteIsFollowedToEachBackend(t *testing.T) {
 		"an alias that is served": {host: st.RewrittenRoute(t, "HTTPRoute", "r", "front", shop()), kind: "httproute", served: true,
 			want: "/spec/rules/0/backendRefs/0: shop/front, port 80\n  1. shop/front, an alias to web.shop\n  2. shop/web\n  => team/web-x-shop-x-dev:80: route-webhook has put"},
 		"an alias that is not": {host: st.SyncedRoute("Ingress", "r", "", "front"), kind: "ing", want: "route-webhook is not installed"},
-		"a chain that dangles": {host: st.SyncedRoute("Ingress", "r", "", "gone"), kind: "ingress", want: "a name that does not exist"},
-		"a chain that loops":   {host: st.SyncedRoute("Ingress", "r", "", "ring"), kind: "ingress", want: "the chain loops"},
-		"a replica":            {host: st.SyncedRoute("Ingress", "r", "", "replica"), kind: "ingress", want: "the replica shop/replica is not routable"},
-		"not synced":           {inside: st.Route("TLSRoute", "shop/r", "", "web"), kind: "TLSRoute", want: "shop/web, port 80\n  => not served: the host has no copy"},
+		"an alias with no grant": {host: st.SyncedRoute("Ingress", "r", "", "admin"), kind: "ingress",
+			want: "To grant it: kubectl --context inside -n db annotate --overwrite service admin vclusterdns/allow-aliases-from=shop\n"},
+		"an alias with a rule": {host: st.SyncedRoute("Ingress", "r", "alb.ingress.kubernetes.io/conditions.front-x-shop-x-dev: '[]'", "front"),
+			kind: "ingress", want: "a rewrite would shed that access rule"},
+		"a Service with no pod": {host: st.SyncedRoute("Ingress", "r", "", "web"), kind: "ingress", want: "shop/web, and nothing is ready", served: true},
+		"a chain that dangles":  {host: st.SyncedRoute("Ingress", "r", "", "gone"), kind: "ingress", want: "a name that does not exist"},
+		"a chain that loops":    {host: st.SyncedRoute("Ingress", "r", "", "ring"), kind: "ingress", want: "the chain loops"},
+		"a replica":             {host: st.SyncedRoute("Ingress", "r", "", "replica"), kind: "ingress", want: "the replica shop/replica is not routable"},
+		"not synced":            {inside: st.Route("TLSRoute", "shop/r", "", "web"), kind: "TLSRoute", want: "shop/web, port 80\n  => not served: the host has no copy"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			clusters := shop()

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,6 +74,11 @@ func ExplainRoute(s *snapshot.Snapshot, q RouteQuestion) (RouteReport, error) {
 		r.Notes = append(r.Notes, "vCluster has not synced this route. "+
 			"It does so if sync.toHost is on for its kind and, for a Gateway route, once each backend has a twin.")
 	}
+	for _, b := range route.Backends {
+		if end := cmp.Or(b.Decision.Chain.Service, b.Decision.Service); b.Served && !end.IsAlias() {
+			r.Notes = noteUnready(r.Notes, s.Unready(snapshot.Host, end))
+		}
+	}
 	if r.Broken() {
 		r.Notes = append(r.Notes, "`vclusterdns doctor` has the remedy for an alias or a replica that is not served.")
 	}
@@ -129,7 +135,11 @@ func (r RouteReport) String() string {
 		if b.Served {
 			end = b.LeadsTo
 		}
-		sections = append(sections, strings.Join(append(lines, "  => "+end+": "+b.Why), "\n"))
+		lines = append(lines, "  => "+end+": "+b.Why)
+		for _, command := range b.Grants {
+			lines = append(lines, "     To grant it: "+command)
+		}
+		sections = append(sections, strings.Join(lines, "\n"))
 	}
 	if len(r.Backends) == 0 {
 		sections = append(sections, "It names no Service of its own namespace.")

@@ -23,6 +23,9 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
+// reasonRefused is that of the Event for a pod that a StatefulSet could not create.
+const reasonRefused = "FailedCreate"
+
 // Client reaches one cluster.
 type Client struct {
 	kubernetes.Interface
@@ -53,6 +56,7 @@ type Cluster struct {
 	Quotas         *Kind[*corev1.ResourceQuota]
 	Policies       *Kind[*networkingv1.NetworkPolicy]
 	SidecarEvents  *Kind[*corev1.Event]
+	refusals       *Kind[*corev1.Event]
 	services       *Kind[*corev1.Service]
 	statefulSets   *Kind[*appsv1.StatefulSet]
 	configMaps     *Kind[*corev1.ConfigMap]
@@ -103,6 +107,8 @@ func connect(ctx context.Context, client *Client, whole bool) *Cluster {
 	c.ingressClasses = newKind(r, "ingressclasses.networking.k8s.io", clusterScoped(networking.IngressClasses()))
 	c.SidecarEvents = newKind(r, "events", core.Events)
 	c.SidecarEvents.only.FieldSelector = "source=" + sidecar.EventSource
+	c.refusals = newKind(r, "events", core.Events)
+	c.refusals.only.FieldSelector = "reason=" + reasonRefused
 	c.secrets = newKind(r, "secrets", core.Secrets)
 	c.secrets.only.LabelSelector = vcluster.ConfigSecretSelector
 	c.configMaps = newKind(r, "configmaps", core.ConfigMaps)

@@ -32,7 +32,7 @@ func TakeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
 	for _, service := range controlPlanes {
 		own := *host // The objects are shared, but each vCluster may have another resolver.
 		s := &Snapshot{VCluster: vcluster.ID(kubename.Of(service)), Host: &own, Inside: emptyCluster(), FromTwins: true}
-		s.Inside.Kubectl = fmt.Sprintf("vcluster connect %s -n %s%s -- kubectl", service.Name, service.Namespace, host.ContextFlag)
+		s.Inside.Kubectl = s.kubectlByConnect()
 		s.Assume(vcluster.APIService(), nil, service.Spec)
 		for _, twin := range host.Twins(s.VCluster) {
 			s.Assume(twin.Origin.Virtual, nil, host.Service(twin.Ref).Spec)
@@ -50,6 +50,11 @@ func TakeAll(ctx context.Context, source Source) ([]*Snapshot, error) {
 		return nil, ErrNoVCluster
 	}
 	return all, nil
+}
+
+// kubectlByConnect is how to call kubectl in a vCluster for which there is no context.
+func (s *Snapshot) kubectlByConnect() string {
+	return fmt.Sprintf("vcluster connect %s -n %s%s -- kubectl", s.VCluster.Name, s.VCluster.Namespace, s.Host.ContextFlag)
 }
 
 // Assume adds a Service to an inside that is FromTwins, unless it has one of that name.

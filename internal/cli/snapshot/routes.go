@@ -41,6 +41,8 @@ type Backend struct {
 	LeadsTo string `json:"leadsTo,omitempty"`
 	Served  bool   `json:"served"`
 	Why     string `json:"why"`
+	// Grants are the commands that allow a chain into another namespace.
+	Grants []string `json:"grants,omitempty"`
 
 	Decision plan.Decision `json:"-"`
 	// Replica is set if the backend is, or leads to, one that has no twin.
@@ -205,7 +207,7 @@ func (r *Router) follow(route Route, read *plan.Route) Route {
 			b.Replica = r.replicas[d.Written.Service]
 		}
 		if named := cmp.Or(b.Decision.Service, b.Replica); named != nil {
-			b.Service = virtualName(named)
+			b.Service = VirtualName(named)
 		}
 		if b.IsAlias() && !route.TooLarge {
 			b.Chain, b.Replica = r.chainOf(d)
@@ -215,12 +217,23 @@ func (r *Router) follow(route Route, read *plan.Route) Route {
 			b.LeadsTo = route.Host.Namespace + "/" + d.Current.String()
 		}
 		b.Served, b.Why = r.judge(route, b)
+		for _, grant := range d.MissingGrants() {
+			b.Grants = append(b.Grants, r.kubectlInside()+" "+grant.Arguments())
+		}
 		route.Backends = append(route.Backends, b)
 	}
 	return route
 }
 
-func virtualName(service *index.Service) string {
+func (r *Router) kubectlInside() string {
+	if r.Inside == nil {
+		return r.kubectlByConnect()
+	}
+	return r.Inside.Kubectl
+}
+
+// VirtualName is a Service's name as its owner knows it.
+func VirtualName(service *index.Service) string {
 	if service.Origin != nil {
 		return service.Origin.Virtual.String()
 	}
@@ -230,7 +243,7 @@ func virtualName(service *index.Service) string {
 // chainOf also returns the replica that the chain ends at, if only the inside has it.
 func (r *Router) chainOf(d plan.Decision) (chain []Link, replica *index.Service) {
 	for _, alias := range d.Chain.Aliases {
-		chain = append(chain, Link{virtualName(alias), ExternalName(alias)})
+		chain = append(chain, Link{VirtualName(alias), ExternalName(alias)})
 	}
 	if d.Chain.Service == nil && r.Inside != nil {
 		if end := r.Inside.Resolver.Follow(d.Service.Origin.Virtual).Service; r.IsUnsynced(end) {
@@ -238,7 +251,7 @@ func (r *Router) chainOf(d plan.Decision) (chain []Link, replica *index.Service)
 		}
 	}
 	if end := cmp.Or(d.Chain.Service, replica); end != nil {
-		chain = append(chain, Link{Service: virtualName(end)})
+		chain = append(chain, Link{Service: VirtualName(end)})
 	}
 	return chain, replica
 }
@@ -265,7 +278,7 @@ func (r *Router) judge(route Route, b Backend) (served bool, why string) {
 		return false, "the replica " + b.Replica.String() + " is not routable, so the host has no Service for it"
 	case !synced && d.Verdict != plan.NoService:
 		return false, "the host has no copy of the route"
-	case d.Current != d.Written && d.Current != d.Wanted:
+	case d.Current != d.Written && d.Current != d.Wanted && (d.Verdict == plan.Rewritten || !b.IsAlias()):
 		return false, fmt.Sprintf("route-webhook has not followed a change: it should name %s", d.Wanted)
 	case b.IsAlias() && route.Virtual.Name == "":
 		return false, "it is an alias, and route-webhook serves only the routes that vCluster syncs"

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -45,14 +46,14 @@ func serverOf(file File) *Server {
 
 // running returns the server as it starts with this Corefile.
 func (s Server) running(file File) *Server {
-	sources := map[string]corefile.Source{}
+	files, names := fstest.MapFS{}, map[string]string{}
 	for name, mounted := range s.Mounted {
-		sources[name] = corefile.Source{Name: mounted.Name, Text: mounted.Text}
+		files[strings.TrimPrefix(name, "/")], names[name] = &fstest.MapFile{Data: []byte(mounted.Text)}, mounted.Name
 	}
+	s.Corefile, names[s.path] = file, file.Name
 	// Even a Corefile that was not found is likely to import the usual files.
-	sources[s.path] = corefile.Source{Name: file.Name, Text: cmp.Or(file.Text, "import "+usualCustomFolder+"/*.server")}
-	s.Corefile = file
-	s.Startup, s.Broken = corefile.Start(s.path, sources)
+	text := cmp.Or(file.Text, "import "+usualCustomFolder+"/*.server")
+	s.Startup, s.Broken = corefile.Read(s.path, text, corefile.Pod{Files: files, Names: names})
 	if s.Broken != nil {
 		s.Startup = &corefile.Startup{}
 	}
@@ -63,7 +64,7 @@ func (s Server) running(file File) *Server {
 // usual ConfigMaps: the Corefile's, and then the custom one.
 func readServer(w Workload, usual ...string) (*Server, error) {
 	s := Server{Workload: w, path: usualCorefile}
-	conf := cmp.Or(append(w.Flag("conf"), s.path)...)
+	conf := path.Join("/", cmp.Or(append(w.Flag("conf"), s.path)...))
 	s.Mounted, s.Unread = w.Files()
 	if _, found := s.Mounted[conf]; found || s.Unread != nil {
 		s.path = conf
@@ -144,6 +145,11 @@ func IsStockImage(image string) bool {
 	repository := "/" + path.Join(path.Dir(image), name)
 	stock := []string{"/coredns/coredns", "/registry.k8s.io/coredns", "/mirrored-coredns-coredns", "/hardened-coredns"}
 	return slices.ContainsFunc(stock, func(suffix string) bool { return strings.HasSuffix(repository, suffix) })
+}
+
+// options returns the drop-in's options for the next pod or, if no Deployment tells, for the newest.
+func (s *Server) options() string {
+	return s.template().Annotations[corefile.OptionsAnnotation]
 }
 
 // runsDropIn reports whether the pods that answer or, if none does, the next pod, are the drop-in.

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,8 +25,8 @@ type Settings struct {
 	Installed bool `json:"installed"`
 	// DropIn says that the drop-in image runs the Corefile.
 	DropIn bool `json:"dropIn,omitempty"`
-	// Refused says why the drop-in image runs the Corefile without the plugin.
-	Refused string `json:"-"`
+	// Refusals say why the drop-in image gives a block no plugin, and Mistakes why it leaves out an option of its pod's.
+	Refusals, Mistakes []error `json:"-"`
 	// Unsure says why it is not known whether the image is the drop-in.
 	Unsure error `json:"-"`
 	// Broken says why CoreDNS cannot start with its Corefile. The settings are then the defaults.
@@ -100,13 +101,17 @@ func (s *Snapshot) readInsideSettings(source Source) error {
 	}
 	s.DNS = server
 	settings := choose(s.VCluster, server)
-	if !settings.Installed && server.Broken == nil && server.Corefile.Text != "" {
+	// For a Corefile that has vclusterdns wherever it serves Services, the image makes no difference.
+	adaptable := !settings.Installed || server.Has(corefile.Stock) || server.options() != ""
+	if adaptable && server.Broken == nil && server.Corefile.Text != "" {
 		dropIn := source.DropIn
 		if !dropIn {
 			dropIn, settings.Unsure = server.runsDropIn()
 		}
 		if dropIn {
 			settings = dropInSettings(s.VCluster, server)
+		} else if server.options() != "" && settings.Unsure == nil {
+			settings.Mistakes = []error{errors.New(corefile.OptionsAnnotation + " has no effect, since only the drop-in image reads it")}
 		}
 	}
 	if settings.Installed && settings.Config.OnHost() {
@@ -145,13 +150,11 @@ func (s *Snapshot) Broken() error {
 }
 
 func dropInSettings(vc vcluster.ID, server *Server) Settings {
-	file, adapted := server.Corefile, corefile.DropIn(server.Corefile.Text)
-	file.Text = adapted.Text
-	settings := choose(vc, server.running(file))
-	settings.DropIn = true
-	if adapted.Outcome == corefile.Refused {
-		settings.Refused = adapted.Reason
-	}
+	adapted := corefile.DropIn{Options: server.options()}.Adapt(server.Startup)
+	running := *server
+	running.Startup = adapted.Startup
+	settings := choose(vc, &running)
+	settings.DropIn, settings.Refusals, settings.Mistakes = true, adapted.Refusals, adapted.Mistakes
 	return settings
 }
 

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
@@ -66,6 +64,9 @@ type Snapshot struct {
 	Forwards []Forward
 }
 
+// ErrInside begins the error for a vCluster whose Services cannot be read.
+var ErrInside = errors.New("vCluster")
+
 // Take reads both clusters, with their DNS settings.
 func Take(ctx context.Context, source Source) (*Snapshot, error) {
 	s := &Snapshot{VCluster: source.VCluster, Mode: Standalone, Host: emptyCluster(), HostDNS: serverOf(File{})}
@@ -76,10 +77,10 @@ func Take(ctx context.Context, source Source) (*Snapshot, error) {
 	if source.Virtual != nil {
 		s.Inside = connect(ctx, source.Virtual, false)
 		if err := s.Inside.readNames(s.VCluster); err != nil {
-			if paused, _ := s.Paused(); paused {
+			if controlPlane, _ := s.ControlPlane(); controlPlane.Paused {
 				err = fmt.Errorf("it is paused, and `vcluster resume %s -n %s` starts it: %w", s.VCluster.Name, s.VCluster.Namespace, err)
 			}
-			return nil, fmt.Errorf("vCluster: %w", err)
+			return nil, fmt.Errorf("%w: %w", ErrInside, err)
 		}
 	}
 	if source.Host != nil {
@@ -151,6 +152,13 @@ func (s *Snapshot) Settings() map[Side]Settings {
 	return settings
 }
 
+func (s *Snapshot) cluster(side Side) *Cluster {
+	if side == Inside {
+		return s.Inside
+	}
+	return s.Host
+}
+
 // Twin returns a virtual Service's twin, or nil.
 func (s *Snapshot) Twin(virtual kubename.Ref) *index.Service {
 	return s.Host.Index.Twin(vcluster.Origin{VCluster: s.VCluster, Virtual: virtual})
@@ -174,25 +182,20 @@ func (s *Snapshot) IsUnsynced(service *index.Service) bool {
 	return service != nil && service.HostLabel == "" && s.Twin(service.Ref) == nil
 }
 
-// ControlPlaneSelector selects the vCluster's own StatefulSet or Deployment, and its pods.
-func (s *Snapshot) ControlPlaneSelector() string {
-	return labels.FormatLabels(s.VCluster.ControlPlaneLabels())
-}
-
-// Paused reports whether the vCluster's control plane has been put to sleep, or scaled to zero.
-func (s *Snapshot) Paused() (bool, error) {
-	asleep := func(controlPlane Object, replicas *int32) bool {
-		return vcluster.Paused(controlPlane.GetLabels(), controlPlane.GetAnnotations()) || replicas != nil && *replicas == 0
+// Unready returns the Service that a Service's traffic ends at, if nothing is ready there. That is the
+// Service itself or, for a replica or its twin, the source.
+func (s *Snapshot) Unready(side Side, service *index.Service) *index.Service {
+	ready := s.cluster(side).Index.Slices(service.Ref)
+	if len(ready) == 0 {
+		return service
 	}
-	statefulSets, statefulSetsErr := s.Host.statefulSets.List(s.VCluster.Namespace, s.ControlPlaneSelector())
-	if len(statefulSets) > 0 {
-		return asleep(statefulSets[0], statefulSets[0].Spec.Replicas), nil
+	if ready[0].Len() == 0 {
+		return nil
 	}
-	deployments, err := s.Host.Deployments.List(s.VCluster.Namespace, s.ControlPlaneSelector())
-	if len(deployments) > 0 {
-		return asleep(deployments[0], deployments[0].Spec.Replicas), nil
+	if source := s.Host.Index.ServiceAt(ready[0].Addr(0)); source != nil && len(s.Host.Index.Slices(source.Ref)) == 0 {
+		return source
 	}
-	return false, cmp.Or(statefulSetsErr, err)
+	return nil
 }
 
 // Config returns the vCluster's whole vcluster.yaml, from its Secret on the host.

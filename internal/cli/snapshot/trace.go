@@ -154,11 +154,7 @@ func (s *Snapshot) search(chain *Chain, lookup *resolve.Lookup) (resolve.Answer,
 
 // extend asks one side, and adds its hops to the chain. Of a loop it adds one round.
 func (s *Snapshot) extend(chain *Chain, side Side, name string, qtype uint16) (resolve.Answer, *resolve.Lookup) {
-	cluster := s.Host
-	if side == Inside {
-		cluster = s.Inside
-	}
-	answer, lookup, steps := cluster.Resolver.Explain(name, qtype)
+	answer, lookup, steps := s.cluster(side).Resolver.Explain(name, qtype)
 	for i, step := range steps {
 		chain.Hops = append(chain.Hops, hopOf(side, step))
 		passedBefore := slices.ContainsFunc(steps[:i], func(earlier resolve.Step) bool { return earlier.Name == step.Name })
@@ -194,6 +190,12 @@ func ExternalName(alias *index.Service) string {
 		return alias.Target
 	}
 	return strings.TrimSuffix(alias.Target, ".")
+}
+
+// FollowTwin returns a twin's chain, as endpoint-sync reads it.
+func (s *Snapshot) FollowTwin(twin kubename.Ref) resolve.Chain {
+	config := resolve.Config{Zones: s.Host.Settings.Domains(), VirtualDomains: s.VirtualSettings().Domains()}
+	return resolve.New(config, s.Host.Index).Follow(twin)
 }
 
 // TargetOnHost returns the hop that follows a twin alias, under a config.

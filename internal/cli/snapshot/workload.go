@@ -92,6 +92,16 @@ func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 	return corev1.PodCondition{}
 }
 
+// DeploymentCondition returns the zero value if the Deployment has no such condition.
+func DeploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
+	for _, c := range d.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return appsv1.DeploymentCondition{}
+}
+
 // IsReady reports whether a pod gets traffic.
 func IsReady(pod *corev1.Pod) bool {
 	return PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
@@ -103,17 +113,20 @@ func ByAge(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.Creation
 // ReadyPods are the pods that get traffic.
 func (w Workload) ReadyPods() []*corev1.Pod { return filter(w.Pods, IsReady) }
 
-// spec is that of the next pod or, if no Deployment tells, of the newest.
-func (w Workload) spec() *corev1.PodSpec {
+// template is that of the next pod or, if no Deployment tells, of the newest.
+func (w Workload) template() *corev1.PodTemplateSpec {
 	switch {
 	case w.Deployment != nil:
-		return &w.Deployment.Spec.Template.Spec
+		return &w.Deployment.Spec.Template
 	case len(w.Pods) > 0:
-		return &slices.MaxFunc(w.Pods, ByAge).Spec
+		pod := slices.MaxFunc(w.Pods, ByAge)
+		return &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 	default:
-		return &corev1.PodSpec{}
+		return &corev1.PodTemplateSpec{}
 	}
 }
+
+func (w Workload) spec() *corev1.PodSpec { return &w.template().Spec }
 
 // Container is the main container of the next pod. It is empty if nothing tells.
 func (w Workload) Container() corev1.Container { return MainContainer(w.spec()) }

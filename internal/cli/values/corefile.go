@@ -2,7 +2,6 @@ package values
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -89,7 +88,7 @@ func writeCorefile(doc *yamledit.Document, s settings, options Options, result *
 }
 
 func (w *corefileWriter) edit(text string) (err error) {
-	w.file, err = corefile.Parse(text)
+	w.file, err = corefile.Parse("", text)
 	if err != nil {
 		return err
 	}
@@ -122,10 +121,10 @@ func (w *corefileWriter) inside() string {
 	return "inside"
 }
 
-// checkStart asks CoreDNS's parser and the plugin's about the result, so that a Corefile that would
+// checkStart reads the result as CoreDNS and the plugin would, so that a Corefile that would
 // not start, or that no question would reach, is never printed.
 func (w *corefileWriter) checkStart() error {
-	startup, err := corefile.Start(corefilePath, map[string]corefile.Source{corefilePath: {Name: "Corefile", Text: w.file.String()}})
+	startup, err := corefile.Read(corefilePath, w.file.String(), corefile.Pod{Names: map[string]string{corefilePath: "Corefile"}})
 	if err != nil {
 		return err
 	}
@@ -292,11 +291,10 @@ func servesRoot(block *corefile.Statement) bool {
 
 // validateRule checks one rule by itself, so that the error can name its entry in resolveDNS.
 func (w *corefileWriter) validateRule(r rule) error {
-	const alone = ". {\nvclusterdns %s %s {\n%s\nhost_dns 192.0.2.1\n%s\n}\n}"
-	text := fmt.Sprintf(alone, w.clusterDomain, defaultDomain, w.inside(), strings.Join(r.words, " "))
-	_, err := config.ParseCorefile("", []byte(text))
-	if withoutPosition := errors.Unwrap(err); withoutPosition != nil {
-		return withoutPosition
+	plugin := config.Line{Words: []string{config.Name, w.clusterDomain, defaultDomain}}
+	for _, words := range [][]string{strings.Fields(w.inside()), {"host_dns", "192.0.2.1"}, r.words} {
+		plugin.Body = append(plugin.Body, config.Line{Words: words})
 	}
-	return err
+	_, err := config.Read([]config.Line{plugin}, nil)
+	return errors.Unwrap(err) // The position is none of the user's.
 }

@@ -2,7 +2,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -43,33 +42,34 @@ type Position struct {
 	Line int
 }
 
-func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
-
-// Errorf returns an error that starts with the position.
-func (p Position) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+func (p Position) String() string {
+	if p.File == "" {
+		return fmt.Sprintf("line %d", p.Line)
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
-// ParseCorefile returns the options of each server block that has the directive.
-// Like CoreDNS, it reads the files that the text imports.
-func ParseCorefile(filename string, text []byte) ([]*Options, error) {
-	blocks, err := caddyfile.Parse(filename, bytes.NewReader(text), nil)
-	if err != nil {
-		return nil, err
-	}
-	var all []*Options
-	for _, block := range blocks {
-		if tokens := block.Tokens[Name]; len(tokens) > 0 {
-			d := caddyfile.NewDispenserTokens(filename, tokens)
-			options, err := Parse(&d, block.Keys)
-			if err != nil {
-				return nil, err
-			}
-			options.Overlay = len(block.Tokens["kubernetes"]) > 0
-			all = append(all, options)
-		}
-	}
-	return all, nil
+// Errorf returns an *Error.
+func (p Position) Errorf(format string, args ...any) error {
+	return &Error{At: p, Err: fmt.Errorf(format, args...)}
+}
+
+// Error is a mistake in a Corefile.
+type Error struct {
+	At  Position
+	Err error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.At, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Line is a directive, or one of its options.
+type Line struct {
+	Words  []string
+	At     Position
+	Braced bool
+	Body   []Line
 }
 
 // parser holds what is needed only until the block has been checked.
@@ -79,39 +79,56 @@ type parser struct {
 	at       Position
 }
 
-// Parse reads the directive from its tokens. serverZones are the keys of its server block.
+// Parse is Read for the tokens that CoreDNS gives a plugin.
 func Parse(d *caddyfile.Dispenser, serverZones []string) (*Options, error) {
+	var directives []Line
+	for d.Next() {
+		directive := readLine(d)
+		for d.NextBlock() {
+			option := readLine(d)
+			option.Braced = d.NextArg()
+			directive.Body = append(directive.Body, option)
+		}
+		directives = append(directives, directive)
+	}
+	return Read(directives, serverZones)
+}
+
+func readLine(d *caddyfile.Dispenser) Line {
+	line := Line{Words: []string{d.Val()}, At: Position{File: d.File(), Line: d.Line()}}
+	line.Words = append(line.Words, d.RemainingArgs()...)
+	return line
+}
+
+// Read reads a server block's vclusterdns directives, of which it must have one. serverZones are the block's keys.
+func Read(directives []Line, serverZones []string) (*Options, error) {
+	directive := directives[0]
 	p := parser{Options: &Options{
 		Config:         resolve.Config{TTL: defaultTTL, HostDomain: resolve.DefaultDomain},
 		StartupTimeout: defaultStartupTimeout,
-		Lines:          map[string]Position{},
+		Lines:          map[string]Position{Name: directive.At},
 	}}
-	d.Next()
-	start := position(d)
-	p.Lines[Name] = start
-	if err := p.readZones(d.RemainingArgs(), serverZones); err != nil {
-		return nil, start.Errorf("%w", err)
+	if err := p.readZones(directive.Words[1:], serverZones); err != nil {
+		return nil, directive.At.Errorf("%w", err)
 	}
-	for d.NextBlock() {
-		p.at = position(d)
-		name := d.Val()
-		if err := p.readOption(name, d.RemainingArgs()); err != nil {
+	for _, option := range directive.Body {
+		name := option.Words[0]
+		p.at = option.At
+		if err := p.readOption(name, option.Words[1:]); err != nil {
 			return nil, p.at.Errorf("%w", err)
 		}
-		if d.NextArg() {
+		if option.Braced {
 			return nil, p.at.Errorf("%s takes no block; the form is: %s", name, findOption(name).usage())
 		}
 	}
-	if d.Next() {
-		return nil, position(d).Errorf("%s is given twice in one server block, first at %s", Name, start)
+	if len(directives) > 1 {
+		return nil, directives[1].At.Errorf("%s is given twice in one server block, first at %s", Name, directive.At)
 	}
 	if err := p.check(); err != nil {
 		return nil, err
 	}
 	return p.Options, nil
 }
-
-func position(d *caddyfile.Dispenser) Position { return Position{File: d.File(), Line: d.Line()} }
 
 func (p *parser) readZones(args, serverZones []string) error {
 	isMalformed := func(key string) bool { return len(plugin.Host(key).NormalizeExact()) == 0 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coredns/caddy/caddyfile"
+
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -16,9 +18,28 @@ func block(options string) string {
 	return ".:53 {\nvclusterdns cluster.local {\n" + strings.ReplaceAll(options, "; ", "\n") + "\n}\n}\n"
 }
 
+// parseCorefile returns the options of each server block, as CoreDNS would have the plugin read them.
+func parseCorefile(text string) (all []*Options, err error) {
+	blocks, err := caddyfile.Parse("Corefile", strings.NewReader(text), nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, block := range blocks {
+		if tokens := block.Tokens[Name]; len(tokens) > 0 {
+			options, err := Parse(new(caddyfile.NewDispenserTokens("Corefile", tokens)), block.Keys)
+			if err != nil {
+				return nil, err
+			}
+			options.Overlay = len(block.Tokens["kubernetes"]) > 0
+			all = append(all, options)
+		}
+	}
+	return all, nil
+}
+
 func parse(t *testing.T, corefile string) Options {
 	t.Helper()
-	all, err := ParseCorefile("Corefile", []byte(corefile))
+	all, err := parseCorefile(corefile)
 	if err != nil || len(all) != 1 {
 		t.Fatalf("got %d blocks and the error %v", len(all), err)
 	}
@@ -115,7 +136,7 @@ func badCorefiles() map[string]string {
 
 func TestAnErrorGivesTheLineAndTheRightForm(t *testing.T) {
 	for corefile, want := range badCorefiles() {
-		if _, err := ParseCorefile("Corefile", []byte(corefile)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseCorefile(corefile); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q\n got %v\nwant %s", corefile, err, want)
 		}
 	}
@@ -145,7 +166,7 @@ func FuzzParse(f *testing.F) {
 		if strings.Contains(corefile, "import") || strings.Contains(corefile, "{$") || strings.Contains(corefile, "{%") {
 			return // these read files and the environment, in CoreDNS's own parser
 		}
-		all, _ := ParseCorefile("Corefile", []byte(corefile))
+		all, _ := parseCorefile(corefile)
 		for _, options := range all {
 			if len(options.Zones) == 0 || options.TTL > maxTTL || resolve.CheckMaps(&options.Config) != nil {
 				t.Errorf("%q gives %+v", corefile, options)

@@ -12,6 +12,8 @@ import (
 // Stock is the directive of CoreDNS's own plugin, which ours replaces.
 const Stock = "kubernetes"
 
+var errNoStock = errors.New("no server block has the kubernetes plugin, so there is no place for vclusterdns")
+
 // Plugins lists the directives that our CoreDNS image knows. A test holds it against the binary.
 func Plugins() []string {
 	return strings.Fields(`acl any auto autopath bind bufsize cache cancel chaos debug dns64 dnssec dnstap erratic errors file
@@ -31,7 +33,7 @@ type Conversion struct {
 type converter struct {
 	*File
 	inside               string
-	ownBuild, hasHealth  bool
+	ownBuild             bool
 	needsStock, warnings []string
 	// The plugins that depend on kubernetes, in snippets and in the blocks that import something.
 	inSnippets, inImporters []string
@@ -39,9 +41,9 @@ type converter struct {
 
 // Convert makes each server block that has the kubernetes plugin run ours, with the option inside.
 func (f *File) Convert(inside string) (Conversion, error) {
-	c := &converter{File: f, inside: inside, ownBuild: f.Has(config.Name), hasHealth: f.Has("health")}
+	c := &converter{File: f, inside: inside, ownBuild: f.Has(config.Name)}
 	if !f.Has(Stock) && !c.ownBuild {
-		return Conversion{}, errors.New("no server block has the kubernetes plugin, so there is no place for vclusterdns")
+		return Conversion{}, errNoStock
 	}
 	for _, block := range f.Blocks {
 		if isSnippet(block) {
@@ -49,6 +51,9 @@ func (f *File) Convert(inside string) (Conversion, error) {
 		} else if block.Find("import") != nil {
 			c.inImporters = distinct(append(c.inImporters, stockDependents(block)...))
 		}
+	}
+	if !f.Has("health") {
+		c.warnings = append(c.warnings, "has no health plugin, so it gets no lameduck; the pod's liveness probe needs one too")
 	}
 	err := f.Apply(c.checkPlugins, c.replaceStock, c.addInside, c.addLameduck)
 	return Conversion{NeedsStock: strings.Join(distinct(c.needsStock), " and "), Warnings: c.warnings}, err
@@ -62,7 +67,7 @@ func (c *converter) checkPlugins(block *Statement) error {
 			warning := fmt.Sprintf("uses the plugin %q, which only a CoreDNS build of your own can have", plugin.Name())
 			c.warnings = append(c.warnings, warning)
 		default:
-			return errorAt(plugin.Line, "the vclusterdns image has no plugin %q and would not start; "+
+			return plugin.At.Errorf("the vclusterdns image has no plugin %q and would not start; "+
 				"remove it or, for a CoreDNS build of your own, add the vclusterdns block by hand first", plugin.Name())
 		}
 	}
@@ -83,12 +88,12 @@ func (c *converter) replaceStock(block *Statement) error {
 		written := strings.Join(option.Words, " ")
 		switch name := option.Name(); {
 		case name == "namespaces", name == "labels", name == "namespace_labels":
-			return errorAt(option.Line, "the kubernetes option %q hides Services, and vclusterdns would still answer for them "+
+			return option.At.Errorf("the kubernetes option %q hides Services, and vclusterdns would still answer for them "+
 				"through aliases and translated names; remove it", name)
 		case name == "import":
-			return errorAt(option.Line, "cannot tell which options of kubernetes this import brings; write them out")
+			return option.At.Errorf("cannot tell which options of kubernetes this import brings; write them out")
 		case name == "endpoint", name == "tls":
-			return errorAt(option.Line, "vclusterdns cannot reach an API server by the kubernetes option %q; use kubeconfig", name)
+			return option.At.Errorf("vclusterdns cannot reach an API server by the kubernetes option %q; use kubeconfig", name)
 		case name == "kubeconfig", name == "ttl", name == "fallthrough", name == "startup_timeout":
 			overlay = append(overlay, "\t"+joinWords(option.Words))
 		case name != "pods", written == "pods verified": // beside an overlay, kubernetes answers pod names
@@ -145,12 +150,9 @@ func isSnippet(block *Statement) bool { return strings.HasPrefix(block.Name(), "
 func distinct(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
 // addLameduck covers the time that a stopping pod takes to leave the kube-dns Service.
-func (c *converter) addLameduck(block *Statement) error {
-	switch health := block.Find("health"); {
-	case health != nil && health.Find("lameduck") == nil:
-		c.Append(health, "lameduck 5s")
-	case block.Find(config.Name) != nil && !c.hasHealth:
-		c.warnings = append(c.warnings, "has no health plugin, so it gets no lameduck; the pod's liveness probe needs one too")
+func (f *File) addLameduck(block *Statement) error {
+	if health := block.Find("health"); health != nil && health.Find("lameduck") == nil {
+		f.Append(health, "lameduck 5s")
 	}
 	return nil
 }

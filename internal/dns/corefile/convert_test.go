@@ -8,7 +8,7 @@ import (
 )
 
 func convert(text string) (converted, warnings string, err error) {
-	file, err := Parse(text)
+	file, err := Parse("", text)
 	if err != nil {
 		return "", "", err
 	}

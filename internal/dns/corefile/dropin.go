@@ -2,12 +2,10 @@ package corefile
 
 import (
 	"errors"
+	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/coredns/caddy/caddyfile"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
 )
@@ -18,6 +16,10 @@ const (
 	// DropInLog follows the level in every line that the drop-in logs. It logs one at every start,
 	// which gives it away under any image name.
 	DropInLog = "drop-in:"
+
+	// maxConcurrent bounds the questions that wait for a dead upstream. Each holds a goroutine and a socket.
+	maxConcurrent = "max_concurrent 2000"
+	udpBatch      = "udpbatch"
 )
 
 // IsDropInImage reports whether an image reference has the drop-in's name, in any registry.
@@ -27,126 +29,154 @@ func IsDropInImage(image string) bool {
 	return name == DropInImage
 }
 
-// Outcome is what the drop-in makes of a Corefile.
-type Outcome int
-
-const (
-	// Unchanged means that the Corefile has vclusterdns already, and runs as it is.
-	Unchanged Outcome = iota
-	// Replaced means that vclusterdns runs in place of kubernetes.
-	Replaced
-	// Overlay means that vclusterdns runs before kubernetes, in at least one server block.
-	Overlay
-	// Refused means that the Corefile cannot be converted, and runs as it is.
-	Refused
-)
+// DropIn is what the drop-in image knows besides its Corefile.
+type DropIn struct {
+	// Options is the text of its pod's OptionsAnnotation.
+	Options string
+	// Check, if set, may refuse the options of a vclusterdns block that was made.
+	Check func(*config.Options) error
+}
 
 // Adapted is a Corefile as the drop-in runs it.
 type Adapted struct {
-	Outcome Outcome
-	Text    string
-	// Reason says why, for Overlay and Refused.
-	Reason string
-	// Excerpt shows the directives that the drop-in edits. The others may hold secrets.
-	Excerpt string
+	*Startup
+	// Text is empty if the Corefile runs as it was written.
+	Text string
+	// Made are the blocks that were given our plugin.
+	Made []ServerBlock
+	// Notes say what was done. Refusals say why a block has no vclusterdns, and Mistakes why a line of
+	// DropIn.Options is left out.
+	Notes              []string
+	Refusals, Mistakes []error
 }
 
-// DropIn returns what the drop-in runs for a Corefile. Unlike Load it opens no import and reads no
-// environment variable, so it is safe on a Corefile from a cluster.
-func DropIn(text string) Adapted {
-	unchecked := func(*config.Options) error { return nil }
-	adapted, err := adapt(text, unchecked)
-	if err == nil {
-		return adapted
+// Adapt converts each server block on its own. One that has vclusterdns is left alone.
+func (d DropIn) Adapt(s *Startup) Adapted {
+	a := Adapted{Startup: new(*s)}
+	// CoreDNS will not start, and its own error should have the true file and line.
+	if plugin := s.UnknownPlugin(); plugin != nil {
+		a.Refusals = append(a.Refusals, plugin.At.Errorf("the vclusterdns image has no plugin %q", plugin.Name()))
+		return a
 	}
-	// The drop-in itself does not mind how a Corefile is laid out.
-	refused := Adapted{Outcome: Refused, Text: text, Reason: err.Error()}
-	alone := fileImport.ReplaceAllString(text, "")
-	if !isSelfContained(alone) {
-		return refused
+	if !slices.ContainsFunc(s.Blocks, ServerBlock.ServesCluster) {
+		a.Refusals = append(a.Refusals, errNoStock)
 	}
-	flat, err := flatten("", alone)
-	if err != nil {
-		return refused
+	a.Blocks = nil
+	for _, block := range s.Blocks {
+		if block.Options != nil {
+			a.note("the server block %q has vclusterdns already, and runs as it is", block.keys())
+		} else {
+			block = d.adaptBlock(&a, block)
+		}
+		a.Blocks = append(a.Blocks, block)
 	}
-	adapted, err = adapt(flat.text, unchecked)
-	if err != nil {
-		return refused
+	if len(a.Made) == 0 && strings.TrimSpace(d.Options) != "" {
+		a.Mistakes = append(a.Mistakes, errors.New(OptionsAnnotation+" has no effect, since the image has made no vclusterdns block"))
 	}
-	return adapted
+	if a.flat() != s.flat() {
+		a.Text = a.withImports()
+	}
+	return a
 }
 
-var fileImport = regexp.MustCompile(`(?m)^[ \t]*import[ \t]+\S*[/*]\S*[ \t\r]*$`)
-
-// isSelfContained reports whether CoreDNS's parser would read nothing but the text.
-func isSelfContained(text string) bool {
-	for lexer := caddyfile.NewDispenser("", strings.NewReader(text)); lexer.Next(); {
-		if word := lexer.Val(); word == "import" || strings.Contains(word, "{$") || strings.Contains(word, "{%") {
-			return false
-		}
-	}
-	return true
+func (a *Adapted) note(format string, args ...any) {
+	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
 }
 
-// adapt converts a Corefile, and checks the options of each vclusterdns block that it made.
-func adapt(text string, check func(*config.Options) error) (Adapted, error) {
-	f, err := Parse(text)
+func (d DropIn) adaptBlock(a *Adapted, block ServerBlock) ServerBlock {
+	if guarded, err := block.edit(func(f *File) error { return f.Apply(f.addLameduck, f.limitForwards) }); err == nil {
+		block = guarded
+	}
+	if block.Find(Stock) == nil {
+		return block
+	}
+	var conversion Conversion
+	made, err := block.edit(func(f *File) (err error) {
+		conversion, err = f.Convert("inside")
+		return errors.Join(err, f.Apply(f.addUDPBatch, f.shortenNodesRule))
+	})
+	if err == nil && d.Check != nil {
+		err = d.Check(made.Options)
+	}
 	if err != nil {
-		return Adapted{}, err
+		a.Refusals = append(a.Refusals, fmt.Errorf("the kubernetes plugin of %q runs as it is, without vclusterdns: %w", block.keys(), err))
+		return block
 	}
-	if f.Has(config.Name) {
-		return Adapted{Outcome: Unchanged, Text: text}, nil
+	made = d.addOptions(a, made)
+	a.Made = append(a.Made, made)
+	if conversion.NeedsStock == "" {
+		a.note("vclusterdns runs in place of kubernetes:\n%s", made.excerpt())
+	} else {
+		a.note("vclusterdns runs as an overlay before kubernetes, which stays for %s:\n%s", conversion.NeedsStock, made.excerpt())
 	}
-	conversion, err := f.convertForDropIn()
-	if err != nil {
-		return Adapted{}, err
-	}
-	adapted := Adapted{Outcome: Replaced, Text: f.String(), Reason: conversion.NeedsStock}
-	if adapted.Reason != "" {
-		adapted.Outcome = Overlay
-	}
-	var excerpt []string
-	for _, block := range f.Blocks {
-		plugin := block.Find(config.Name)
-		if plugin == nil {
-			continue
-		}
-		// The plugin is stricter than kubernetes, which takes `ttl 5 6`, or an option twice.
-		options, err := f.Options("", block, plugin)
-		if err != nil {
-			// Its position is in text that the user never sees.
-			if problem := errors.Unwrap(err); problem != nil {
-				err = problem
-			}
-			return Adapted{}, errors.New("vclusterdns cannot take over the kubernetes block: " + err.Error())
-		}
-		if err := check(options); err != nil {
-			return Adapted{}, err
-		}
-		excerpt = append(excerpt, strings.Join(block.Words, " ")+" {")
-		for _, directive := range block.Body {
-			if slices.Contains([]string{config.Name, Stock, "health", udpBatch}, directive.Name()) {
-				excerpt = append(excerpt, f.lines[directive.Line-1:directive.End]...)
-			}
-		}
-		excerpt = append(excerpt, f.step()+"# and the other plugins, as they were", "}")
-	}
-	adapted.Excerpt = strings.Join(excerpt, "\n")
-	return adapted, nil
+	return made
 }
 
-const udpBatch = "udpbatch"
-
-func (f *File) convertForDropIn() (Conversion, error) {
-	conversion, err := f.Convert("inside")
+// edit returns a changed copy of the block. Our plugin is stricter than kubernetes, which takes `ttl 5 6`,
+// so this also fails if it does not take the result.
+func (b ServerBlock) edit(change func(*File) error) (ServerBlock, error) {
+	f, err := parseLines(b.file.lines, b.file.origins)
 	if err != nil {
-		return conversion, err
+		return b, err
 	}
-	return conversion, f.Apply(f.addUDPBatch, f.shortenNodesRule)
+	if err := change(f); err != nil {
+		return b, err
+	}
+	return readBlock(f)
+}
+
+// excerpt shows the directives that the drop-in edits. The others may hold secrets.
+func (b ServerBlock) excerpt() string {
+	lines := []string{b.keys() + " {"}
+	for _, directive := range b.Body {
+		if slices.Contains([]string{config.Name, Stock, "health", "forward", udpBatch}, directive.Name()) {
+			lines = append(lines, b.file.lines[directive.Line-1:directive.End]...)
+		}
+	}
+	return strings.Join(append(lines, "    # and the other plugins, as they were", "}"), "\n")
+}
+
+func (s *Startup) flat() string {
+	var text strings.Builder
+	for _, block := range s.Blocks {
+		text.WriteString("\n" + block.file.String())
+	}
+	return text.String() + "\n"
+}
+
+// withImports turns each file that was not edited back into an import, so that CoreDNS's errors keep
+// naming it. Of the others, a note says where they now are.
+func (a *Adapted) withImports() string {
+	text := a.flat()
+	var edited []inlined
+	for _, file := range a.inlined {
+		lines := "\n" + file.text + "\n"
+		if strings.Contains(text, lines) && !strings.ContainsAny(file.path, "*?[{") {
+			text = strings.Replace(text, lines, "\n"+joinWords([]string{"import", file.path})+"\n", 1)
+		} else {
+			edited = append(edited, file)
+		}
+	}
+	for _, file := range edited {
+		first, _, _ := strings.Cut(file.text, "\n")
+		if above, _, found := strings.Cut(text, "\n"+first+"\n"); found {
+			a.note("%s is edited too, and begins at line %d of the adapted Corefile", file.path, strings.Count(above, "\n")+1)
+		}
+	}
+	return text[1:]
+}
+
+func (f *File) limitForwards(block *Statement) error {
+	for _, directive := range block.Body {
+		if directive.Name() == "forward" && directive.Find("max_concurrent") == nil {
+			f.Append(directive, maxConcurrent)
+		}
+	}
+	return nil
 }
 
 func (f *File) addUDPBatch(block *Statement) error {
-	if block.Find(config.Name) != nil && block.Find(udpBatch) == nil {
+	if block.Find(udpBatch) == nil {
 		f.Append(block, udpBatch)
 	}
 	return nil
@@ -156,9 +186,7 @@ func (f *File) addUDPBatch(block *Statement) error {
 // The pattern is not anchored, so it matches the same names, and Go can then look for a fixed prefix.
 func (f *File) shortenNodesRule(block *Statement) error {
 	const pattern, target = `\.nodes\.vcluster\.com`, "kubernetes.default.svc.cluster.local"
-	rule := block.Find("rewrite", "name", "regex", ".*"+pattern, target)
-	// A rule that is awkward to edit stays as it is: speed is no reason to refuse a Corefile.
-	if rule != nil && len(rule.Words) == 5 && !rule.braced && !rule.sharesLine {
+	if rule := block.Find("rewrite", "name", "regex", ".*"+pattern, target); rule != nil && len(rule.Words) == 5 && !rule.braced {
 		f.Reword(rule, "rewrite", "name", "regex", pattern, target)
 	}
 	return nil

@@ -26,8 +26,8 @@ type Service struct {
 	Target string
 	// Origin is set on the host, for a twin.
 	Origin *vcluster.Origin
-	// Grant is a twin's GrantAnnotation.
-	Grant string
+	// rules is nil if they are zero, as they are for nearly every Service.
+	rules *Rules
 	// HostLabel is set inside, for a Service that vCluster syncs: the first label of its translated name.
 	HostLabel string
 	// Age decides between virtual Services that translate alike: the older has the twin.
@@ -42,16 +42,42 @@ type Service struct {
 	epoch uint32 // Only the writer uses it.
 }
 
+// Rules are what a twin's metadata says about traffic that comes from outside its vCluster.
+type Rules struct {
+	// Grant is the value of GrantAnnotation.
+	Grant string
+	// Authenticates says that an alias asks the AWS load balancer to sign its clients in.
+	Authenticates bool
+	// Nested says that an alias is itself a twin, of a vCluster inside this one, whose Services its target means.
+	Nested bool
+}
+
+// SetRules is for a Service that is in no Index yet.
+func (s *Service) SetRules(rules Rules) {
+	s.rules = nil
+	if rules != (Rules{}) {
+		s.rules = new(rules)
+	}
+}
+
+// Rules are zero for a Service that is no twin.
+func (s *Service) Rules() Rules {
+	if s.rules == nil {
+		return Rules{}
+	}
+	return *s.rules
+}
+
 // Age orders Services by creation.
 type Age struct {
 	// Created is the creation time in Unix seconds.
-	Created int64
-	// Revision is the first resource version seen, to order Services made in the same second.
-	Revision uint64
+	Created uint32
+	// Revision is the lower half of the first resource version seen, to order Services made in the same second.
+	Revision uint32
 }
 
 func (a Age) before(b Age) bool {
-	return a.Created < b.Created || a.Created == b.Created && a.Revision < b.Revision
+	return a.Created < b.Created || a.Created == b.Created && int32(a.Revision-b.Revision) < 0
 }
 
 // IsAlias reports whether the Service is of type ExternalName.
@@ -72,7 +98,7 @@ func (s *Service) Names() []kubename.Ref {
 func (s *Service) equal(o *Service) bool {
 	return s.Target == o.Target && s.Absolute == o.Absolute && slices.Equal(s.Addrs, o.Addrs) && slices.Equal(s.Ports, o.Ports) &&
 		samePointee(s.Origin, o.Origin) && s.Mapped == o.Mapped && s.Selectorless == o.Selectorless &&
-		s.Grant == o.Grant && s.HostLabel == o.HostLabel && s.Age == o.Age
+		s.Rules() == o.Rules() && s.HostLabel == o.HostLabel && s.Age == o.Age
 }
 
 func samePointee[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/coredns/caddy/caddyfile"
 	"github.com/miekg/dns"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/config"
@@ -73,7 +74,7 @@ func (w world) add(line string) {
 	default:
 		twin := s
 		twin.Ref, twin.Origin = vc().HostService(s.Ref), &vcluster.Origin{VCluster: vc(), Virtual: s.Ref}
-		s.HostLabel, s.Age.Created = twin.Name, int64(w.inside.Size().Services)
+		s.HostLabel, s.Age.Created = twin.Name, uint32(w.inside.Size().Services)
 		put(w.inside, s, pods, named)
 		for i, pod := range pods {
 			pods[i] = index.Endpoint{Addr: pod.Addr, Pod: index.IdentifyPod(vc().ObjectName(kubename.Ref{Namespace: namespace, Name: pod.Hostname}))}
@@ -109,14 +110,16 @@ func (w world) resolver(tb testing.TB, options string) *resolve.Resolver {
 			lines = append(lines, option)
 		}
 	}
-	all, err := config.ParseCorefile("Corefile", fmt.Appendf(nil, ". {\nvclusterdns %s {\n%s\n}\n%s\n}", zones, strings.Join(lines, "\n"), beside))
+	text := fmt.Sprintf("vclusterdns %s {\n%s\n}", zones, strings.Join(lines, "\n"))
+	parsed, err := config.Parse(new(caddyfile.NewDispenser("Corefile", strings.NewReader(text))), nil)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	if all[0].OnHost() {
-		return resolve.New(all[0].Config, w.host)
+	parsed.Overlay = beside != ""
+	if parsed.OnHost() {
+		return resolve.New(parsed.Config, w.host)
 	}
-	return resolve.New(all[0].Config, w.inside)
+	return resolve.New(parsed.Config, w.inside)
 }
 
 // check takes rows of "NAME TYPE => OUTCOME RECORDS...". A name to ask about next comes last, after "?".

@@ -31,6 +31,7 @@ const (
 	EndLoop
 	EndOutside
 	EndNotSynced
+	EndNested
 )
 
 // String completes "the chain ...".
@@ -38,6 +39,7 @@ func (e ChainEnd) String() string {
 	return [...]string{
 		EndDangling: "leads to no Service", EndService: "ends at a Service", EndPod: "ends at one pod or port",
 		EndLoop: "loops, or is too long", EndOutside: "leaves the vCluster's Services", EndNotSynced: "has not been read yet",
+		EndNested: "has an alias of a vCluster inside this one, whose target the host cannot read",
 	}[e]
 }
 
@@ -56,8 +58,13 @@ func (r *Resolver) Follow(start kubename.Ref) Chain {
 			result.End = EndOutside
 			return result
 		}
-		if step.kind == inService && !slices.Contains(result.Aliases, step.Service) {
-			result.Aliases = append(result.Aliases, step.Service)
+		if step.kind != inService || slices.Contains(result.Aliases, step.Service) {
+			continue
+		}
+		result.Aliases = append(result.Aliases, step.Service)
+		if step.Service.Rules().Nested {
+			result.End = EndNested
+			return result
 		}
 	}
 	if !c.looped() {

@@ -38,7 +38,7 @@ func (c Chain) MissingGrants() []MissingGrant {
 // grantedNamespaces leaves out any word that names no namespace, so the result is safe in a shell.
 func grantedNamespaces(service *index.Service) []string {
 	var granted []string
-	for word := range strings.SplitSeq(service.Grant, ",") {
+	for word := range strings.SplitSeq(service.Rules().Grant, ",") {
 		word = strings.TrimSpace(word)
 		if word == "*" || kubename.IsLabel(word) {
 			granted = append(granted, word)

@@ -3,6 +3,8 @@ package resolve_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 )
 
 func TestEachServiceOutsideTheFirstAliasesNamespaceMustGrantIt(t *testing.T) {
@@ -17,7 +19,7 @@ func TestEachServiceOutsideTheFirstAliasesNamespaceMustGrantIt(t *testing.T) {
 		w := newWorld("front/link -> back", "front/back -> hop.edge", "edge/hop -> web.shop", "shop/web 10.0.0.1")
 		for name, grant := range map[string]string{"h/hop-x-edge-x-v": row.hop, "h/web-x-shop-x-v": row.end} {
 			twin := *w.host.Service(ref(name))
-			twin.Grant = grant
+			twin.SetRules(index.Rules{Grant: grant})
 			w.host.PutService(&twin)
 		}
 		var got []string

@@ -78,18 +78,31 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 		} else if origin, ok := vcluster.MappedTwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
 			out.Origin, out.Mapped = &origin, true
 		}
-		out.Selectorless = out.Origin != nil && len(in.Spec.Selector) == 0
-		if grant := in.Annotations[index.GrantAnnotation]; out.Origin != nil && len(grant) <= index.MaxGrant {
-			out.Grant = grant
+		if out.Origin != nil {
+			out.Selectorless = len(in.Spec.Selector) == 0
+			out.SetRules(rulesOf(in))
 		}
 	} else if out.Ref == vcluster.APIService() || vcluster.Synced(in.Labels, in.Annotations) {
 		if s.Inside != (vcluster.ID{}) {
 			out.HostLabel = s.Inside.HostService(out.Ref).Name
 		}
 		revision, _ := strconv.ParseUint(in.ResourceVersion, 10, 64)
-		out.Age = index.Age{Created: in.CreationTimestamp.Unix(), Revision: revision}
+		out.Age = index.Age{Created: uint32(in.CreationTimestamp.Unix()), Revision: uint32(revision)}
 	}
 	return out
+}
+
+func rulesOf(twin *corev1.Service) (rules index.Rules) {
+	if grant := twin.Annotations[index.GrantAnnotation]; len(grant) <= index.MaxGrant {
+		rules.Grant = grant
+	}
+	if twin.Spec.Type == corev1.ServiceTypeExternalName {
+		rules.Nested = twin.Labels[vcluster.NestedLabel(twin.Labels)] != ""
+		for key := range twin.Annotations {
+			rules.Authenticates = rules.Authenticates || strings.HasPrefix(key, "alb.ingress.kubernetes.io/auth-")
+		}
+	}
+	return rules
 }
 
 func clusterIPs(spec *corev1.ServiceSpec) []netip.Addr {

@@ -34,7 +34,8 @@ var knownKeys = append(config.Annotations(),
 
 // SlimService drops what no plan reads.
 func SlimService(service *corev1.Service) {
-	slimMeta(&service.ObjectMeta, strings.Split(service.Annotations[config.AnnotationConfigured], ",")...)
+	configured := strings.Split(service.Annotations[config.AnnotationConfigured], ",")
+	slimMeta(&service.ObjectMeta, append(configured, vcluster.NestedLabel(service.Labels))...)
 	service.Status.Conditions = nil
 }
 
@@ -47,12 +48,9 @@ func slimSlice(slice *discoveryv1.EndpointSlice) {
 
 func slimEndpoints(endpoints *corev1.Endpoints) { slimMeta(&endpoints.ObjectMeta) }
 
-func slimMeta(meta *metav1.ObjectMeta, annotations ...string) {
-	known := func(key, _ string) bool { return slices.Contains(knownKeys, key) }
-	meta.Labels = keep(meta.Labels, known)
-	meta.Annotations = keep(meta.Annotations, func(key, value string) bool {
-		return known(key, value) || slices.Contains(annotations, key)
-	})
+func slimMeta(meta *metav1.ObjectMeta, moreKeys ...string) {
+	known := func(key, _ string) bool { return slices.Contains(knownKeys, key) || slices.Contains(moreKeys, key) }
+	meta.Labels, meta.Annotations = keep(meta.Labels, known), keep(meta.Annotations, known)
 	written := plan.Written(meta)
 	meta.ManagedFields, meta.Finalizers = nil, nil
 	if written {

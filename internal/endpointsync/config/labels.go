@@ -43,11 +43,15 @@ func Annotations() []string {
 	}
 }
 
-// IsPublished reports whether these are the labels of a host Service that serves a toHost mapping of vc.
+// IsOursOnHost reports whether these are the labels of a host Service that serves a mapping of vc.
 // A tenant cannot forge them: vCluster renames the label controlled-by on the way to the host.
+func IsOursOnHost(labels map[string]string, vc vcluster.ID) bool {
+	return labels[vcluster.LabelControlledBy] == ControlledBy && labels[LabelVCluster] == vc.Name
+}
+
+// IsPublished tells such a Service from the twin of a routable replica.
 func IsPublished(labels map[string]string, vc vcluster.ID) bool {
-	ours := labels[vcluster.LabelControlledBy] == ControlledBy && labels[LabelVCluster] == vc.Name
-	return ours && labels[vcluster.LabelManagedBy] == ""
+	return IsOursOnHost(labels, vc) && labels[vcluster.LabelManagedBy] == ""
 }
 
 // LeaseName is the name of the leader's Lease in the vCluster's host namespace.

@@ -27,13 +27,17 @@ const (
 	Loops     Verdict = "the chain loops, or is too long"
 	EndsAtPod Verdict = "the chain ends at one pod"
 	Leaves    Verdict = "the chain leaves the vCluster"
+	Nested    Verdict = "the alias is that of a vCluster inside this one, whose target the host cannot read"
 	Elsewhere Verdict = "the Service at the end of the chain is in another host namespace"
 	LacksPort Verdict = "the Service at the end of the chain has no such TCP port"
 	Pinned    Verdict = "the route tells vCluster to keep the host's mirror filters, so a rewritten one would be doubled"
 	NoRoom    Verdict = "the route's annotations leave no room for ours"
 	TooLarge  Verdict = "the route has more than 1000 backends, which is route-webhook's limit"
 
-	CrossesNamespace Verdict = "the chain leaves the route's namespace, and routes.crossNamespace is false"
+	LacksGrant    Verdict = "the chain leads into another namespace, and a Service there has not granted that"
+	NamedByRule   Verdict = "an annotation of the Ingress ends in the backend's name, and a rewrite would shed that access rule"
+	Authenticates Verdict = "the alias has auth- annotations for the AWS controller, and a rewrite would shed that access rule"
+
 	KindLeftOut      Verdict = "routes.kinds leaves out this kind of route"
 	NamespaceLeftOut Verdict = "routes.namespaceSelector leaves out the route's host namespace"
 )
@@ -54,6 +58,14 @@ type Decision struct {
 // Served reports whether the route now names a Service that any controller can send traffic to.
 func (d *Decision) Served() bool {
 	return (d.Verdict == Rewritten || d.Verdict == NoAlias) && d.Current == d.Wanted
+}
+
+// MissingGrants are those for want of which the backend stays as it was written.
+func (d *Decision) MissingGrants() []resolve.MissingGrant {
+	if d.Verdict != LacksGrant {
+		return nil
+	}
+	return d.Chain.MissingGrants()
 }
 
 // Plan is what a route should be.
@@ -146,10 +158,10 @@ func (p *Planner) leaveAlone(route *Route, why Verdict) Plan {
 	return plan
 }
 
-// undo takes back every rewrite, for a reason.
+// undo takes back every rewrite, for a reason that no grant would lift.
 func (p *Plan) undo(why Verdict) {
 	for i, d := range p.Decisions {
-		if d.Verdict == Rewritten {
+		if d.Verdict == Rewritten || d.Verdict == LacksGrant {
 			p.Decisions[i].Verdict, p.Decisions[i].Wanted = why, d.Written
 		}
 	}
@@ -204,14 +216,11 @@ func (p *Planner) follow(route *Route, host kubename.Ref) Decision {
 		return Decision{Verdict: NoAlias, Service: service}
 	}
 	chain := p.resolver.Follow(host)
-	return Decision{Verdict: p.judge(route, chain), Service: service, Chain: chain}
+	return Decision{Verdict: p.judge(route, service, chain), Service: service, Chain: chain}
 }
 
-// judge says whether a route may be sent to the end of a chain.
-func (p *Planner) judge(route *Route, chain resolve.Chain) Verdict {
-	inOtherNamespace := func(service *index.Service) bool {
-		return service.Origin == nil || service.Origin.Virtual.Namespace != route.Origin.Virtual.Namespace
-	}
+// judge says whether a route may be sent from an alias to the end of its chain.
+func (p *Planner) judge(route *Route, alias *index.Service, chain resolve.Chain) Verdict {
 	switch end := chain.Service; {
 	case chain.End == resolve.EndPod:
 		return EndsAtPod
@@ -219,14 +228,20 @@ func (p *Planner) judge(route *Route, chain resolve.Chain) Verdict {
 		return Loops
 	case chain.End == resolve.EndOutside:
 		return Leaves
+	case chain.End == resolve.EndNested:
+		return Nested
 	case chain.End != resolve.EndService:
 		return Dangles
 	case end.Origin == nil || end.Origin.VCluster != route.Origin.VCluster:
 		return Leaves
 	case end.Namespace != route.Namespace:
 		return Elsewhere
-	case p.config.Policy.SameNamespace && (inOtherNamespace(end) || slices.ContainsFunc(chain.Aliases, inOtherNamespace)):
-		return CrossesNamespace
+	case route.hasRuleFor(alias.Name) || route.hasRuleFor(alias.Origin.Virtual.Name):
+		return NamedByRule
+	case alias.Rules().Authenticates:
+		return Authenticates
+	case !p.config.Policy.CrossNamespace && len(chain.MissingGrants()) > 0:
+		return LacksGrant
 	}
 	return Rewritten
 }

@@ -30,6 +30,13 @@ func copyOf(dotted string) metav1.ObjectMeta {
 	}
 }
 
+// annotated is copyOf, with one more annotation.
+func annotated(dotted, key, value string) metav1.ObjectMeta {
+	meta := copyOf(dotted)
+	meta.Annotations[key] = value
+	return meta
+}
+
 func newPlanner() *Planner { return plannerWith(Policy{}) }
 
 // plannerWith selects no namespace, if the policy has a selector.
@@ -53,7 +60,12 @@ func plannerWith(policy Policy) *Planner {
 		forward("named", 8001, "admin"), forward("lacking", 8002, "8003"), forward("udp", 8004, "dns"))
 	alias(copyOf("twice.b.dev"), "ports", forward("first", 7000, "8000"))
 	alias(copyOf("back.a.dev"), "own.b")
-	service(copyOf("web.a.dev"), "10.0.0.1")
+	service(annotated("web.a.dev", "vclusterdns/allow-aliases-from", "b"), "10.0.0.1")
+	service(copyOf("admin.a.dev"), "10.0.0.9")
+	alias(annotated("login.b.dev", "alb.ingress.kubernetes.io/auth-type", "oidc"), "own")
+	nested := copyOf("inner.b.dev")
+	nested.Labels["vcluster.loft.sh/label-dev-x-e5f1b28ab2"] = "inner"
+	alias(nested, "web.a")
 	service(copyOf("own.b.dev"), "10.0.0.2")
 	service(copyOf("db.b.dev"), "None")
 	service(copyOf("db-0.db.dev"), "10.0.0.3")
@@ -74,7 +86,7 @@ func plannerWith(policy Policy) *Planner {
 	}, "web.a")
 	service(copyOf("web.a.c-x-dev"), "10.0.0.8")
 	for name, target := range map[string]string{
-		"return": "back.a", "to-ports": "ports",
+		"return": "back.a", "to-ports": "ports", "ungranted": "admin.a", "to-inner": "inner", "to-login": "login",
 		"chain": "alias", "headless": "db", "pod": "db-0.db", "dangling": "gone.a.svc", "ping": "pong", "pong": "ping",
 		"outside": "www.example.org", "address": "10.0.0.5", "host": "billing.team.svc.cluster.local",
 		"neighbour": "web-x-a-x-prod.team.svc.cluster.local", "round": "detour.team.svc.cluster.local",
@@ -135,6 +147,12 @@ func TestWhereABackendLeads(t *testing.T) {
 		{"alias-x-b-x-dev:81", LacksPort, ""},
 		{"alias-x-b-x-dev:53", LacksPort, ""},
 		{"chain-x-b-x-dev:front", LacksPort, ""},
+		{"ungranted-x-b-x-dev:80", LacksGrant, ""},
+		{"return-x-b-x-dev:80", LacksGrant, ""},
+		{"login-x-b-x-dev:80", Authenticates, ""},
+		{"to-login-x-b-x-dev:80", Rewritten, "own-x-b-x-dev:80"},
+		{"inner-x-b-x-dev:80", Nested, ""},
+		{"to-inner-x-b-x-dev:80", Nested, ""},
 		{"pod-x-b-x-dev:80", EndsAtPod, ""},
 		{"dangling-x-b-x-dev:80", Dangles, ""},
 		{"ping-x-b-x-dev:80", Loops, ""},
@@ -367,11 +385,10 @@ func TestWhatAPolicyLeavesAsWritten(t *testing.T) {
 		written string
 		want    Verdict
 	}{
-		{Policy{}, "return-x-b-x-dev:80", Rewritten},
-		{Policy{SameNamespace: true}, "headless-x-b-x-dev:80", Rewritten},
-		{Policy{SameNamespace: true}, "alias-x-b-x-dev:80", CrossesNamespace},
-		{Policy{SameNamespace: true}, "return-x-b-x-dev:80", CrossesNamespace},
-		{Policy{SameNamespace: true}, "back-x-a-x-dev:80", CrossesNamespace},
+		{Policy{CrossNamespace: true}, "ungranted-x-b-x-dev:80", Rewritten},
+		{Policy{CrossNamespace: true}, "return-x-b-x-dev:80", Rewritten},
+		{Policy{CrossNamespace: true}, "login-x-b-x-dev:80", Authenticates},
+		{Policy{CrossNamespace: true}, "inner-x-b-x-dev:80", Nested},
 		{Policy{Kinds: []Kind{Ingress}}, "alias-x-b-x-dev:80", Rewritten},
 		{Policy{Kinds: []Kind{HTTPRoute}}, "alias-x-b-x-dev:80", KindLeftOut},
 		{Policy{Kinds: []Kind{HTTPRoute}}, "own-x-b-x-dev:80", NoAlias},
@@ -385,23 +402,49 @@ func TestWhatAPolicyLeavesAsWritten(t *testing.T) {
 }
 
 func TestARewrittenRouteUnderANewPolicy(t *testing.T) {
-	written := Read(ingress("alias-x-b-x-dev:80"))
-	stored := applied(written, newPlanner().Plan(written))
+	written := Read(ingress("ungranted-x-b-x-dev:80"))
+	stored := applied(written, plannerWith(Policy{CrossNamespace: true}).Plan(written))
 	if p := plannerWith(Policy{Kinds: []Kind{TLSRoute}}).Plan(stored); !p.Settled || p.Record != stored.Record {
 		t.Errorf("a route that is left out would become %s, with the record %q", p.Wanted(), p.Record)
 	}
-	if p := plannerWith(Policy{SameNamespace: true}).Plan(stored); fmt.Sprint(p.Wanted()) != "[alias-x-b-x-dev:80]" || p.Record != "" {
+	if p := newPlanner().Plan(stored); fmt.Sprint(p.Wanted()) != "[ungranted-x-b-x-dev:80]" || p.Record != "" {
 		t.Errorf("a route that may no longer cross would become %s, with the record %q", p.Wanted(), p.Record)
 	}
 }
 
-func TestARecordDoesNotCrossANamespaceThatAChainMayNot(t *testing.T) {
-	route := Read(ingress("own-x-b-x-dev:80"))
-	route.Kind = HTTPRoute
-	route.Record = fmt.Sprintf(`{"aliases":[{"name":"a/web","backends":[0]}],"digest":%q}`, digest(route.Backends))
-	for sameNamespace, want := range map[bool]string{false: "web-x-a-x-dev", true: "own-x-b-x-dev"} {
-		if got := plannerWith(Policy{SameNamespace: sameNamespace}).Plan(route).Decisions[0].Wanted.Service; got != want {
-			t.Errorf("with SameNamespace %t, it leads to %s, want %s", sameNamespace, got, want)
+func TestABackendThatAnAnnotationNamesStaysAsWritten(t *testing.T) {
+	for key, want := range map[string]Verdict{
+		"alb.ingress.kubernetes.io/conditions.alias-x-b-x-dev": NamedByRule,
+		"alb.ingress.kubernetes.io/conditions.alias":           NamedByRule,
+		"alb.ingress.kubernetes.io/conditions.own-x-b-x-dev":   Rewritten,
+		"example.com/alias":       Rewritten,
+		"example.alias/something": Rewritten,
+	} {
+		object := ingress("alias-x-b-x-dev:80")
+		object.Annotations[key] = "[]"
+		if got := newPlanner().Plan(Read(object)).Decisions[0].Verdict; got != want {
+			t.Errorf("%s: got %q, want %q", key, got, want)
+		}
+	}
+}
+
+func TestARecordOfAnotherNamespacesAliasNeverMovesARoute(t *testing.T) {
+	crossing := plannerWith(Policy{CrossNamespace: true})
+	for _, test := range []struct {
+		planner           *Planner
+		recorded, backend string
+		settled           bool
+	}{
+		{newPlanner(), "a/admin", "own-x-b-x-dev", false},
+		{newPlanner(), "a/back", "db-x-b-x-dev", false},
+		{newPlanner(), "a/back", "own-x-b-x-dev", false}, // own has no grant for a
+		{crossing, "a/back", "own-x-b-x-dev", true},
+	} {
+		route := Read(ingress(test.backend + ":80"))
+		route.Kind = HTTPRoute
+		route.Record = fmt.Sprintf(`{"aliases":[{"name":%q,"backends":[0]}],"digest":%q}`, test.recorded, digest(route.Backends))
+		if p := test.planner.Plan(route); p.Wanted()[0].Service != test.backend || p.Settled != test.settled {
+			t.Errorf("%+v: it leads to %s, settled %t", test, p.Wanted(), p.Settled)
 		}
 	}
 }
@@ -430,7 +473,7 @@ func TestARoutePastTheLimitIsAsVClusterWroteIt(t *testing.T) {
 }
 
 func TestThePolicyIsReadFromAllOfTheArguments(t *testing.T) {
-	args := "--service ns/hook --kinds=Ingress,TLSRoute --lameduck=5s --namespace-selector team=a --cross-namespace=false"
+	args := "--service ns/hook --kinds=Ingress,TLSRoute --lameduck=5s --namespace-selector team=a --cross-namespace=true"
 	policy, err := ReadPolicy(strings.Fields(args))
 	if got := fmt.Sprint(policy); err != nil || got != "{[Ingress TLSRoute] team=a true}" {
 		t.Errorf("got %s and %v", got, err)

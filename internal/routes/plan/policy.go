@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Policy is what the host's operator allows route-webhook to do. The zero value allows everything.
+// Policy is what the host's operator allows route-webhook to do. The zero value is the default.
 type Policy struct {
 	// Kinds are the kinds of route to rewrite. Nil means all.
 	Kinds []Kind
 	// NamespaceSelector selects the host namespaces whose routes are rewritten. Nil means all.
 	NamespaceSelector labels.Selector
-	// SameNamespace keeps a chain within the route's own virtual namespace.
-	SameNamespace bool
+	// CrossNamespace follows an alias into another virtual namespace with no grant.
+	CrossNamespace bool
 }
 
 // HasKind reports whether routes of a kind are rewritten.
@@ -34,12 +34,12 @@ func (f *PolicyFlags) AddTo(set *pflag.FlagSet) {
 	set.StringSliceVar(&f.kinds, "kinds", nil, "the `KINDS` of route to rewrite (default Ingress,HTTPRoute,TLSRoute)")
 	set.StringVar(&f.namespaceSelector, "namespace-selector", "",
 		"a label `SELECTOR` of the host namespaces whose routes are rewritten (default: all)")
-	set.BoolVar(&f.crossNamespace, "cross-namespace", true, "follow a chain out of the route's own virtual namespace")
+	set.BoolVar(&f.crossNamespace, "cross-namespace", false, "follow an alias into another virtual namespace with no grant")
 }
 
 // Policy checks the flags, once they are parsed.
 func (f *PolicyFlags) Policy() (Policy, error) {
-	policy := Policy{SameNamespace: !f.crossNamespace}
+	policy := Policy{CrossNamespace: f.crossNamespace}
 	if f.kinds != nil && len(f.kinds) == 0 {
 		return Policy{}, fmt.Errorf("--kinds wants Ingress, HTTPRoute or TLSRoute, got %q", "")
 	}

@@ -99,22 +99,41 @@ func (p *Planner) written(route *Route, text string) []Target {
 	if err != nil || r.Digest != digest(route.Backends) {
 		return targets
 	}
+	seen := make([]bool, len(targets)) // A record that repeats a backend must not multiply the work.
 	for _, alias := range r.Aliases {
 		name, ok := p.twinName(route, alias.Name)
 		if !ok || !alias.validPort(route.Kind) {
 			continue
 		}
 		for _, i := range alias.Backends {
-			if i < 0 || i >= len(targets) {
+			if i < 0 || i >= len(targets) || seen[i] {
 				continue
 			}
-			targets[i].Service = name
+			seen[i] = true
+			target := targets[i]
+			target.Service = name
 			if alias.Port != "" || alias.Number != 0 {
-				targets[i].PortName, targets[i].Port = alias.Port, alias.Number
+				target.PortName, target.Port = alias.Port, alias.Number
+			}
+			// Only vCluster knows whether a ReferenceGrant lets the route name another namespace's alias.
+			// So a record of one may explain a backend, but never moves it. vCluster then writes it again.
+			if strings.HasPrefix(alias.Name, route.Origin.Virtual.Namespace+"/") || p.leadsTo(route, target, route.Backends[i]) {
+				targets[i] = target
 			}
 		}
 	}
 	return targets
+}
+
+// leadsTo reports whether a backend is what a written one is rewritten to.
+func (p *Planner) leadsTo(route *Route, written Target, backend Backend) bool {
+	d := p.follow(route, kubename.Ref{Namespace: route.Namespace, Name: written.Service})
+	if d.Verdict != Rewritten {
+		return false
+	}
+	d.Written = written
+	verdict, wanted := rewrite(d, backend.pinned)
+	return verdict == Rewritten && wanted == backend.Target
 }
 
 // twinName translates a recorded alias, if the tenant could have named it in the route itself and
@@ -125,8 +144,7 @@ func (p *Planner) twinName(route *Route, recorded string) (string, bool) {
 	if !kubename.IsLabel(namespace) || !kubename.IsLabel(name) || origin.Virtual == vcluster.APIService() {
 		return "", false
 	}
-	mayCross := route.Kind != Ingress && !p.config.Policy.SameNamespace
-	if namespace != route.Origin.Virtual.Namespace && !mayCross {
+	if namespace != route.Origin.Virtual.Namespace && route.Kind == Ingress {
 		return "", false
 	}
 	host := origin.VCluster.HostService(origin.Virtual)

@@ -2,7 +2,9 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -92,6 +94,20 @@ type Route struct {
 
 	// room is the length of the longest Record that fits beside the other annotations.
 	room int
+	// ruleNames are the endings, after the last dot, of the keys of an Ingress's annotations, in order. Some
+	// controllers take such an annotation as a rule for the backend of that name.
+	ruleNames []string
+}
+
+func (r *Route) hasRuleFor(backend string) bool {
+	_, found := slices.BinarySearch(r.ruleNames, backend)
+	return found
+}
+
+// Size counts the route's backends, and what else takes as much memory as one.
+func (r *Route) Size() int {
+	const recordBytes = 200
+	return len(r.Backends) + len(r.ruleNames) + len(r.Record)/recordBytes
 }
 
 // TooLarge reports whether the route has more than MaxBackends.
@@ -125,6 +141,7 @@ func read(object Object) *Route {
 	case *networkingv1.Ingress:
 		r.Kind = Ingress
 		r.readIngress(&o.Spec)
+		r.readRuleNames(annotations)
 	case *gatewayv1.HTTPRoute:
 		r.Kind = HTTPRoute
 		r.readHTTPRules(o.Spec.Rules, vcluster.KeepsHostMirrors(annotations))
@@ -164,6 +181,15 @@ func (r *Route) readIngress(spec *networkingv1.IngressSpec) {
 			add(fmt.Sprintf("/spec/rules/%d/http/paths/%d/backend", i, j), &path.Backend)
 		}
 	}
+}
+
+func (r *Route) readRuleNames(annotations map[string]string) {
+	for key := range annotations {
+		if dot := strings.LastIndexByte(key, '.'); dot > strings.LastIndexByte(key, '/') {
+			r.ruleNames = append(r.ruleNames, key[dot+1:])
+		}
+	}
+	slices.Sort(r.ruleNames)
 }
 
 func (r *Route) readHTTPRules(rules []gatewayv1.HTTPRouteRule, pinMirrors bool) {

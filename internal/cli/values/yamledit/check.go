@@ -1,6 +1,7 @@
 package yamledit
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,48 +13,63 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
 )
 
-// maxAliased is how many values a file's aliases may stand for. Helm stops at about as many.
-const maxAliased = 400_000
+const (
+	// maxValues is how many values a file may have, and how many more its aliases may stand for. Helm stops at about as many.
+	maxValues = 400_000
+	// maxDepth bounds the indentation, which a file that is laid out anew repeats on every line.
+	maxDepth = 50
+)
+
+// errLimit is in the error for a file that is valid YAML, but too large to edit.
+var errLimit = errors.New("the limit")
 
 // checker makes sure that nodes can be expanded: keys are unique, and aliases end and do not multiply.
 type checker struct {
-	// sizes has each anchor's number of values, once its end is reached.
-	sizes   map[*yaml.Node]int
-	aliased int
+	// anchors has each anchor's extent, once its end is reached.
+	anchors          map[*yaml.Node]extent
+	written, aliased int
 }
 
-func newChecker() *checker { return &checker{sizes: map[*yaml.Node]int{}} }
+// extent is the number of values that a node stands for, and how deep they nest. A long text counts as several.
+type extent struct{ values, depth int }
 
-// check returns the number of values that a node stands for. A long text counts as several.
-func (c *checker) check(node *yaml.Node) (int, error) {
+func newChecker() *checker { return &checker{anchors: map[*yaml.Node]extent{}} }
+
+func (c *checker) check(node *yaml.Node) (extent, error) {
 	switch node.Kind {
 	case yaml.AliasNode:
-		size, ended := c.sizes[node.Alias]
+		e, ended := c.anchors[node.Alias]
 		if !ended {
-			return 0, fmt.Errorf("line %d: the anchor %q contains itself", node.Line, node.Value)
+			return e, fmt.Errorf("line %d: the anchor %q contains itself", node.Line, node.Value)
 		}
-		c.aliased += size
-		if c.aliased > maxAliased {
-			return 0, fmt.Errorf("line %d: excessive aliasing: the aliases stand for more than %d values", node.Line, maxAliased)
+		c.aliased += e.values
+		if c.aliased > maxValues {
+			return e, fmt.Errorf("line %d: excessive aliasing: the aliases stand for more than %d values, %w", node.Line, maxValues, errLimit)
 		}
-		return size, nil
+		return e, nil
 	case yaml.MappingNode:
 		if err := yamlnode.CheckKeys(node); err != nil {
-			return 0, err
+			return extent{}, err
 		}
 	}
-	size := 1 + len(node.Value)/1024
+	e := extent{values: 1 + len(node.Value)/1024}
 	for _, child := range node.Content {
-		n, err := c.check(child)
+		inner, err := c.check(child)
 		if err != nil {
-			return 0, err
+			return e, err
 		}
-		size += n
+		e.values, e.depth = e.values+inner.values, max(e.depth, inner.depth+1)
 	}
-	if node.Anchor != "" {
-		c.sizes[node] = size
+	c.written++
+	switch {
+	case c.written > maxValues:
+		return e, fmt.Errorf("line %d: the file has more than %w of %d values", node.Line, errLimit, maxValues)
+	case e.depth > maxDepth:
+		return e, fmt.Errorf("line %d: values nest deeper than %w of %d levels", node.Line, errLimit, maxDepth)
+	case node.Anchor != "":
+		c.anchors[node] = e
 	}
-	return size, nil
+	return e, nil
 }
 
 // Text that was copied from a web page may have a no-break space, which looks right.
@@ -76,6 +92,9 @@ var (
 // explain rewords an error of parseAll. The library often names the line where the enclosing mapping
 // began, and the grammar's complaint in place of the usual causes.
 func explain(text string, err error) error {
+	if errors.Is(err, errLimit) || errors.Is(err, yamlnode.ErrTooLarge) {
+		return err
+	}
 	problem := errorLine.ReplaceAllString(err.Error(), "")
 	lines := strings.SplitAfter(text, "\n")
 	// The shortest beginning of the file that fails in the same way ends at the fault.

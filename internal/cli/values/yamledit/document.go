@@ -76,7 +76,7 @@ func Embedded(node *yaml.Node) *yaml.Node {
 	if err != nil || tree == nil {
 		return nil
 	}
-	if size, _ := newChecker().check(tree); size > 4*len(node.Value) {
+	if e, _ := newChecker().check(tree); e.values > 4*len(node.Value) {
 		return nil
 	}
 	inner := expand(tree.Content[0])

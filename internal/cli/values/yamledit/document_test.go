@@ -77,14 +77,16 @@ func TestWhatCannotBeEditedIsAnError(t *testing.T) {
 		"a: {<<: 1}\n":           "line 1: << wants a mapping",
 		"a: {[b]: 1}\n":          "line 1: a key wants to be text",
 		aliasBomb():              "excessive aliasing",
-		"a:\n\tb: 1\n":           "line 2",
+		"a: [" + strings.Repeat("1,", 2_000_000) + "]":                "the limit of 500,000 commas",
+		"a: " + strings.Repeat("[", 9000) + strings.Repeat("]", 9000): "line 1: values nest deeper than the limit",
+		"a:\n\tb: 1\n": "line 2",
 	} {
 		doc, err := Parse("f", []byte(in))
 		if err == nil {
 			err = doc.Set("a.b", one)
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want an error with %q", in, err, want)
+			t.Errorf("%.80q: got %v, want an error with %q", in, err, want)
 		}
 	}
 }

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 )
 
 // startup describes in one line what becomes of a Corefile that has a.server beside it.
 func startup(text, imported string) string {
-	started, err := corefile.Start("/etc/coredns/Corefile", map[string]corefile.Source{
-		"/etc/coredns/Corefile":        {Name: "Corefile", Text: text},
-		"/etc/coredns/custom/a.server": {Name: "a.server", Text: imported},
+	started, err := corefile.Read("/etc/coredns/Corefile", text, corefile.Pod{
+		Files: fstest.MapFS{"etc/coredns/custom/a.server": {Data: []byte(imported)}},
+		Names: map[string]string{"/etc/coredns/Corefile": "Corefile", "/etc/coredns/custom/a.server": "a.server"},
 	})
 	if err == nil {
 		err = cmp.Or(started.Conflict(), started.MissingImport)
@@ -22,7 +23,7 @@ func startup(text, imported string) string {
 		return err.Error()
 	}
 	if plugin := started.UnknownPlugin(); plugin != nil {
-		return fmt.Sprintf("%s: no plugin %s", started.Position(plugin), plugin.Name())
+		return fmt.Sprintf("%s: no plugin %s", plugin.At, plugin.Name())
 	}
 	for _, block := range started.Unreached() {
 		return fmt.Sprintf("%s: wants %s", block.At, block.RightKeys())
@@ -48,14 +49,15 @@ func TestWhetherACorefileStartsAndListens(t *testing.T) {
 		{"one zone twice", main, ".:1053 {\n log\n}", `a.server:1: the zone "." already has a server block on that port, at Corefile:1`},
 		{"one zone twice, with a view", main, ".:1053 {\n view a {\n  expr true\n }\n}", "starts"},
 		{"an open brace", main, "\ncorp.example:1053 {\n log\n", "a.server:2: this { is never closed"},
-		{"a block on one line", main, "corp.example:1053 { forward . 10.0.0.1 }", "a.server:1: Error during parsing: Unexpected '}'"},
+		{"a block on one line", main, "corp.example:1053 { forward . 10.0.0.1 }", "a.server:1: the } that ends this server block needs a line"},
+		{"a comma after the last key", "a, {\n log\n}", "", "Corefile:1: another key has to follow"},
 		{"an unknown plugin", main, "corp.example:1053 {\n log\n etcd\n}", "a.server:3: no plugin etcd"},
 		{"a snippet", "(base) {\n cache {\n  success 10\n }\n etcd }\n.:1053 {\n import base\n}", "", "Corefile:5: no plugin etcd"},
 		{"a snippet twice", "(a) {\n}\n(a) {\n}\n", "", `Corefile:3: the snippet "a" is defined twice`},
 		{"a missing snippet", ".:1053 {\n import base\n}", "", `Corefile:2: there is no file or snippet "base"`},
 		{"a file of this machine", "import /etc/passwd", "", `there is no file or snippet "/etc/passwd"`},
 		{"an import that a variable spells", "im{$NOTHING}port /etc/passwd {\n log\n}", "", "starts"},
-		{"an import of itself", main, "import custom/a.server", "more than 2000 imports"},
+		{"an import of itself", main, "import a.server", "more than 2000 imports"},
 		{"a wrong option of ours", ".:1053 {\n vclusterdns {\n  inside\n  import custom/a.server\n }\n}", "\nttl soon", "a.server:2: ttl wants"},
 		{"a variable in an option", ".:1053 {\n vclusterdns {\n  inside {$SECRET}\n }\n}", "", "{$SECRET}"},
 	} {

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/coredns/caddy/caddyfile"
 	"github.com/coredns/coredns/plugin"
 	"github.com/coredns/coredns/plugin/pkg/parse"
 	"github.com/coredns/coredns/plugin/pkg/transport"
@@ -17,117 +16,52 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// Source is a file in a CoreDNS pod. Errors call it by its Name.
-type Source struct{ Name, Text string }
-
-// Startup is what CoreDNS makes of a Corefile and its imports when it starts.
-type Startup struct {
-	Blocks []ServerBlock
-	// Imported has the path of each file that an import has read.
-	Imported map[string]bool
-	// MissingImport is for an import that names one file, which was not given. CoreDNS does not
-	// start without it, but only the caller knows whether it gave every file of the pod.
-	MissingImport error
-
-	origins []config.Position
-}
-
 // ServerBlock has its keys as Words, and its directives as Body, with imports and snippets in place.
 type ServerBlock struct {
 	*Statement
-	At config.Position
 	// Options are those of its vclusterdns directive, or nil.
 	Options *config.Options
-	// Addresses leave out a key that holds an environment variable.
+	// Addresses leave out a key that holds a variable which is not known.
 	Addresses []Address
+
+	// file holds this block alone.
+	file *File
 }
 
 // Address is a zone that a server block serves, and where.
 type Address struct{ Transport, Zone, Port string }
 
-// Start reads the Corefile at path with CoreDNS's own parser, and our plugin's options with the
-// plugin's. files are the pod's, by path. It opens no file and reads no environment variable, so it
-// is safe on a Corefile from a cluster. It cannot check the options of other plugins.
-func Start(path string, files map[string]Source) (*Startup, error) {
-	s := &Startup{Imported: map[string]bool{}}
-	text, err := s.expand(path, files)
-	if err != nil {
-		return nil, err
-	}
-	blocks, err := caddyfile.Parse("", strings.NewReader(text), nil)
-	if err != nil {
-		return nil, s.relocate(err)
-	}
-	for _, parsed := range blocks {
-		block, err := s.readBlock(parsed, files[path].Name)
-		if err != nil {
-			return nil, err
-		}
-		s.Blocks = append(s.Blocks, block)
-	}
-	return s, nil
-}
-
-// Position says where one of the Startup's statements was written.
-func (s *Startup) Position(statement *Statement) config.Position { return s.origin(statement.Line) }
-
-func (s *Startup) origin(line int) config.Position {
-	return s.origins[min(max(line, 1), len(s.origins))-1]
-}
-
-// relocate gives an error of CoreDNS's parser the position that the user knows.
-func (s *Startup) relocate(err error) error {
-	position, problem, _ := strings.Cut(err.Error(), " - ")
-	line, notNumber := strconv.Atoi(strings.TrimPrefix(position, ":"))
-	if notNumber != nil {
-		return err
-	}
-	return s.origin(line).Errorf("%s", unmask(problem))
-}
-
-func (s *Startup) readBlock(parsed caddyfile.ServerBlock, corefile string) (ServerBlock, error) {
-	block := ServerBlock{Statement: &Statement{}, At: config.Position{File: corefile, Line: 1}}
-	for _, key := range parsed.Keys {
-		block.Words = append(block.Words, unmask(key))
-	}
-	var ours []caddyfile.Token
-	for name, tokens := range parsed.Tokens {
-		var words []token
-		for _, t := range tokens {
-			words = append(words, token{unmask(t.Text), t.Line})
-			if name == config.Name {
-				at := s.origin(t.Line)
-				ours = append(ours, caddyfile.Token{File: at.File, Line: at.Line, Text: unmask(t.Text)})
-			}
-		}
-		directives, _, err := parseBody(words, 0, 1)
-		if err != nil {
-			return block, s.origin(tokens[0].Line).Errorf("the braces of %q do not follow a name", unmask(name))
-		}
-		block.Body = append(block.Body, directives...)
-	}
-	slices.SortFunc(block.Body, func(a, b *Statement) int { return cmp.Compare(a.Line, b.Line) })
-	if len(block.Body) > 0 {
-		// The expanded text has no blank lines, so the keys are on the line above the first directive.
-		block.At = s.origin(block.Body[0].Line - 1)
-	}
-
-	var err error
+// readBlock checks a block's keys, and our plugin's options. It cannot check those of other plugins.
+func readBlock(file *File) (block ServerBlock, err error) {
+	block = ServerBlock{Statement: file.Blocks[0], file: file}
 	block.Addresses, err = readAddresses(block.Words)
 	if err != nil {
 		return block, block.At.Errorf("%w", err)
 	}
+	var ours []config.Line
+	for _, directive := range block.Body {
+		if directive.Name() == config.Name {
+			ours = append(ours, lineOf(directive))
+		}
+	}
 	if len(ours) > 0 {
-		tokens := caddyfile.NewDispenserTokens(ours[0].File, ours)
-		block.Options, err = config.Parse(&tokens, block.Words)
+		block.Options, err = config.Read(ours, block.Words)
 	}
 	return block, err
+}
+
+func lineOf(s *Statement) config.Line {
+	line := config.Line{Words: s.Words, At: s.At, Braced: s.braced}
+	for _, option := range s.Body {
+		line.Body = append(line.Body, lineOf(option))
+	}
+	return line
 }
 
 func readAddresses(keys []string) ([]Address, error) {
 	var addresses []Address
 	for _, key := range keys {
-		if hasVariable(key) {
+		if key == "" || hasVariable(key) {
 			continue
 		}
 		scheme, rest := parse.Transport(key)
@@ -225,13 +159,15 @@ func Upstreams(forward *Statement) []netip.AddrPort {
 	return servers
 }
 
+func (b ServerBlock) keys() string { return strings.Join(b.Words, " ") }
+
 // ServesCluster reports whether the block answers for Services, with our plugin or with CoreDNS's own.
 func (b ServerBlock) ServesCluster() bool { return b.Options != nil || b.Find(Stock) != nil }
 
 // WrongPort says, as a sentence without its full stop, why a block of Unreached gets no question.
 func (b ServerBlock) WrongPort() string {
 	return fmt.Sprintf("vCluster's Service sends DNS questions to port %d, where the server block %q does not listen",
-		vcluster.DNSPort, strings.Join(b.Words, " "))
+		vcluster.DNSPort, b.keys())
 }
 
 // RightKeys are the keys with which a block of Unreached would be reached.
