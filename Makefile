@@ -43,7 +43,7 @@ test: $(TESTED) ## Run the unit tests and each program's main behaviour, with th
 	@RACE='$(RACE)' PACKAGES='$(PACKAGES)' make/test.sh quick $(TESTFLAGS)
 
 test-long: $(TESTED) ## Run the other tests: faults, scale, images and a real node
-	@$(FETCH) $(PROGRAMS) >/dev/null || [ "$$CI" != true ]
+	@$(FETCH) $(PROGRAMS) recent-etcd >/dev/null || [ "$$CI" != true ]
 	@RACE='$(RACE)' PACKAGES='$(PACKAGES)' make/test.sh long $(TESTFLAGS)
 
 lint: ## Run gofmt, go vet, golangci-lint and actionlint, and check the go.mod files and the release's config

@@ -1,9 +1,11 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -36,21 +38,35 @@ type Health struct {
 	Parent *Health
 
 	contact atomic.Int64
-	turns   turns
 
 	mu      sync.Mutex
-	failing map[string]bool // the subjects whose last request failed
-	told    []string        // the problems told since all was last well
-	down    bool            // the server has been unreachable since it last refused a request
-	quietTo time.Time       // refusals are not told before this
+	listed  chan struct{}    // closed at the next list
+	failing map[string]error // by the subject whose last request failed
+	told    []string         // the problems told since all was last well
+	down    bool             // the server has been unreachable since it last refused a request
+	quietTo time.Time        // refusals are not told before this
 }
 
-// serverTurns returns the turns that all watches of the API server share.
-func (h *Health) serverTurns() *turns {
-	if h.Parent != nil {
-		return h.Parent.serverTurns()
+// nextList returns a channel that is closed when any watch of the API server has read a whole list.
+func (h *Health) nextList() <-chan struct{} {
+	h = cmp.Or(h.Parent, h)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.listed == nil {
+		h.listed = make(chan struct{})
 	}
-	return &h.turns
+	return h.listed
+}
+
+func (h *Health) noteList() {
+	h.touch()
+	h = cmp.Or(h.Parent, h)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.listed != nil {
+		close(h.listed)
+		h.listed = nil
+	}
 }
 
 // LastContact is when the API server last answered, in Unix seconds. Zero is never.
@@ -73,26 +89,13 @@ func (h *Health) Up() bool {
 // Transport is a wrapper for rest.Config.Wrap. It counts any request that gets no reply, or whose
 // credentials are refused, as a problem.
 func (h *Health) Transport(next http.RoundTripper) http.RoundTripper {
-	return observedTransport{h, next}
+	return Observer{Next: next, Observe: func(request *http.Request, response *http.Response, err error) {
+		if err == nil && response.StatusCode == http.StatusUnauthorized {
+			err = apierrors.NewUnauthorized(response.Status)
+		}
+		h.report(request.Context(), "send", "requests", err)
+	}}
 }
-
-type observedTransport struct {
-	health *Health
-	next   http.RoundTripper
-}
-
-func (t observedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	outcome := err
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
-		outcome = apierrors.NewUnauthorized(response.Status)
-	}
-	t.health.report(request.Context(), "send", "requests", outcome)
-	return response, err
-}
-
-// WrappedRoundTripper lets client-go reach the connections, to close them.
-func (t observedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // Probe asks a quiet API server for a sign of life, until ctx ends. A frozen one leaves its
 // watches open and silent.
@@ -109,8 +112,10 @@ func (h *Health) Probe(ctx context.Context, client rest.Interface) {
 }
 
 func (h *Health) probe(ctx context.Context, client rest.Interface) error {
-	quiet := time.Since(time.Unix(h.LastContact(), 0)) >= probeInterval
-	if !quiet || h.serverTurns().pending() { // an overloaded server is asked by the watches alone
+	h.mu.Lock()
+	isOverloaded := slices.ContainsFunc(slices.Collect(maps.Values(h.failing)), overloaded)
+	h.mu.Unlock()
+	if isOverloaded || time.Since(time.Unix(h.LastContact(), 0)) < probeInterval {
 		return nil
 	}
 	err := client.Get().AbsPath("/version").Timeout(probeInterval).MaxRetries(0).Do(ctx).Error()
@@ -160,9 +165,9 @@ func (h *Health) record(ctx context.Context, verb, subject string, err error) {
 		return
 	}
 	if h.failing == nil {
-		h.failing = map[string]bool{}
+		h.failing = map[string]error{}
 	}
-	h.failing[subject] = true
+	h.failing[subject] = err
 	problem := h.describe(verb, subject, err)
 	if !h.mayBeStarting(err) && !slices.Contains(h.told, problem) {
 		h.told = append(h.told, problem)
@@ -198,4 +203,10 @@ func (h *Health) describe(verb, subject string, err error) string {
 func answered(err error) bool {
 	var status apierrors.APIStatus
 	return err == nil || errors.As(err, &status)
+}
+
+// overloaded reports whether the API server answered with 429 or a 5xx.
+func overloaded(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && (status.ErrStatus.Code == http.StatusTooManyRequests || status.ErrStatus.Code >= http.StatusInternalServerError)
 }

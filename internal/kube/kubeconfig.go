@@ -1,5 +1,5 @@
 // Package kube is how every program here reaches an API server: it loads credentials, connects,
-// lists and watches with one back-off, and tracks the server's health.
+// has client-go list and watch, and tracks the server's health.
 package kube
 
 import (

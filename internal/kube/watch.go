@@ -2,9 +2,7 @@ package kube
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net/http/httptrace"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -14,10 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
@@ -25,16 +22,21 @@ import (
 const (
 	// denialGrace outlasts the moment in which a starting API server forbids everything.
 	denialGrace = 3 * time.Second
-	// watchTimeout is the least time after which the API server is asked to end a watch, as informers ask.
-	watchTimeout = 5 * time.Minute
-	// shortWatch is how long a watch must stay open for its end to be routine.
-	shortWatch = time.Second
+	// healthyWatch is how long a watch must have worked for its earlier failures to be forgotten.
+	healthyWatch = time.Minute
 )
 
-var (
-	errNoReply    = errors.New("the connection timed out or was closed")
-	errShortWatch = errors.New("the watch was closed at once")
-)
+// Backoff paces retries that cost the API server little or nothing, because it is unreachable or
+// refuses the account. client-go's default waits up to a minute, which is a long time to point at
+// an old address.
+func Backoff() wait.Backoff {
+	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 3 * time.Second, Steps: math.MaxInt32}
+}
+
+// slowBackoff paces retries that add to the API server's load. They come no more often than an informer's.
+func slowBackoff() wait.Backoff {
+	return wait.Backoff{Duration: 800 * time.Millisecond, Factor: 2.5, Jitter: 1, Cap: 20 * time.Second, Steps: math.MaxInt32}
+}
 
 // Object is a pointer to an API type.
 type Object interface {
@@ -43,23 +45,16 @@ type Object interface {
 	metav1.Object
 }
 
-// Store takes whole objects one at a time, from one goroutine, and keeps what it needs of each.
+// Store takes whole objects one at a time, and keeps what it needs of each.
 type Store[T Object] interface {
 	Put(T)
 	Delete(T)
-	// BeginList starts a list of all that exists. One that breaks off is never finished.
-	BeginList() List[T]
+	// BeginList starts a list of all that exists. finish says that what was not added is gone, as of
+	// a resource version. It is not called for a list that breaks off.
+	BeginList() (add func(T), finish func(version string))
 }
 
-// List is one attempt to list a resource.
-type List[T Object] interface {
-	Add(T)
-	// Finish says that what was not added is gone, as of a resource version.
-	Finish(version string)
-}
-
-// Watch keeps a Store up to date with one resource. It lists, watches and resumes as client-go's
-// Reflector does. A Reflector would hold each list whole, and cannot pace its retries by their cause.
+// Watch keeps a Store up to date with one resource, through client-go's Reflector.
 type Watch[T Object] struct {
 	// Name is for messages, as in "services in namespace prod".
 	Name string
@@ -70,20 +65,18 @@ type Watch[T Object] struct {
 	Namespace, LabelSelector, FieldSelector string
 	Store                                   Store[T]
 	Health                                  *Health
-	// New returns an empty object. It is needed only if T is an interface.
-	New func() T
 	// StateChanged, if set, is called after each list, and when Denied or Forbidden changes.
 	StateChanged func()
 
-	synced, listing, denied, forbidden atomic.Bool
-	deniedSince                        time.Time
+	synced, behind, denied, forbidden atomic.Bool
+	deniedSince                       time.Time
 }
 
 // Synced reports whether the store has had a whole list.
 func (w *Watch[T]) Synced() bool { return w.synced.Load() }
 
-// Listing reports whether a list is in progress, so that the store may be behind.
-func (w *Watch[T]) Listing() bool { return w.listing.Load() }
+// Behind reports whether the watch has broken since the last list, so that the store may be out of date.
+func (w *Watch[T]) Behind() bool { return w.behind.Load() }
 
 // Denied reports whether the last list or watch was refused for want of permission.
 func (w *Watch[T]) Denied() bool { return w.denied.Load() }
@@ -94,47 +87,48 @@ func (w *Watch[T]) Forbidden() bool { return w.forbidden.Load() }
 // Run lists and watches until ctx ends, and writes nothing to the store after it has returned.
 // An outage leaves the store as it was.
 func (w *Watch[T]) Run(ctx context.Context) {
-	ctx = logr.NewContext(ctx, logr.Discard()) // client-go would log every retry
-	retries := newRetries(w.Health.serverTurns())
-	version := ""
+	quick, slow := Backoff(), slowBackoff()
+	listedBefore := false
 	for ctx.Err() == nil {
-		var last attempt
-		version, last = w.listAndWatch(ctx, version)
-		retries.pause(ctx, last)
+		began := time.Now()
+		listed, err := w.reflect(ctx)
+		if listed {
+			quick = Backoff()
+		}
+		if listed && time.Since(began) > healthyWatch {
+			slow, listedBefore = slowBackoff(), false
+		}
+		pause := quick.Step()
+		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
+			pause += time.Duration(seconds) * time.Second
+		} else if listed && listedBefore || overloaded(err) {
+			pause = slow.Step()
+		}
+		listedBefore = listed
+
+		// Watches that all fail ask rarely, and the first that is served calls the others.
+		var served <-chan struct{}
+		if !listed && (!answered(err) || overloaded(err)) {
+			served = w.Health.nextList()
+		}
+		select {
+		case <-time.After(pause):
+		case <-served:
+		case <-ctx.Done():
+		}
 	}
 }
 
-// listAndWatch follows the changes after a resource version until something fails. With no version it
-// lists first. It returns the version to go on from, which is empty if a new list is needed.
-func (w *Watch[T]) listAndWatch(ctx context.Context, version string) (string, attempt) {
-	ctx, retryAfter := recordRetryAfter(ctx)
-	var outcome attempt
-	served := func() {
-		if outcome.served.IsZero() {
-			outcome.served = time.Now()
-			w.Health.serverTurns().served()
-		}
-	}
-
-	var err error
-	listed := false
-	if version == "" {
-		version, err = w.list(ctx, retryAfter)
-		listed = err == nil
-	}
-	if listed {
-		served()
-	}
-	for err == nil {
-		version, err = w.watch(ctx, version, served)
-	}
-
-	// After any other failure the version may have expired, or be from before a restore.
-	if !utilnet.IsConnectionRefused(err) && !apierrors.IsTooManyRequests(err) {
-		version = ""
-	}
-	outcome.err, outcome.retryAfter, outcome.wastedList = err, retryAfter.delay(err), listed && version == ""
-	return version, outcome
+// reflect runs a new Reflector until the first break. One that went on would resume from its resource
+// version, which a store that has gone back to a snapshot accepts, and then sends nothing.
+func (w *Watch[T]) reflect(ctx context.Context) (listed bool, err error) {
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard())) // client-go would log every failure
+	defer cancel()
+	defer w.behind.Store(true)
+	s := &source[T]{watch: w, ctx: ctx}
+	reflector := cache.NewReflectorWithOptions(s, nil, s, cache.ReflectorOptions{Name: w.Name, Logger: new(logr.Discard())})
+	_ = reflector.ListAndWatchWithContext(ctx) // The source has reported it.
+	return s.close()
 }
 
 // Read returns one object from the API server, or nil. It sends a list for one name, which needs no
@@ -151,63 +145,6 @@ func (w *Watch[T]) Read(ctx context.Context, ref kubename.Ref) (object T, err er
 		return nil
 	})
 	return object, err
-}
-
-// request turns off client-go's retries, which would come on top of those that Run paces.
-func (w *Watch[T]) request(options metav1.ListOptions) *rest.Request {
-	options.LabelSelector = w.LabelSelector
-	options.FieldSelector = w.FieldSelector
-	return w.Client.Get().NamespaceIfScoped(w.Namespace, w.Namespace != "").Resource(w.Resource).
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).MaxRetries(0)
-}
-
-// watch makes one request, passes on the changes after a version, and returns the version that it reached.
-func (w *Watch[T]) watch(ctx context.Context, version string, opened func()) (string, error) {
-	began := time.Now()
-	events, err := w.openWatch(ctx, version)
-	w.report(ctx, "watch", err)
-	if err != nil {
-		return version, err
-	}
-	defer events.Stop()
-	opened()
-
-	from := version
-	for event := range events.ResultChan() {
-		if event.Type == watch.Error {
-			return version, apierrors.FromObject(event.Object)
-		}
-		object, ok := event.Object.(T)
-		if !ok {
-			return version, fmt.Errorf("the watch of %s sent a %T", w.Name, event.Object)
-		}
-		version = object.GetResourceVersion()
-		switch event.Type {
-		case watch.Added, watch.Modified:
-			w.Store.Put(object)
-		case watch.Deleted:
-			w.Store.Delete(object)
-		}
-		w.Health.touch()
-	}
-	if version == from && time.Since(began) < shortWatch {
-		return version, errShortWatch
-	}
-	return version, ctx.Err()
-}
-
-func (w *Watch[T]) openWatch(ctx context.Context, version string) (watch.Interface, error) {
-	var replied atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotFirstResponseByte: func() { replied.Store(true) }})
-	events, err := w.request(metav1.ListOptions{
-		Watch: true, ResourceVersion: version, AllowWatchBookmarks: true,
-		TimeoutSeconds: new(int64(wait.Jitter(watchTimeout, 1).Seconds())),
-	}).Watch(ctx)
-	// client-go hides a time-out or a dropped connection behind a watch that has already ended.
-	if err == nil && !replied.Load() {
-		return nil, errNoReply
-	}
-	return events, err
 }
 
 // report takes the outcome of a request.

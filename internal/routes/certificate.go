@@ -82,9 +82,9 @@ func (c *certificate) Delete(*corev1.Secret) {
 		"secret", c.name)
 }
 
-func (c *certificate) BeginList() kube.List[*corev1.Secret] { return c }
-func (c *certificate) Add(secret *corev1.Secret)            { c.Put(secret) }
-func (c *certificate) Finish(string)                        {}
+func (c *certificate) BeginList() (add func(*corev1.Secret), finish func(string)) {
+	return c.Put, func(string) {}
+}
 
 // narrow limits lists and watches of Secrets and webhook configurations to ours, which RBAC can
 // grant by name. The rotator has no such option, and would need every Secret of the namespace.

@@ -53,24 +53,16 @@ func (s *selectedNamespaces) Delete(namespace *corev1.Namespace) {
 	s.changed(namespace.Name)
 }
 
-func (s *selectedNamespaces) BeginList() kube.List[*corev1.Namespace] {
-	return namespaceList{selected: s, names: sets.New[string]()}
-}
-
-type namespaceList struct {
-	selected *selectedNamespaces
-	names    sets.Set[string]
-}
-
-func (l namespaceList) Add(namespace *corev1.Namespace) { l.names.Insert(namespace.Name) }
-
-func (l namespaceList) Finish(string) {
-	s := l.selected
-	s.mu.Lock()
-	changed := s.names.SymmetricDifference(l.names)
-	s.names = l.names
-	s.mu.Unlock()
-	for name := range changed {
-		s.changed(name)
+func (s *selectedNamespaces) BeginList() (add func(*corev1.Namespace), finish func(string)) {
+	listed := sets.New[string]()
+	add = func(namespace *corev1.Namespace) { listed.Insert(namespace.Name) }
+	return add, func(string) {
+		s.mu.Lock()
+		changed := s.names.SymmetricDifference(listed)
+		s.names = listed
+		s.mu.Unlock()
+		for name := range changed {
+			s.changed(name)
+		}
 	}
 }

@@ -3,15 +3,12 @@ package routes
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
@@ -103,11 +100,12 @@ func (r *resource) watchWhileServed(ctx context.Context) {
 			slog.Info("watching again", "watching", name)
 		},
 	}
-	watch := kube.Watch[plan.Object]{
-		Name: name, Client: r.client, Resource: name, LabelSelector: vcluster.LabelManagedBy,
-		New: r.kind.New, Store: r, Health: health,
-	}
-	watch.Run(ctx)
+	r.newWatch(health).Run(ctx)
+}
+
+func (r *resource) newWatch(health *kube.Health) *kube.Watch[plan.Object] {
+	name := r.kind.Resource().Resource
+	return &kube.Watch[plan.Object]{Name: name, Client: r.client, Resource: name, LabelSelector: vcluster.LabelManagedBy, Store: r, Health: health}
 }
 
 func (r *resource) noteReview() {
@@ -117,21 +115,10 @@ func (r *resource) noteReview() {
 	}
 }
 
-// read sends a list for one name, since route-webhook is granted no get.
 func (r *resource) read(ctx context.Context, ref kubename.Ref) (*plan.Route, error) {
-	list, err := r.client.Get().Namespace(ref.Namespace).Resource(r.kind.Resource().Resource).
-		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", ref.Name).String()).
-		Timeout(requestTimeout).Do(ctx).Get()
-	if err != nil {
+	object, err := r.newWatch(nil).Read(ctx, ref)
+	if object == nil {
 		return nil, err
-	}
-	items, err := meta.ExtractList(list)
-	if err != nil || len(items) == 0 {
-		return nil, err
-	}
-	object, ok := items[0].(plan.Object)
-	if !ok {
-		return nil, fmt.Errorf("a list of %ss holds a %T", r.kind, items[0])
 	}
 	return plan.Read(object), nil
 }
@@ -154,16 +141,11 @@ func (r *resource) Delete(object plan.Object) {
 	r.controller.put(routeKey{r.kind, kubename.Of(object)}, nil)
 }
 
-func (r *resource) BeginList() kube.List[plan.Object] { return routeList{r, sets.Set[kubename.Ref]{}} }
-
-type routeList struct {
-	resource *resource
-	listed   sets.Set[kubename.Ref]
+func (r *resource) BeginList() (add func(plan.Object), finish func(string)) {
+	listed := sets.New[kubename.Ref]()
+	add = func(object plan.Object) {
+		listed.Insert(kubename.Of(object))
+		r.Put(object)
+	}
+	return add, func(string) { r.controller.retain(r.kind, listed) }
 }
-
-func (l routeList) Add(object plan.Object) {
-	l.listed.Insert(kubename.Of(object))
-	l.resource.Put(object)
-}
-
-func (l routeList) Finish(string) { l.resource.controller.retain(l.resource.kind, l.listed) }

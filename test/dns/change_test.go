@@ -63,7 +63,7 @@ addressType: IPv4
 ports: [{port: 80}]
 endpoints: [`+strings.Join(endpoints, ", ")+"]")
 	withAndWithoutUDPBatch(t, func(t *testing.T, batch bool) {
-		server := two.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours(insideTwo), "loadbalance"), UDPBatch: batch})
+		server := two.startWith(t, lab.CoreDNSOptions{Corefile: serverWith(ours(insideTwo), "loadbalance"), NoUDPBatch: !batch})
 		const name = "link.large.svc.cluster.local."
 		short, err := lab.Query(t.Context(), "udp", server.Addr, name, dns.TypeA)
 		lab.Check(t, err)

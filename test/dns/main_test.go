@@ -83,14 +83,10 @@ func (c cluster) startWith(t *testing.T, options lab.CoreDNSOptions) *lab.DNSSer
 	if server.MetricsAddr != "" && strings.Contains(options.Corefile, "vclusterdns ") {
 		lab.Eventually(t, func() error { return expectMetric(t, server, "coredns_vclusterdns_synced", 1) })
 	}
-	if options.UDPBatch {
-		lab.Check(t, server.WaitLog(t.Context(), "Serving UDP in batches"))
-	}
 	return server
 }
 
-// withAndWithoutUDPBatch is for a test that depends on how packets are read and written. To run
-// every test with udpbatch, set LAB_UDPBATCH=true.
+// withAndWithoutUDPBatch is for a test that depends on how packets are read and written.
 func withAndWithoutUDPBatch(t *testing.T, test func(t *testing.T, batch bool)) {
 	for _, batch := range []bool{false, true} {
 		if !batch || runtime.GOOS == "linux" {

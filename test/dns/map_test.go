@@ -97,7 +97,7 @@ stub.example:53 {
 	forward . 127.0.0.1:%[1]d
 }`, port))
 	server := two.startWith(t, lab.CoreDNSOptions{
-		Port: port, Upstream: hostDNS.Addr, MemoryLimit: 1 << 30, UDPBatch: batch,
+		Port: port, Upstream: hostDNS.Addr, MemoryLimit: 1 << 30, NoUDPBatch: !batch,
 		Corefile: serverWith(ours(insideTwo, "host_dns "+hostDNS.Addr, "map hostname front.tenant.example host-service prod/back")),
 	})
 	idle := map[*lab.DNSServer]float64{server: metric(t, server, "go_goroutines"), hostDNS: metric(t, hostDNS, "go_goroutines")}

@@ -119,7 +119,7 @@ corp.example:53 {
 	}
 }`
 	withAndWithoutUDPBatch(t, func(t *testing.T, batch bool) {
-		check(t, one.startWith(t, lab.CoreDNSOptions{Corefile: corefile, UDPBatch: batch}),
+		check(t, one.startWith(t, lab.CoreDNSOptions{Corefile: corefile, NoUDPBatch: !batch}),
 			"listed.outside~ A => NOERROR printer.office.example. 192.0.2.9",
 			"stub.outside~ A => NOERROR db.corp.example. 192.0.2.33",
 			"pod.outside~ A => NOERROR 10-244-0-10.a.pod.cluster.local. 10.244.0.10",

@@ -16,7 +16,7 @@ import (
 const ownClusters = 4
 
 var (
-	labOptions = lab.Options{NoControllers: true, NoSyncer: true}
+	labOptions = lab.Options{NoControllers: true, NoSyncer: true, RecentEtcd: true}
 
 	// spare holds the clusters that no test has now. One that is empty has yet to be started.
 	spare = func() chan cluster {

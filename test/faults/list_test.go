@@ -87,28 +87,22 @@ func TestAListInPages(t *testing.T) {
 	servers{s}.seeChange()
 }
 
-func TestASilentStreamedListLeavesTimeToStart(t *testing.T) {
+func TestTheOtherTestsListsAreStreamed(t *testing.T) {
 	t.Parallel()
-	silent := func(w http.ResponseWriter, r *http.Request) bool {
-		if !r.URL.Query().Has("sendInitialEvents") {
-			return false
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = http.NewResponseController(w).Flush() // the client may have gone
-		<-r.Context().Done()
-		return true
-	}
 	account := newAccount(t)
-	// This is longer than the default, for a busy machine. internal/dns/watch tests the default on a fake clock.
-	s := start(t, account, corefile(inside, "startup_timeout 9s", "kubeconfig "+throughProxy(t, account, silent)))
-	servers{s}.wantLogged("Starting before", 0)
+	start(t, account, corefile(inside, "kubeconfig "+throughProxy(t, account, func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Query().Has("limit") {
+			t.Errorf("it asked for a page: %s", r.URL)
+		}
+		return false
+	})))
 }
 
 func TestNoRequestKeepsAVClusterAwake(t *testing.T) {
 	t.Parallel()
 	var probed atomic.Bool
 	account := newAccount(t)
-	start(t, account, corefile(inside, "kubeconfig "+throughProxy(t, account, func(_ http.ResponseWriter, r *http.Request) bool {
+	start(t, account, corefile(inside, "kubeconfig "+throughProxy(t, account, refuseStreaming, func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Header.Get("X-Sleep-Mode-Ignore") != "true" {
 			t.Errorf("%s lacks X-Sleep-Mode-Ignore", r.URL)
 		}
@@ -116,7 +110,7 @@ func TestNoRequestKeepsAVClusterAwake(t *testing.T) {
 			probed.Store(true)
 		}
 		// The API server is probed only while no watch brings news, which other tests' changes would.
-		if r.URL.Query().Has("watch") && !r.URL.Query().Has("sendInitialEvents") {
+		if r.URL.Query().Has("watch") {
 			<-r.Context().Done()
 			return true
 		}
@@ -177,42 +171,6 @@ func (o *overload) failures(path string) []time.Time {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.Clone(o.failed[path])
-}
-
-// A slow machine only lengthens a pause. internal/kube compares whole minutes with informers', on a fake clock.
-func TestAnOverloadedAPIServerIsGivenTime(t *testing.T) {
-	t.Parallel()
-	for name, atLeast := range map[string]time.Duration{
-		"500": 3 * time.Second, "429": 3 * time.Second, "429 with Retry-After": 2 * time.Second,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			attempts := make(chan time.Time, 3)
-			record := func(_ http.ResponseWriter, r *http.Request) bool {
-				if r.URL.Path == "/api/v1/services" && r.URL.Query().Has("sendInitialEvents") {
-					select {
-					case attempts <- time.Now():
-					default:
-					}
-				}
-				return false
-			}
-			account, o := newAccount(t), overloads()[name]
-			s := startIdle(t, account, corefile(inside, "startup_timeout 0s", "kubeconfig "+throughProxy(t, account, record, o.intercept)))
-			lab.Eventually(t, func() error {
-				if len(attempts) < cap(attempts) {
-					return fmt.Errorf("it has tried %d times", len(attempts))
-				}
-				return nil
-			})
-			if first, _, third := <-attempts, <-attempts, <-attempts; third.Sub(first) < atLeast {
-				t.Errorf("it tried three times in %s, want at least %s", third.Sub(first), atLeast)
-			}
-			o.end()
-			lab.Check(t, s.WaitReady(t.Context()))
-			servers{s}.wantLogged("fails requests", 1)
-		})
-	}
 }
 
 // BenchmarkAFailingAPIServer gives stock CoreDNS and the drop-in a minute in which every list fails. It

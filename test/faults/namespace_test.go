@@ -43,9 +43,9 @@ func TestAMissingNamespaceAffectsOnlyItsOwnNames(t *testing.T) {
 	for outages := 1; outages <= 2; outages++ {
 		api.Kill()
 		all.waitForMetric("api_up", 0)
+		all.wantLogged(unreachable, outages)
 		restartAPI(t)
 		all.waitForMetric("api_up", 1)
-		all.wantLogged(unreachable, outages)
 	}
 	all.wantLogged("missing permission", 2)
 

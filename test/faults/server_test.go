@@ -23,7 +23,7 @@ func launch(t *testing.T, account *lab.Account, corefile string) *lab.DNSServer 
 	t.Helper()
 	return lab.CoreDNS(t, lab.CoreDNSOptions{
 		Corefile: corefile, Kubeconfig: account.Kubeconfig, Upstream: lab.Upstream(t), MemoryLimit: 2 << 30,
-		UDPBatch: strings.HasPrefix(t.Name(), "TestWithUDPBatch/"),
+		NoUDPBatch: strings.HasPrefix(t.Name(), "TestWithoutUDPBatch/"),
 	})
 }
 
@@ -167,9 +167,12 @@ func (all servers) waitForRetries(code string) {
 func (all servers) wantLogged(text string, times int) {
 	for _, s := range all {
 		s.t.Helper()
-		if times > 0 {
-			lab.Check(s.t, s.WaitLog(s.t.Context(), text))
-		}
+		lab.Eventually(s.t, func() error {
+			if got := strings.Count(s.Log(), text); got < times {
+				return fmt.Errorf("%q was logged %d times, want %d", text, got, times)
+			}
+			return nil
+		})
 		if got := strings.Count(s.Log(), text); got != times {
 			s.t.Errorf("%q was logged %d times, want %d", text, got, times)
 		}

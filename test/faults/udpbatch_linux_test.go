@@ -6,13 +6,14 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
-// These are the tests that depend on how packets are read and written. launch adds udpbatch to the
-// servers of this test's subtests. To run every test with it, set LAB_UDPBATCH=true.
-func TestWithUDPBatch(t *testing.T) {
+func TestTheOtherTestsHaveUDPBatch(t *testing.T) {
 	t.Parallel()
-	t.Run("it is in use", func(t *testing.T) {
-		lab.Check(t, start(t, newAccount(t), corefile(inside)).WaitLog(t.Context(), "Serving UDP in batches"))
-	})
+	lab.Check(t, start(t, newAccount(t), corefile(inside)).WaitLog(t.Context(), "Serving UDP in batches"))
+}
+
+// These are the tests that depend on how packets are read and written. launch goes by this test's name.
+func TestWithoutUDPBatch(t *testing.T) {
+	t.Parallel()
 	t.Run("bad requests", TestBadRequestsGetACleanRefusal)
 	t.Run("reloads", TestFiftyReloads)
 	t.Run("lameduck", TestSIGTERMWithLameduck)

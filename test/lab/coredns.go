@@ -28,8 +28,8 @@ type CoreDNSOptions struct {
 	Args        []string // after -conf and -dns.port
 	Env         []string
 	MemoryLimit int64
-	// UDPBatch adds the udpbatch plugin, as [UDPBatchSwitch] does for every server.
-	UDPBatch bool
+	// NoUDPBatch keeps the lab from adding udpbatch to a Corefile that has vclusterdns.
+	NoUDPBatch bool
 }
 
 // DNSServer is a running CoreDNS.
@@ -115,7 +115,7 @@ func (s *DNSServer) WriteCorefile(corefile string) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(s.CorefilePath, []byte(s.batchIfAsked(confined)))
+	return replaceFile(s.CorefilePath, []byte(s.withUDPBatch(confined)))
 }
 
 // ErrReloadRefused is returned by [DNSServer.Reload] when CoreDNS keeps its old Corefile.

@@ -38,6 +38,9 @@ type Options struct {
 	NoControllers bool
 	// NoSyncer leaves out the stand-ins for the syncer and the kubelet, and their watches.
 	NoSyncer bool
+	// RecentEtcd runs an etcd on which the API servers stream their lists. conda-forge's is too old, so
+	// without this the lists come in pages.
+	RecentEtcd bool
 	// Audit records every write, for Cluster.Writes.
 	Audit bool
 	// RealNode readies the host for a real kubelet, in place of the stand-in: the API servers listen
@@ -92,6 +95,11 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	var err error
 	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager"} {
 		if l.programs[name], err = Program(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	if options.RecentEtcd {
+		if l.programs["etcd"], err = Program(ctx, "recent-etcd"); err != nil {
 			return nil, err
 		}
 	}
@@ -161,7 +169,7 @@ func (l *Lab) Close() {
 	for _, c := range l.servers {
 		c.Kill()
 	}
-	if l.etcd != nil {
+	if l.etcd != nil && l.etcd.Process != nil {
 		l.etcd.Kill()
 	}
 	l.removeDir()

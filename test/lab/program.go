@@ -48,7 +48,7 @@ func recipeFor(name string) recipe {
 		}}
 	case "ip", "iptables", "unshare":
 		return recipe{advice: "Linux's iproute2, iptables and util-linux"}
-	case "recent-etcd": // conda-forge's is 3.4, and vCluster's probes need 3.6
+	case "recent-etcd": // conda-forge's is 3.4.16, on which no list is streamed, and vCluster's probes need 3.6
 		return recipe{"etcd 3.6 or later, under the name " + name, []installer{toolInstaller(name, "go.etcd.io/etcd/server/v3")}}
 	case "musl-gcc":
 		return recipe{advice: "Debian's musl-tools"}

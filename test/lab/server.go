@@ -57,7 +57,7 @@ func (c *Cluster) serverArgs() []string {
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + c.path("tokens.key"), "--service-account-signing-key-file=" + c.path("tokens.key"),
 		"--service-cluster-ip-range=" + c.lab.options.ServiceRange,
-		"--enable-priority-and-fairness=false", "--profiling=false",
+		"--enable-priority-and-fairness=false", "--profiling=false", "--shutdown-watch-termination-grace-period=1s",
 	}
 	if c.lab.options.RealNode {
 		args = append(args, "--bind-address=0.0.0.0", "--advertise-address="+NodeAddr)

@@ -1,18 +1,15 @@
 package lab
 
 import (
-	"os"
+	"runtime"
 	"strings"
 )
 
-// UDPBatchSwitch names the variable that, set to "true", adds udpbatch to the servers of [StartCoreDNS].
-const UDPBatchSwitch = "LAB_UDPBATCH"
-
-// batchIfAsked adds a block with udpbatch, which then serves every block on the server's port. It
-// comes last, so that lines keep their numbers.
-func (s *DNSServer) batchIfAsked(corefile string) string {
-	asked := s.options.UDPBatch || os.Getenv(UDPBatchSwitch) == "true"
-	if !asked || strings.Contains(corefile, "udpbatch") {
+// withUDPBatch gives a server that has our plugin udpbatch too, as every drop-in has it. One block serves
+// every other on the server's port. It comes last, so that lines keep their numbers.
+func (s *DNSServer) withUDPBatch(corefile string) string {
+	hasPlugin := strings.Contains(corefile, "vclusterdns ") && !strings.Contains(corefile, "udpbatch")
+	if !hasPlugin || s.options.NoUDPBatch || runtime.GOOS != "linux" {
 		return corefile
 	}
 	return corefile + "\nudpbatch.invalid {\nbind 127.0.0.1\nudpbatch\n}\n"

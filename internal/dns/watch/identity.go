@@ -4,42 +4,30 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
-	"sync"
 
+	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
-// identityTransport reads the vCluster's name from the TLS certificate of each reply. That takes no
+// learnIdentity reads the vCluster's name from the TLS certificate of each reply. That takes no
 // request of its own, and the name is known before the first Service arrives.
-type identityTransport struct {
-	watcher *Watcher
-	next    http.RoundTripper
-
-	mu      sync.Mutex
-	finding string // the last one logged
+func (w *Watcher) learnIdentity(next http.RoundTripper) http.RoundTripper {
+	return kube.Observer{Next: next, Observe: func(_ *http.Request, response *http.Response, err error) {
+		if err == nil {
+			w.learn(response.TLS)
+		}
+	}}
 }
 
-func (t *identityTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if err == nil {
-		t.learn(response.TLS)
-	}
-	return response, err
-}
-
-// WrappedRoundTripper lets client-go reach the connections, to close them.
-func (t *identityTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-func (t *identityTransport) learn(connection *tls.ConnectionState) {
+func (w *Watcher) learn(connection *tls.ConnectionState) {
 	id, finding := identify(connection)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if finding == t.finding {
+	w.learning.Lock()
+	defer w.learning.Unlock()
+	if finding == w.finding {
 		return
 	}
-	w := t.watcher
-	isFirst := t.finding == ""
-	t.finding = finding
+	isFirst := w.finding == ""
+	w.finding = finding
 	if id == (vcluster.ID{}) {
 		w.options.Log.Errorf("%s %s, so translated names do not answer; name the vCluster with: inside HOST_NS/NAME",
 			w.health.Server, finding)

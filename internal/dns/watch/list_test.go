@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
@@ -23,8 +25,8 @@ func manyServices(count int) (objects []runtime.Object) {
 	return objects
 }
 
-// minPageSize is the size of a list's first page.
-const minPageSize = 200
+// firstPage is the size of a list's first page.
+const firstPage = 100
 
 func services(w *Watcher) *kube.Watch[*corev1.Service] {
 	return w.groups[0].watches[0].(*kube.Watch[*corev1.Service])
@@ -44,15 +46,15 @@ func TestAListIsStreamedOrElsePaged(t *testing.T) {
 		pages  int
 	}{
 		"streaming works":           {nil, 0},
-		"streaming is off":          {refuse(http.StatusUnprocessableEntity), 3},
-		"it breaks off":             {func(w http.ResponseWriter, _ *http.Request) { send(w, apiwatch.Added, headless("gone")) }, 3},
-		"it ends in an error":       {partly(apiwatch.Error, status(http.StatusInternalServerError)), 3},
-		"it goes on to changes":     {partly(apiwatch.Modified, headless("gone")), 3},
-		"its bookmark marks no end": {partly(apiwatch.Bookmark, headless("")), 3},
-		"it falls silent":           {partly(apiwatch.Added), 3},
+		"streaming is off":          {refuse(http.StatusUnprocessableEntity), 2},
+		"it breaks off":             {func(w http.ResponseWriter, _ *http.Request) { send(w, apiwatch.Added, headless("gone")) }, 2},
+		"it ends in an error":       {partly(apiwatch.Error, status(http.StatusInternalServerError)), 2},
+		"it goes on to changes":     {partly(apiwatch.Modified, headless("gone")), 2},
+		"its bookmark marks no end": {partly(apiwatch.Bookmark, headless("")), 2},
+		"it falls silent":           {partly(apiwatch.Added), 2},
 	} {
 		runInBubble(t, name, func(t *testing.T) {
-			const count = 2*minPageSize + 1
+			const count = firstPage + 1
 			api := startAPI(t)
 			api.hold("services", manyServices(count)...)
 			api.handle("services", test.stream, streamed)
@@ -60,9 +62,10 @@ func TestAListIsStreamedOrElsePaged(t *testing.T) {
 			inside.Put(watcher.index, headless("gone"))
 
 			go services(watcher).Run(t.Context())
-			waitUntil(t, "it watches", func() bool { return len(api.requests(watched, "services")) > 0 })
-			if version := api.requests(watched, "services")[0].FormValue("resourceVersion"); version != listVersion {
-				t.Errorf("got version %q, want %s", version, listVersion)
+			waitUntil(t, "it has listed", services(watcher).Synced)
+			synctest.Wait()
+			if watches := api.requests(watched, "services"); test.pages > 0 && watches[0].FormValue("resourceVersion") != listVersion {
+				t.Errorf("it watches with %s, want version %s", watches[0].URL, listVersion)
 			}
 			if got, gone := watcher.index.Size().Services, watcher.index.Service(ref("gone")); got != count || gone != nil {
 				t.Errorf("got %d Services, want %d; the deleted one is %v", got, count, gone)
@@ -74,33 +77,32 @@ func TestAListIsStreamedOrElsePaged(t *testing.T) {
 	}
 }
 
-func TestALongListGetsLargerPages(t *testing.T) {
-	for remaining, want := range map[int64]string{9_000: "200", 50_000: "1000", 1_000_000: "2000"} {
-		api := startAPI(t)
-		api.handle("services", refuse(http.StatusUnprocessableEntity), streamed)
-		api.handle("services", func(w http.ResponseWriter, r *http.Request) {
-			list := metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: listVersion}}
-			if r.FormValue("continue") == "" {
-				list.Continue, list.RemainingItemCount = "more", &remaining
-			}
-			write(w, list)
-		}, paged)
-		watcher, _ := api.newWatcher(t, inside)
-		go services(watcher).Run(t.Context())
-		waitUntil(t, "it has listed", services(watcher).Synced)
-		var limits []string
-		for _, r := range api.requests(paged, "services") {
-			limits = append(limits, r.FormValue("limit"))
-		}
-		if !slices.Equal(limits, []string{"200", want}) {
-			t.Errorf("with %d to go it asked for pages of %v, want 200 and %s", remaining, limits, want)
-		}
+func TestPagesAreFittedToTheSizeOfTheirObjects(t *testing.T) {
+	large := manyServices(40)
+	for _, service := range large {
+		service.(*corev1.Service).Annotations = map[string]string{"note": strings.Repeat("x", 250_000)}
+		service.(*corev1.Service).Name += "-large"
+	}
+	objects := slices.Concat(manyServices(6000), large)
+	api := startAPI(t)
+	api.hold("services", objects...)
+	api.handle("services", refuse(http.StatusUnprocessableEntity), streamed)
+	watcher, _ := api.newWatcher(t, inside)
+	go services(watcher).Run(t.Context())
+	waitUntil(t, "it has listed", services(watcher).Synced)
+	var limits []int
+	for _, r := range api.requests(paged, "services") {
+		limit, _ := strconv.Atoi(r.FormValue("limit"))
+		limits = append(limits, limit)
+	}
+	if got := watcher.index.Size().Services; got != len(objects) || slices.Max(limits) < 1000 || limits[len(limits)-1] > 8 || len(limits) > 60 {
+		t.Errorf("it read %d Services of %d, in pages of %v", got, len(objects), limits)
 	}
 }
 
 func TestAListThatFailsTakesNothingAway(t *testing.T) {
 	api := startAPI(t)
-	objects := append([]runtime.Object{alias("link", "new")}, manyServices(minPageSize)...)
+	objects := append([]runtime.Object{alias("link", "new")}, manyServices(firstPage)...)
 	api.handle("services", func(w http.ResponseWriter, _ *http.Request) { send(w, apiwatch.Added, objects...) }, streamed)
 	api.handle("services", func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("continue") != "" {
@@ -131,17 +133,17 @@ func TestAnAliasNeverDanglesDuringAList(t *testing.T) {
 	inside.Put(c, headless("old"))
 	inside.Put(c, headless("turned"))
 
-	listing := services(watcher).Store.BeginList()
-	listing.Add(alias("link", "z"))
-	listing.Add(alias("turned", "z"))
+	add, finish := services(watcher).Store.BeginList()
+	add(alias("link", "z"))
+	add(alias("turned", "z"))
 	if c.Service(ref("link")).Target != "old." || c.Service(ref("turned")).IsAlias() {
 		t.Error("an alias leads to z before z is known")
 	}
-	listing.Add(headless("z"))
+	add(headless("z"))
 	if c.Service(ref("z")) == nil {
 		t.Error("a new Service is held back")
 	}
-	listing.Finish(listVersion)
+	finish(listVersion)
 	if c.Service(ref("link")).Target != "z." || c.Service(ref("turned")).Target != "z." || c.Service(ref("old")) != nil {
 		t.Error("the index does not agree with the list")
 	}
@@ -153,16 +155,16 @@ func TestAnEndpointThatMovedIsNeverMissingDuringAList(t *testing.T) {
 	inside.Put(c, slice("emptied", "10.0.0.1"))
 	inside.Put(c, slice("shrunk", "10.0.0.2", "10.0.0.3"))
 
-	listing := (&sliceStore{Watcher: watcher}).BeginList()
+	add, finish := (&sliceStore{Watcher: watcher}).BeginList()
 	for _, next := range []*discoveryv1.EndpointSlice{slice("emptied"), slice("shrunk", "10.0.0.3"), slice("z", "10.0.0.1", "10.0.0.2")} {
-		listing.Add(next)
+		add(next)
 		for _, addr := range []string{"10.0.0.1", "10.0.0.2", "10.0.0.3"} {
 			if !slices.Contains(endpoints(c), index.Endpoint{Addr: ip(addr)}) {
 				t.Errorf("%s is missing", addr)
 			}
 		}
 	}
-	listing.Finish(listVersion)
+	finish(listVersion)
 	if got := c.Size(); got.Slices != 2 || got.Endpoints != 3 {
 		t.Errorf("got %+v, want 2 slices with 3 endpoints", got)
 	}

@@ -120,6 +120,7 @@ func (api *fakeAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	api.mu.Lock()
 	api.asked[key] = append(api.asked[key], r)
 	handler, objects := api.handlers[key], api.objects[key.resource]
+	watch := api.handlers[request{watched, key.resource}] // A streamed list goes on as a watch.
 	api.mu.Unlock()
 
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
@@ -129,6 +130,11 @@ func (api *fakeAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case key.way == streamed:
 		send(w, apiwatch.Added, objects...)
 		send(w, apiwatch.Bookmark, endMark())
+		if watch != nil {
+			watch(w, r)
+		} else {
+			<-r.Context().Done()
+		}
 	case key.way == watched:
 		send(w, apiwatch.Added)
 		<-r.Context().Done()

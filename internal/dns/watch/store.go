@@ -8,7 +8,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
-	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
@@ -32,24 +31,21 @@ func (s serviceStore) Delete(o *corev1.Service) {
 	s.changed(kubename.Of(o))
 }
 
-func (s serviceStore) BeginList() kube.List[*corev1.Service] {
+func (s serviceStore) BeginList() (add func(*corev1.Service), finish func(string)) {
 	relist := s.index.BeginRelist(s.namespace)
 	var retargeted []*index.Service
-	return list[*corev1.Service]{
-		add: func(o *corev1.Service) {
-			service := s.Scope().service(o)
-			if retargets(s.index, service) {
-				retargeted = append(retargeted, service)
-			} else {
-				s.index.PutService(service)
-			}
-		},
-		finish: func() {
-			for _, alias := range retargeted {
-				s.index.PutService(alias)
-			}
-			s.sweep(s.namespace, relist.SweepServices)
-		},
+	add = func(o *corev1.Service) {
+		if service := s.Scope().service(o); retargets(s.index, service) {
+			retargeted = append(retargeted, service)
+		} else {
+			s.index.PutService(service)
+		}
+	}
+	return add, func(string) {
+		for _, alias := range retargeted {
+			s.index.PutService(alias)
+		}
+		s.sweep(s.namespace, relist.SweepServices)
 	}
 }
 
@@ -84,33 +80,31 @@ func (s *sliceStore) sliceChanged(o *discoveryv1.EndpointSlice, old *index.Slice
 	s.changed(serviceOf(o))
 }
 
-func (s *sliceStore) BeginList() kube.List[*discoveryv1.EndpointSlice] {
+func (s *sliceStore) BeginList() (add func(*discoveryv1.EndpointSlice), finish func(string)) {
 	relist := s.index.BeginRelist(s.namespace)
 	var shrunk []*index.Slice
 	var missed []endpointsChange // those that happened while there was no watch
-	return list[*discoveryv1.EndpointSlice]{
-		add: func(o *discoveryv1.EndpointSlice) {
-			if change := changeOf(o); !s.heard.IsZero() && change.at.After(s.heard) {
-				missed = append(missed, change)
-			}
-			switch slice := s.Scope().slice(o); {
-			case slice == nil: // left to the sweep
-			case losesEndpoints(s.index, slice):
-				shrunk = append(shrunk, slice)
-			default:
-				s.index.PutSlice(slice)
-			}
-		},
-		finish: func() {
-			for _, slice := range shrunk {
-				s.index.PutSlice(slice)
-			}
-			s.sweep(s.namespace, relist.SweepSlices)
-			for _, change := range missed {
-				s.reportDelay(change)
-			}
-			s.heard = time.Now()
-		},
+	add = func(o *discoveryv1.EndpointSlice) {
+		if change := changeOf(o); !s.heard.IsZero() && change.at.After(s.heard) {
+			missed = append(missed, change)
+		}
+		switch slice := s.Scope().slice(o); {
+		case slice == nil: // left to the sweep
+		case losesEndpoints(s.index, slice):
+			shrunk = append(shrunk, slice)
+		default:
+			s.index.PutSlice(slice)
+		}
+	}
+	return add, func(string) {
+		for _, slice := range shrunk {
+			s.index.PutSlice(slice)
+		}
+		s.sweep(s.namespace, relist.SweepSlices)
+		for _, change := range missed {
+			s.reportDelay(change)
+		}
+		s.heard = time.Now()
 	}
 }
 
@@ -121,8 +115,9 @@ func (s namespaceStore) Put(o *corev1.Namespace) {
 }
 func (s namespaceStore) Delete(o *corev1.Namespace) { s.index.DeleteNamespace(o.Name) }
 
-func (s namespaceStore) BeginList() kube.List[*corev1.Namespace] {
-	return list[*corev1.Namespace]{add: s.Put, finish: s.index.BeginRelist("").SweepNamespaces}
+func (s namespaceStore) BeginList() (add func(*corev1.Namespace), finish func(string)) {
+	relist := s.index.BeginRelist("")
+	return s.Put, func(string) { relist.SweepNamespaces() }
 }
 
 func (w *Watcher) changed(service kubename.Ref) {
@@ -146,14 +141,6 @@ func (w *Watcher) sweep(namespace string, sweep func()) {
 		w.changed(service)
 	}
 }
-
-type list[T kube.Object] struct {
-	add    func(T)
-	finish func()
-}
-
-func (l list[T]) Add(object T)  { l.add(object) }
-func (l list[T]) Finish(string) { l.finish() }
 
 // retargets reports whether next is an alias that replaces a Service with another target, or with none.
 func retargets(c *index.Index, next *index.Service) bool {

@@ -4,7 +4,6 @@ package watch
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -53,13 +52,17 @@ type Watcher struct {
 	synced     chan struct{}
 	markSynced func()
 	restarts   chan struct{}
+
+	learning sync.Mutex
+	// finding is what was last logged about the API server's certificate.
+	finding string
 }
 
 // resourceWatch is a kube.Watch of any kind.
 type resourceWatch interface {
 	Run(context.Context)
 	Synced() bool
-	Listing() bool
+	Behind() bool
 	Denied() bool
 	Forbidden() bool
 }
@@ -82,7 +85,7 @@ func New(config *rest.Config, scope Scope, options Options) (*Watcher, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // requests are made one at a time, and retries back off
 	if scope.LearnInside {
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &identityTransport{watcher: w, next: next} })
+		config.Wrap(w.learnIdentity)
 	}
 	client, err := kube.NewClient(config)
 	if err != nil {
@@ -146,7 +149,7 @@ func (w *Watcher) Synced() <-chan struct{} { return w.synced }
 // it is enough that one of them can be read.
 func (w *Watcher) Current() bool {
 	behind := slices.ContainsFunc(w.groups, func(g *group) bool {
-		return g.readable() && slices.ContainsFunc(g.watches, resourceWatch.Listing)
+		return g.readable() && slices.ContainsFunc(g.watches, resourceWatch.Behind)
 	})
 	return w.index.Synced() && !behind && w.health.Up() && slices.ContainsFunc(w.groups, (*group).readable)
 }

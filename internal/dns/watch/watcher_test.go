@@ -84,9 +84,6 @@ func TestAWatchGoesOnFromTheListUntilItsVersionExpires(t *testing.T) {
 			changes <- apiwatch.Event{Type: step.kind, Object: alias("link", step.want)}
 			waitUntil(t, "the alias is "+string(step.kind), target(step.want))
 		}
-		if got := api.requests(watched, "services")[0].URL.Query().Get("resourceVersion"); got != listVersion {
-			t.Errorf("the watch began at version %q, want %s", got, listVersion)
-		}
 
 		list, handler := relay()
 		api.handle("services", handler, streamed)
@@ -102,6 +99,28 @@ func TestAWatchGoesOnFromTheListUntilItsVersionExpires(t *testing.T) {
 			t.Errorf("an expired version is routine, but the log has %q", lines)
 		}
 	})
+}
+
+func TestOnlyAWatchThatHasRunOutIsResumed(t *testing.T) {
+	for name, test := range map[string]struct {
+		early          time.Duration
+		lists, watches int
+	}{"on time": {0, 1, 1}, "early": {time.Minute, 2, 0}} {
+		runInBubble(t, name, func(t *testing.T) {
+			api := startAPI(t)
+			api.handle("services", func(_ http.ResponseWriter, r *http.Request) {
+				api.handle("services", nil, watched)
+				timeout, _ := time.ParseDuration(r.FormValue("timeoutSeconds") + "s")
+				time.Sleep(timeout - test.early)
+			}, watched)
+			api.runWatcher(t, inside)
+			time.Sleep(11 * time.Minute)
+			lists, watches := api.requests(streamed, "services"), api.requests(watched, "services")
+			if len(lists) != test.lists || len(watches) != test.watches || lists[len(lists)-1].FormValue("resourceVersion") != "" {
+				t.Errorf("got %d lists and %d watches; the last list is %s", len(lists), len(watches), lists[len(lists)-1].URL)
+			}
+		})
+	}
 }
 
 func TestListedNamespacesNeedNoClusterWideRequest(t *testing.T) {
@@ -144,7 +163,7 @@ func TestAProblemIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 			"missing permission to list endpointslices.discovery.k8s.io in namespace team"},
 		{inside, both, lists, refuse(http.StatusUnauthorized), "refuses the credentials"},
 		{inside, both, lists, refuse(http.StatusInternalServerError), "fails requests"},
-		{inside, both, []string{watched}, hangUp, "is unreachable"},
+		{inside, both, []string{streamed, paged}, hangUp, "is unreachable"},
 	} {
 		runInBubble(t, test.want, func(t *testing.T) {
 			api := startAPI(t)
@@ -274,14 +293,14 @@ type heldStore struct {
 	release <-chan struct{}
 }
 
-func (s heldStore) BeginList() kube.List[*corev1.Service] {
-	next := s.Store.BeginList()
-	return list[*corev1.Service]{finish: func() { next.Finish(listVersion) }, add: func(service *corev1.Service) {
+func (s heldStore) BeginList() (func(*corev1.Service), func(string)) {
+	add, finish := s.Store.BeginList()
+	return func(service *corev1.Service) {
 		s.writing.Add(1)
 		defer s.writing.Add(-1)
 		<-s.release
-		next.Add(service)
-	}}
+		add(service)
+	}, finish
 }
 
 func TestARestartWaitsForTheListThatIsRunning(t *testing.T) {
@@ -321,11 +340,11 @@ func TestTheDelayOfAChangeToEndpointsIsReported(t *testing.T) {
 		inside.Put(watcher.index, headless("db"))
 		store := &sliceStore{Watcher: watcher}
 		relist := func(all ...*discoveryv1.EndpointSlice) {
-			listing := store.BeginList()
+			add, finish := store.BeginList()
 			for _, s := range all {
-				listing.Add(s)
+				add(s)
 			}
-			listing.Finish(listVersion)
+			finish(listVersion)
 		}
 
 		old := changedAt("old", time.Now().Add(-time.Hour))

@@ -17,9 +17,9 @@ func TestARelistTellsOfWhatVanishedMeanwhile(t *testing.T) {
 		Transform: func(*corev1.Service) {}, Changed: func(s *corev1.Service) { told = append(told, s.Name) },
 	})
 	relist := func(name, version string) {
-		list := i.Store.BeginList()
-		list.Add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}})
-		list.Finish(version)
+		add, finish := i.Store.BeginList()
+		add(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}})
+		finish(version)
 	}
 	if i.Synced() {
 		t.Error("synced before a list")

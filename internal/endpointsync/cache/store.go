@@ -9,9 +9,8 @@ import (
 // without metadata.
 type store[T kube.Object] struct{ *Informer[T] }
 
-func (s store[T]) Put(object T)            { s.change(object, s.objects.Update) }
-func (s store[T]) Delete(object T)         { s.change(object, s.objects.Delete) }
-func (s store[T]) BeginList() kube.List[T] { return &list[T]{store: s} }
+func (s store[T]) Put(object T)    { s.change(object, s.objects.Update) }
+func (s store[T]) Delete(object T) { s.change(object, s.objects.Delete) }
 
 func (s store[T]) change(object T, write func(any) error) {
 	s.handlers.slim(object)
@@ -31,20 +30,17 @@ func (s store[T]) advance(version string, write func() error) {
 	s.version = version
 }
 
-type list[T kube.Object] struct {
-	store[T]
-	added []any
-}
-
-func (l *list[T]) Add(object T) {
-	l.handlers.slim(object)
-	l.added = append(l.added, object)
-}
-
-func (l *list[T]) Finish(version string) {
-	old := l.List()
-	l.advance(version, func() error { return l.objects.Replace(l.added, version) })
-	for _, object := range append(old, typed[T](l.added)...) {
-		l.handlers.Changed(object)
+func (s store[T]) BeginList() (add func(T), finish func(version string)) {
+	var added []any
+	add = func(object T) {
+		s.handlers.slim(object)
+		added = append(added, object)
+	}
+	return add, func(version string) {
+		old := s.List()
+		s.advance(version, func() error { return s.objects.Replace(added, version) })
+		for _, object := range append(old, typed[T](added)...) {
+			s.handlers.Changed(object)
+		}
 	}
 }
