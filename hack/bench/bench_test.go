@@ -15,7 +15,6 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 	"github.com/vclusterdns/vclusterdns/test/lab"
 )
 
@@ -89,7 +88,7 @@ func TestWholeAnswersAreCompared(t *testing.T) {
 }
 
 func TestAServerThatDeniesEverythingFailsTheRun(t *testing.T) {
-	checkError(t, dropIn.verify(t.Context(), lab.Upstream(t), ask(2)), `got "NXDOMAIN -", want "NOERROR 10.97.0.2"`)
+	checkError(t, ask(2).verify(t.Context(), lab.Upstream(t)), `got "NXDOMAIN -", want "NOERROR 10.97.0.2"`)
 }
 
 func TestTheClusterHasTheStatedShape(t *testing.T) {
@@ -108,7 +107,7 @@ func TestTheClusterHasTheStatedShape(t *testing.T) {
 }
 
 func TestRatios(t *testing.T) {
-	runs := func(workload string, microseconds map[contender]int) *queryRuns {
+	runs := func(workload *workload, microseconds map[contender]int) *queryRuns {
 		row := &queryRuns{workload: workload, part: partQuiet, samples: map[contender][]sample{}}
 		for c, each := range microseconds {
 			// All the cost falls in one round, as a large heap's collection does.
@@ -118,33 +117,20 @@ func TestRatios(t *testing.T) {
 	}
 	type cpu = map[contender]int
 	r := &results{sizes: []*atSize{
-		{size: smallSize, queries: []*queryRuns{runs(hits, cpu{stock: 20, dropIn: 10, floor: 8}), runs(headless, cpu{stock: 70, dropIn: 50})}},
-		{size: largeSize, queries: []*queryRuns{runs(hits, cpu{stock: 28, dropIn: 20})}},
+		{size: smallSize, queries: []*queryRuns{runs(workloads[0], cpu{stock: 20, ours: 10}), runs(workloads[4], cpu{stock: 70, ours: 50})}},
+		{size: largeSize, queries: []*queryRuns{runs(workloads[0], cpu{stock: 28, ours: 20})}},
 	}}
 	var got []string
 	for _, row := range r.ratioRows() {
 		got = append(got, strings.Join(row, " | "))
 	}
 	want := []string{
-		"figure | 1,000 | 100,000",
-		"hits: queries per CPU second ÷ stock's | 2.00 | 1.40",
-		"headless: queries per CPU second ÷ stock's | 1.40 | –",
-		"hits: CPU per query ÷ the floor's | 1.25 | –",
+		"times as fast as stock, by number of Services | 1,000 | 100,000",
+		"a Service | 2.00 | 1.40",
+		"100 backends | 1.40 | –",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
-	}
-}
-
-func TestTheDropInContenderRunsWhatTheImageMakesOfStocksCorefile(t *testing.T) {
-	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
-	// The image learns its vCluster from a certificate, and lameduck matters only when it stops.
-	startup, err := corefile.Read("/Corefile", stock.corefile("hosts"), corefile.Pod{})
-	lab.Check(t, err)
-	want := words(corefile.DropIn{}.Adapt(startup).Text + " vcluster/vcluster")
-	got := words(dropIn.corefile("hosts") + " { lameduck 5s } { max_concurrent 2000 }")
-	if !slices.Equal(got, want) {
-		t.Errorf("got the words %q, want %q", got, want)
 	}
 }
 
@@ -178,7 +164,7 @@ func TestPublishingKeepsTheRestOfThePage(t *testing.T) {
 	lab.Check(t, r.publish(path))
 	page, err := os.ReadFile(path)
 	lab.Check(t, err)
-	if want := before + beginMarker + "\n" + r.markdown() + "\n" + endMarker + after; string(page) != want {
+	if want := before + beginMarker + "\n" + r.summary() + "\n" + endMarker + after; string(page) != want {
 		t.Errorf("got the page:\n%s", page)
 	}
 }

@@ -102,8 +102,8 @@ func (c *cluster) relist(ctx context.Context, m *atSize, servers []*server) erro
 	for _, s := range servers {
 		err := s.WaitFor(ctx, func() error {
 			return errors.Join(
-				s.verify(ctx, s.Addr, question{deleted.dnsName(), dns.TypeA, nowhere}),
-				s.verify(ctx, s.Addr, question{emptied.dnsName(), dns.TypeA, nowhere}))
+				question{deleted.dnsName(), dns.TypeA, nowhere}.verify(ctx, s.Addr),
+				question{emptied.dnsName(), dns.TypeA, nowhere}.verify(ctx, s.Addr))
 		})
 		if err != nil {
 			return err

@@ -32,8 +32,8 @@ type cluster struct {
 	sliceModel               *discoveryv1.EndpointSlice
 }
 
-func startCluster(ctx context.Context) (*cluster, error) {
-	env, err := lab.Start(ctx, lab.Options{ServiceRange: lab.LargeRange, NoControllers: true, NoSyncer: true})
+func startCluster(ctx context.Context, paged bool) (*cluster, error) {
+	env, err := lab.Start(ctx, lab.Options{ServiceRange: lab.LargeRange, NoControllers: true, NoSyncer: true, RecentEtcd: !paged})
 	if err != nil {
 		return nil, err
 	}
@@ -120,6 +120,17 @@ func (c *cluster) objects(from, to service) iter.Seq[bulk.Object] {
 	}
 }
 
+// twins yields the host's copies of the first Services, without their slices.
+func (c *cluster) twins(yield func(bulk.Object) bool) {
+	more := yield(c.namespace(benchVCluster.Namespace))
+	for s := service(0); more && s < twins; s++ {
+		twin := c.service(s)
+		twin.Namespace, twin.Name, twin.UID = s.twin().Namespace, s.twin().Name, uid(s, -1)
+		twin.Labels, twin.Annotations = benchVCluster.TwinMetadata(s.ref())
+		more = yield(twin)
+	}
+}
+
 func (c *cluster) namespace(name string) *corev1.Namespace {
 	namespace := c.namespaceModel.DeepCopy()
 	namespace.Name, namespace.UID, namespace.Labels[corev1.LabelMetadataName] = name, "", name
@@ -159,10 +170,13 @@ func (c *cluster) slice(s service, spare int) *discoveryv1.EndpointSlice {
 				Kind: "Pod", Namespace: s.namespace(), Name: fmt.Sprintf("%s-7c9d5b6f48-%05d", s.name(), i), UID: uid(s, 2+i),
 			},
 		})
+		if s.slot() == membersSlot {
+			slice.Endpoints[i].Hostname = new(memberName(i))
+		}
 	}
 	return slice
 }
 
 func uid(s service, part int) types.UID {
-	return types.UID(fmt.Sprintf("%08x-0000-4000-8000-%012x", int(s), part))
+	return types.UID(fmt.Sprintf("%08x-0000-4000-8000-%012x", int(s), part+1))
 }

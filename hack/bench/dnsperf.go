@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,11 +42,8 @@ func eachOnce() pace               { return pace{"-n", "1"} }
 func paced(d time.Duration) pace   { return append(flatOut(d), "-Q", strconv.Itoa(pacedPerSecond), "-v") }
 
 // load puts a workload on a server, and fails unless the answers are right.
-func (b *bench) load(ctx context.Context, s *server, w *workload, p pace) (sample, error) {
-	args := append([]string{"-s", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-d", w.file, "-c", "4", "-q", "128", "-t", "5"}, p...)
-	if w.edns() {
-		args = append(args, "-e")
-	}
+func (b *bench) load(ctx context.Context, s *server, w *questionFile, p pace) (sample, error) {
+	args := slices.Concat([]string{"-s", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-d", w.path, "-c", "4", "-q", "128", "-t", "5"}, p, w.flags)
 	before, err := cpuTime(s.PID())
 	if err != nil {
 		return sample{}, err
@@ -85,10 +83,10 @@ func (b *bench) load(ctx context.Context, s *server, w *workload, p pace) (sampl
 }
 
 // spotCheck reads whole answers, since dnsperf looks only at their response codes.
-func (b *bench) spotCheck(ctx context.Context, s *server, w *workload, finished <-chan struct{}) (checked int, err error) {
+func (b *bench) spotCheck(ctx context.Context, s *server, w *questionFile, finished <-chan struct{}) (checked int, err error) {
 	for {
-		if err := s.verify(ctx, s.Addr, w.questions[b.random.IntN(len(w.questions))]); err != nil {
-			return checked, err
+		if err := w.questions[b.random.IntN(len(w.questions))].verify(ctx, s.Addr); err != nil {
+			return checked, fmt.Errorf("%s: %w", s.contender, err)
 		}
 		checked++
 		select {

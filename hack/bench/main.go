@@ -36,6 +36,7 @@ type options struct {
 	baseline  string
 	profiles  string
 	doc       string
+	paged     bool
 }
 
 // wants keeps a run short: a part that answers one question runs only at the size that asks it.
@@ -47,11 +48,10 @@ func (o *options) wants(part string, size int) bool {
 
 // contenders are the servers that the tables set side by side.
 func (o *options) contenders() []contender {
-	all := []contender{dropIn, stock, floor, alone, batched, tunedStock}
 	if o.baseline != "" {
-		all = append(all, baselineDropIn, baselineAlone)
+		return []contender{ours, stock, baseline}
 	}
-	return all
+	return []contender{ours, stock}
 }
 
 func main() {
@@ -75,21 +75,24 @@ func measureAndReport(ctx context.Context, o *options) error {
 
 func parseFlags() (*options, error) {
 	o := &options{
-		sizes:     []int{smallSize, targetSize, largeSize},
-		workloads: []string{hits, chains, misses, headless},
-		parts:     []string{partStartup, partQuiet, partPaced, partChurn, partFreshness, partRelist},
+		sizes: []int{smallSize, targetSize, largeSize},
+		parts: []string{partStartup, partQuiet, partPaced, partChurn, partFreshness, partRelist},
+	}
+	for _, w := range workloads {
+		o.workloads = append(o.workloads, w.name)
 	}
 	flag.Func("sizes", "numbers of Services, each a multiple of 1000 (default 1000,10000,100000)", func(list string) (err error) {
 		o.sizes, err = parseSizes(list)
 		return err
 	})
-	chooseFlag("workloads", "what dnsperf asks", &o.workloads, mix)
+	chooseFlag("workloads", "what dnsperf asks", &o.workloads)
 	chooseFlag("parts", "what is measured", &o.parts)
-	flag.IntVar(&o.rounds, "rounds", 10, "runs of each server on each workload")
+	flag.IntVar(&o.rounds, "rounds", 8, "runs of each server on each workload")
 	flag.DurationVar(&o.duration, "duration", 400*time.Millisecond, "length of one run")
 	flag.StringVar(&o.baseline, "baseline", "", "the absolute `path` of another build of our CoreDNS, to measure beside this one")
-	flag.StringVar(&o.profiles, "profiles", "", "save the drop-in's CPU and heap profiles in this `directory`, from runs of their own")
-	flag.StringVar(&o.doc, "doc", "", "write the tables between the markers of this `page`")
+	flag.StringVar(&o.profiles, "profiles", "", "save our CPU and heap profiles in this `directory`, from runs of their own")
+	flag.StringVar(&o.doc, "doc", "", "write the main tables between the markers of this `page`")
+	flag.BoolVar(&o.paged, "paged", false, "use an etcd so old that the API server cannot stream a list")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
@@ -103,10 +106,10 @@ func parseFlags() (*options, error) {
 	return o, nil
 }
 
-// chooseFlag defines a flag that chooses from a list, and from some words that are off by default.
-func chooseFlag(name, usage string, list *[]string, more ...string) {
-	all := slices.Concat(*list, more)
-	usage += ": some of " + strings.Join(all, ",") + " (default " + strings.Join(*list, ",") + ")"
+// chooseFlag defines a flag that chooses from a list.
+func chooseFlag(name, usage string, list *[]string) {
+	all := *list
+	usage += ": some of " + strings.Join(all, ",") + " (default all)"
 	flag.Func(name, usage, func(value string) error {
 		chosen := strings.Split(value, ",")
 		for _, word := range chosen {

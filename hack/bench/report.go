@@ -46,23 +46,24 @@ func table(rows [][]string) string {
 	return text.String()
 }
 
+// summary is what the docs show.
+func (r *results) summary() string {
+	return "Measured on " + r.setting + ".\n\n" + table(r.ratioRows()) + "\n" + table(r.memoryRows())
+}
+
 func (r *results) markdown() string {
-	parts := []string{"Measured on " + r.setting + ".\n"}
-	add := func(heading, intro string, rows [][]string) {
+	parts := []string{r.summary()}
+	add := func(intro string, rows [][]string) {
 		if len(rows) > 1 {
-			parts = append(parts, "### "+heading+"\n", intro+"\n", table(rows))
+			parts = append(parts, intro+"\n", table(rows))
 		}
 	}
-	add("The drop-in beside stock", "By number of Services.", r.ratioRows())
-	add("CPU per query", "Microseconds of the server's CPU time, under as much load as it takes. "+r.checks(),
-		r.queryRows(partQuiet, r.contenders, cpuCell))
-	add("At 2,000 queries a second", "Microseconds of CPU time per query, then of latency at the 50th and the 99th percentile.",
-		r.queryRows(partPaced, []contender{dropIn, stock, alone}, pacedCell))
+	add("Microseconds of CPU time per query, under as much load as it takes. "+r.checks(), r.queryRows(partQuiet, cpuCell))
+	add("At 2,000 queries a second: microseconds of CPU time per query, then of latency at the 50th and the 99th percentile.",
+		r.queryRows(partPaced, pacedCell))
 	churnRate := number(r.sizes[len(r.sizes)-1].churnRate, 0)
-	add("Under churn", "Microseconds of CPU time per query, while "+churnRate+" EndpointSlices changed each second.",
-		r.queryRows(partChurn, []contender{dropIn, stock}, cpuCell))
-	add("Memory, start-up and freshness",
-		"Memory is resident, in MiB. What is not anonymous is the binary's own pages, which pods on one node share.", r.serverRows())
+	add("Microseconds of CPU time per query, while "+churnRate+" EndpointSlices changed each second.", r.queryRows(partChurn, cpuCell))
+	add("Resident memory in MiB, start-up and freshness.", r.serverRows())
 	return strings.Join(parts, "\n")
 }
 
@@ -72,47 +73,51 @@ func pacedCell(q *queryRuns, c contender) string {
 	return number(q.cpu(c), 0) + " / " + number(q.latency(c, 50), 0) + " / " + number(q.latency(c, 99), 0)
 }
 
-// ratioRows leaves out a figure that was measured at no size.
-func (r *results) ratioRows() [][]string {
-	rows := [][]string{{"figure"}}
+// bySize returns a row of a figure at each size, or none if it was measured at no size.
+func (r *results) bySize(name string, decimals int, figure func(*atSize) float64) [][]string {
+	row := []string{name}
 	for _, m := range r.sizes {
-		rows[0] = append(rows[0], m.label())
+		row = append(row, number(figure(m), decimals))
 	}
-	add := func(name string, ratio func(*atSize) float64) {
-		row := []string{name}
-		for _, m := range r.sizes {
-			row = append(row, number(ratio(m), 2))
-		}
-		if slices.ContainsFunc(r.sizes, func(m *atSize) bool { return !math.IsNaN(ratio(m)) }) {
-			rows = append(rows, row)
-		}
+	if !slices.ContainsFunc(r.sizes, func(m *atSize) bool { return !math.IsNaN(figure(m)) }) {
+		return nil
 	}
-	addCPU := func(name string, of, to contender) {
-		for _, workload := range []string{hits, chains, misses, headless, mix} {
-			add(workload+": "+name, func(m *atSize) float64 {
-				runs := m.runs(workload, partQuiet)
-				return runs.cpu(of) / runs.cpu(to)
-			})
-		}
-	}
-	addCPU("queries per CPU second ÷ stock's", stock, dropIn)
-	addCPU("CPU per query ÷ the floor's", dropIn, floor)
-	add("resident memory ÷ stock's", func(m *atSize) float64 { return m.resident(dropIn) / m.resident(stock) })
-	return rows
+	return [][]string{row}
 }
 
-func (r *results) queryRows(part string, columns []contender, cell func(*queryRuns, contender) string) [][]string {
+func (r *results) heading(title string) [][]string {
+	return r.bySize(title, 0, func(m *atSize) float64 { return float64(m.size) })
+}
+
+func (r *results) ratioRows() [][]string {
+	rows := r.heading("times as fast as stock, by number of Services")
+	for _, w := range workloads {
+		rows = append(rows, r.bySize(w.about, 2, func(m *atSize) float64 {
+			runs := m.runs(w, partQuiet)
+			return runs.cpu(stock) / runs.cpu(ours)
+		})...)
+	}
+	return append(rows, r.bySize("start-up", 2, func(m *atSize) float64 { return m.startup[stock].median() / m.startup[ours].median() })...)
+}
+
+func (r *results) memoryRows() [][]string {
+	return slices.Concat(r.heading("resident MiB, by number of Services"),
+		r.bySize("vclusterdns", 0, func(m *atSize) float64 { return m.resident(ours) }),
+		r.bySize("stock", 0, func(m *atSize) float64 { return m.resident(stock) }))
+}
+
+func (r *results) queryRows(part string, cell func(*queryRuns, contender) string) [][]string {
 	rows := [][]string{{"Services", "workload"}}
-	for _, c := range columns {
-		rows[0] = append(rows[0], c.name)
+	for _, c := range r.contenders {
+		rows[0] = append(rows[0], string(c))
 	}
 	for _, m := range r.sizes {
 		for _, q := range m.queries {
 			if q.part != part {
 				continue
 			}
-			row := []string{m.label(), q.workload}
-			for _, c := range columns {
+			row := []string{m.label(), q.workload.name}
+			for _, c := range r.contenders {
 				row = append(row, cell(q, c))
 			}
 			rows = append(rows, row)
@@ -141,12 +146,9 @@ func (r *results) serverRows() [][]string {
 	}}
 	for _, m := range r.sizes {
 		for _, c := range r.contenders {
-			if c != dropIn && c != stock && c != baselineDropIn {
-				continue
-			}
 			anonymous := m.memory(c, func(used memory) float64 { return used.anonymous })
 			rows = append(rows, []string{
-				m.label(), c.name, number(m.resident(c), 0), number(anonymous, 0),
+				m.label(), string(c), number(m.resident(c), 0), number(anonymous, 0),
 				number(m.relistPeak[c].median(), 0), number(m.startup[c].median(), 2),
 				number(m.freshness[c].median(), 1), number(m.freshness[c].percentile(99), 1),
 			})
@@ -176,5 +178,5 @@ func (r *results) publish(path string) error {
 		return err
 	}
 	const readable = 0o644
-	return os.WriteFile(path, []byte(before+beginMarker+"\n"+r.markdown()+"\n"+endMarker+after), readable)
+	return os.WriteFile(path, []byte(before+beginMarker+"\n"+r.summary()+"\n"+endMarker+after), readable)
 }

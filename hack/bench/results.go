@@ -47,9 +47,9 @@ func newAtSize(size int) *atSize {
 }
 
 // runs returns an empty queryRuns for a workload that was not measured.
-func (m *atSize) runs(workload, part string) *queryRuns {
+func (m *atSize) runs(w *workload, part string) *queryRuns {
 	for _, row := range m.queries {
-		if row.workload == workload && row.part == part {
+		if row.workload == w && row.part == part {
 			return row
 		}
 	}
@@ -61,7 +61,7 @@ func (m *atSize) memory(c contender, figure func(memory) float64) float64 {
 	var all series
 	for _, row := range m.queries {
 		for _, s := range row.samples[c] {
-			if row.part == partQuiet {
+			if row.part == partQuiet && row.workload.setup == inside {
 				all = append(all, figure(s.memory))
 			}
 		}
@@ -75,8 +75,9 @@ func (m *atSize) resident(c contender) float64 {
 
 // queryRuns is every round of one workload.
 type queryRuns struct {
-	workload, part string
-	samples        map[contender][]sample
+	workload *workload
+	part     string
+	samples  map[contender][]sample
 }
 
 // cpu is the microseconds for each query over all rounds. A median would leave out a large heap's

@@ -26,6 +26,7 @@ const (
 	profileTime = 5 * time.Second
 	// pacedRounds multiplies the rounds of the paced part, since a 99th percentile needs many samples.
 	pacedRounds = 3
+	startups    = 3
 )
 
 type bench struct {
@@ -34,7 +35,7 @@ type bench struct {
 	cluster *cluster
 	random  *rand.Rand
 
-	binary, floorBinary, dnsperf, nodeHosts, upstream string
+	binary, dnsperf, nodeHosts, upstream string
 }
 
 // run returns what it has measured, even with an error.
@@ -52,16 +53,12 @@ func run(ctx context.Context, o *options) (*results, error) {
 		return nil, err
 	}
 	defer upstream.Close()
-	b.cluster, err = startCluster(ctx)
+	b.cluster, err = startCluster(ctx, o.paged)
 	if err != nil {
 		return nil, err
 	}
 	defer b.cluster.close()
 	b.upstream, b.nodeHosts = upstream.Addr, filepath.Join(b.cluster.lab.Dir, "NodeHosts")
-	b.floorBinary, err = buildFloor(ctx, b.cluster.lab.Dir)
-	if err != nil {
-		return nil, err
-	}
 	version, errVersion := b.cluster.Client.Discovery().ServerVersion()
 	etcd, errEtcd := b.cluster.store.Version(ctx)
 	if err := errors.Join(errVersion, errEtcd, os.WriteFile(b.nodeHosts, nil, 0o600)); err != nil {
@@ -90,50 +87,79 @@ func run(ctx context.Context, o *options) (*results, error) {
 	return r, nil
 }
 
-// pick returns the servers of some contenders.
-func pick(servers []*server, some ...contender) []*server {
-	return slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !slices.Contains(some, s.contender) })
+func (b *bench) measure(ctx context.Context) (*atSize, error) {
+	m := newAtSize(b.cluster.size)
+	for i := 1; i < startups && b.wants(partStartup, m.size); i++ {
+		if err := b.withServers(ctx, m, inside, func([]*server) error { return nil }); err != nil {
+			return nil, err
+		}
+	}
+	err := b.withServers(ctx, m, inside, func(servers []*server) error { return b.measureInside(ctx, m, servers) })
+	for _, job := range []setup{withMap, onHost} {
+		if err == nil && b.wants(partQuiet, m.size) && len(b.workloadsOf(job, partQuiet)) > 0 {
+			err = b.withServers(ctx, m, job, func(servers []*server) error { return b.measureQueries(ctx, m, job, partQuiet, servers) })
+		}
+	}
+	return m, err
 }
 
-func (b *bench) measure(ctx context.Context) (_ *atSize, err error) {
-	m := newAtSize(b.cluster.size)
+// withServers runs measure on a server of each contender.
+func (b *bench) withServers(ctx context.Context, m *atSize, job setup, measure func([]*server) error) (err error) {
+	if job == onHost {
+		if err := b.cluster.store.Load(ctx, b.cluster.twins); err != nil {
+			return err
+		}
+		defer func() {
+			for twin := range b.cluster.twins {
+				err = errors.Join(err, b.cluster.store.Delete(ctx, twin))
+			}
+		}()
+	}
 	var servers []*server
 	defer func() {
 		for _, s := range servers {
 			err = errors.Join(err, s.Stop())
 		}
 	}()
-	log.Printf("%d Services: start-up", m.size)
 	for _, c := range b.contenders() {
-		s, took, err := b.start(ctx, c)
+		s, took, err := b.start(ctx, c, job)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		servers = append(servers, s)
-		if b.wants(partStartup, m.size) {
-			m.startup[c] = series{took.Seconds()}
+		if job == inside && b.wants(partStartup, m.size) {
+			m.startup[c] = append(m.startup[c], took.Seconds())
 		}
 	}
+	return measure(servers)
+}
 
-	pair := pick(servers, dropIn, stock)
+func (b *bench) measureInside(ctx context.Context, m *atSize, servers []*server) error {
 	for _, part := range []struct {
 		name    string
 		measure func() error
 	}{
-		{partQuiet, func() error { return b.measureQueries(ctx, m, partQuiet, servers) }},
-		{partPaced, func() error { return b.measureQueries(ctx, m, partPaced, pick(servers, dropIn, stock, alone)) }},
-		{partChurn, func() error { return b.measureUnderChurn(ctx, m, pair) }},
-		{partFreshness, func() error { return b.measureFreshness(ctx, m, pair) }},
-		{partRelist, func() error { return b.cluster.relist(ctx, m, pair) }},
+		{partQuiet, func() error { return b.measureQueries(ctx, m, inside, partQuiet, servers) }},
+		{partPaced, func() error { return b.measureQueries(ctx, m, inside, partPaced, servers) }},
+		{partChurn, func() error { return b.measureUnderChurn(ctx, m, servers) }},
+		{partFreshness, func() error { return b.measureFreshness(ctx, m, servers[:2]) }},
+		{partRelist, func() error { return b.cluster.relist(ctx, m, servers) }},
 	} {
 		if b.wants(part.name, m.size) {
 			log.Printf("%d Services: %s", m.size, part.name)
 			if err := part.measure(); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return m, b.saveProfile(ctx, pair[0], "heap?gc=1", "heap")
+	return b.saveProfile(ctx, servers[0], "heap?gc=1", "heap")
+}
+
+// workloadsOf returns the chosen workloads of a setup. The parts that take long have only two.
+func (b *bench) workloadsOf(job setup, part string) []*workload {
+	return slices.DeleteFunc(slices.Clone(workloads), func(w *workload) bool {
+		return w.setup != job || !slices.Contains(b.workloads, w.name) || part != partQuiet && w.name != "service" && w.name != "backends"
+	})
 }
 
 func (b *bench) measureFreshness(ctx context.Context, m *atSize, servers []*server) error {
@@ -157,24 +183,23 @@ func (b *bench) measureUnderChurn(ctx context.Context, m *atSize, servers []*ser
 	})
 	group.Go(func() error {
 		defer stop()
-		return b.measureQueries(ctx, m, partChurn, servers)
+		return b.measureQueries(ctx, m, inside, partChurn, servers)
 	})
 	return group.Wait()
 }
 
-func (b *bench) measureQueries(ctx context.Context, m *atSize, part string, servers []*server) error {
-	for _, name := range b.workloads {
-		w, err := newWorkload(name, b.cluster)
+func (b *bench) measureQueries(ctx context.Context, m *atSize, job setup, part string, servers []*server) error {
+	for _, w := range b.workloadsOf(job, part) {
+		all, cacheful, err := w.files(b.cluster)
 		if err != nil {
 			return err
 		}
-		taking := slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return !s.takes(name) })
-		runs, err := b.runRounds(ctx, part, w, taking)
+		runs, err := b.runRounds(ctx, part, all, cacheful, servers)
 		if err != nil {
 			return err
 		}
 		m.queries = append(m.queries, runs)
-		if err := b.profileLoad(ctx, pick(servers, dropIn)[0], w, part); err != nil {
+		if err := b.profileLoad(ctx, servers[0], all, part); err != nil {
 			return err
 		}
 	}
@@ -182,21 +207,27 @@ func (b *bench) measureQueries(ctx context.Context, m *atSize, part string, serv
 }
 
 // runRounds has the servers take turns, so that the machine's drift falls on all alike.
-func (b *bench) runRounds(ctx context.Context, part string, w *workload, servers []*server) (*queryRuns, error) {
+func (b *bench) runRounds(ctx context.Context, part string, all, cacheful *questionFile, servers []*server) (*queryRuns, error) {
 	speed, rounds := flatOut(b.duration), b.rounds
 	if part == partPaced {
 		speed, rounds = paced(b.duration), pacedRounds*b.rounds
 	}
 	for _, s := range servers {
-		if _, err := b.load(ctx, s, w, flatOut(warmUp)); err != nil {
+		if _, err := b.load(ctx, s, all, flatOut(warmUp)); err != nil {
 			return nil, err
 		}
 	}
-	runs := &queryRuns{workload: w.name, part: part, samples: map[contender][]sample{}}
+	runs := &queryRuns{workload: all.workload, part: part, samples: map[contender][]sample{}}
 	for round := range rounds {
 		for turn := range servers {
 			s := servers[(round+turn)%len(servers)] // Each goes first in turn.
-			measured, err := b.takeTurn(ctx, s, w, speed)
+			// Stock's cache may have expired while the others had their turns.
+			if s.contender == stock {
+				if _, err := b.load(ctx, s, cacheful, eachOnce()); err != nil {
+					return nil, err
+				}
+			}
+			measured, err := b.load(ctx, s, all, speed)
 			if err != nil {
 				return nil, err
 			}
@@ -206,17 +237,7 @@ func (b *bench) runRounds(ctx context.Context, part string, w *workload, servers
 	return runs, nil
 }
 
-// takeTurn first refills stock's cache, which has expired while the other servers had their turns.
-func (b *bench) takeTurn(ctx context.Context, s *server, w *workload, speed pace) (sample, error) {
-	if s.isStock() {
-		if _, err := b.load(ctx, s, w.cacheful, eachOnce()); err != nil {
-			return sample{}, err
-		}
-	}
-	return b.load(ctx, s, w, speed)
-}
-
-func (b *bench) profileLoad(ctx context.Context, s *server, w *workload, part string) error {
+func (b *bench) profileLoad(ctx context.Context, s *server, w *questionFile, part string) error {
 	if b.profiles == "" || part == partPaced {
 		return nil
 	}

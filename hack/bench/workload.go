@@ -12,139 +12,103 @@ import (
 	"strings"
 
 	"github.com/miekg/dns"
-
-	"github.com/vclusterdns/vclusterdns/test/lab"
-)
-
-// The workloads.
-const (
-	hits     = "hits"
-	chains   = "chains"
-	misses   = "misses"
-	headless = "headless"
-	mix      = "mix"
 )
 
 const (
 	questionsPerWorkload = 100_000
 	outsideNames         = 200
-	nowhere              = service(-1)
+	// cacheSize is how many answers stock's cache holds, and how many denials.
+	cacheSize = 10_000
 )
 
-// question leads to a Service, or nowhere.
-type question struct {
-	name  string
-	qtype uint16
-	to    service
-}
-
-func ask(s service) question { return question{s.dnsName(), dns.TypeA, s} }
-
-// want is the right reply's lab.Summary while a headless Service's first backend has that spare.
-func (q question) want(spare int) string {
-	if q.to == nowhere {
-		return "NXDOMAIN -"
-	}
-	words, s := []string{"NOERROR"}, q.to
-	for s.isAlias() {
-		s = s.target()
-		words = append(words, s.dnsName())
-	}
-	switch {
-	case q.qtype != dns.TypeA && len(words) == 1:
-		words = append(words, "-")
-	case q.qtype != dns.TypeA:
-	case s.isHeadless():
-		words = append(words, slices.Sorted(slices.Values(s.backendAddrs(spare)))...)
-	default:
-		words = append(words, s.clusterIP())
-	}
-	return strings.Join(words, " ")
-}
-
-// check allows either of the two addresses that churn moves a backend between.
-func (q question) check(reply *dns.Msg) error {
-	if reply.Truncated {
-		return errors.New("the reply is truncated")
-	}
-	if lab.Expect(reply, q.want(1)) == nil {
-		return nil
-	}
-	return lab.Expect(reply, q.want(0))
-}
-
-// cacheSize is how many answers stock's cache holds, and how many denials.
-const cacheSize = 10_000
-
+// workload is a kind of question.
 type workload struct {
-	name      string
-	questions []question
-	file      string // the questions, for dnsperf
-	// cacheful is as many different questions as a cache holds, from the end of the list.
-	cacheful *workload
+	name, about string
+	setup       setup
+	// flags are dnsperf's. EDNS is on only where the reply needs it, since a pod's C library does without.
+	flags []string
+	next  func(*picker) []question
 }
 
-// edns is on only where the reply needs it, since a pod's C library does without.
-func (w *workload) edns() bool { return w.name == headless }
-
-func newWorkload(name string, c *cluster) (*workload, error) {
-	file := filepath.Join(c.lab.Dir, name)
-	w := &workload{name: name, questions: questions(name, c.size), file: file, cacheful: &workload{name: name, file: file + "-cacheful"}}
-	seen := map[question]bool{}
-	for _, q := range slices.Backward(w.questions) {
-		if !seen[q] && len(seen) < cacheSize {
-			seen[q], w.cacheful.questions = true, append(w.cacheful.questions, q)
-		}
-	}
-	return w, errors.Join(w.write(), w.cacheful.write())
+var workloads = []*workload{
+	{name: "service", about: "a Service", next: (*picker).service},
+	{name: "aaaa", about: "its AAAA, which it lacks", next: func(p *picker) []question {
+		s := p.withClusterIP()
+		return []question{{s.dnsName(), dns.TypeAAAA, s}}
+	}},
+	{name: "miss", about: "a miss on the search path", next: func(p *picker) []question {
+		return search(strings.TrimSuffix(p.withClusterIP().dnsName(), "."), p.at(0).namespace(), nowhere)
+	}},
+	{name: "chain", about: "a chain of three aliases", next: func(p *picker) []question { return []question{ask(p.chain())} }},
+	{name: "backends", about: "100 backends", flags: []string{"-e"}, next: func(p *picker) []question {
+		return []question{ask(p.at(headlessSlot))}
+	}},
+	{name: "outside", about: "an alias to an outside name", next: func(p *picker) []question {
+		return []question{ask(p.at(outsideSlot))}
+	}},
+	{name: "srv", about: "SRV of three members", next: func(p *picker) []question {
+		s := p.at(membersSlot)
+		return []question{{"_http._tcp." + s.dnsName(), dns.TypeSRV, s}}
+	}},
+	{name: "ptr", about: "PTR", next: func(p *picker) []question {
+		s := p.withClusterIP()
+		name, _ := dns.ReverseAddr(s.clusterIP())
+		return []question{{name, dns.TypePTR, s}}
+	}},
+	{name: "forwarded", about: "a forwarded name", next: func(*picker) []question { return []question{ask(outside)} }},
+	{name: "tcp", about: "a Service, over TCP", flags: []string{"-m", "tcp"}, next: (*picker).service},
+	{name: "mix", about: "all that a pod asks", next: (*picker).mix},
+	{name: "mapped", about: "a mapped name", setup: withMap, next: func(p *picker) []question {
+		s := serviceAt(0, p.IntN(withClusterIP))
+		return []question{{s.name() + "." + mappedDomain, dns.TypeA, s}}
+	}},
+	{name: "twin", about: "on the host, a twin", setup: onHost, next: func(p *picker) []question { return askTwin(p.withClusterIP()) }},
+	{name: "twin-chain", about: "on the host, a chain of three", setup: onHost, next: func(p *picker) []question {
+		return askTwin(p.chain())
+	}},
 }
 
-func (w *workload) write() error {
-	var text strings.Builder
-	for _, q := range w.questions {
-		fmt.Fprintln(&text, q.name, dns.TypeToString[q.qtype])
-	}
-	return os.WriteFile(w.file, []byte(text.String()), 0o600)
+func askTwin(s service) []question {
+	s %= twins
+	twin := s.twin()
+	return []question{{twin.Name + "." + twin.Namespace + ".svc." + zone, dns.TypeA, s}}
 }
 
-func questions(name string, size int) []question {
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // every run asks the same
-	namespaces := size / perNamespace
-	pick := func(slot int) service { return serviceAt(random.IntN(namespaces), slot) }
-	popular := rand.NewZipf(random, 1.1, 1, uint64(namespaces*withClusterIP-1)) //nolint:gosec // positive
-	popularOutside := rand.NewZipf(random, 1.1, 1, outsideNames-1)
+// picker picks Services, alike in every run.
+type picker struct {
+	*rand.Rand
+	namespaces              int
+	popular, popularOutside *rand.Zipf
+}
 
-	var all []question
-	for len(all) < questionsPerWorkload {
-		switch name {
-		case hits:
-			all = append(all, ask(pick(random.IntN(withClusterIP))))
-		case chains:
-			all = append(all, ask(pick(withClusterIP+chainLength*random.IntN(chainsEach))))
-		case headless:
-			all = append(all, ask(pick(headlessSlot)))
-		case misses:
-			full := strings.TrimSuffix(pick(random.IntN(withClusterIP)).dnsName(), ".")
-			all = append(all, search(full, pick(0).namespace(), nowhere)...)
-		case mix:
-			rank := int(popular.Uint64()) //nolint:gosec // below the number of Services
-			s := serviceAt(rank%namespaces, rank/namespaces)
-			switch dice := random.IntN(10); {
-			case dice < 3:
-				all = append(all, search(s.name(), s.namespace(), s)...)
-			case dice < 5:
-				all = append(all, search(s.name()+"."+s.namespace(), pick(0).namespace(), s)...)
-			case dice < 6:
-				alias := serviceAt(rank%namespaces, withClusterIP)
-				all = append(all, search(alias.name(), alias.namespace(), alias)...)
-			case dice < 8:
-				all = append(all, search(strings.TrimSuffix(s.dnsName(), "."), pick(0).namespace(), s)...)
-			default:
-				all = append(all, search(fmt.Sprintf("api-%d.example.org", popularOutside.Uint64()), pick(0).namespace(), nowhere)...)
-			}
-		}
+func newPicker(size int) *picker {
+	p := &picker{Rand: rand.New(rand.NewPCG(1, 2)), namespaces: size / perNamespace} //nolint:gosec // every run asks the same
+	p.popular = rand.NewZipf(p.Rand, 1.1, 1, uint64(p.namespaces*withClusterIP-1))   //nolint:gosec // positive
+	p.popularOutside = rand.NewZipf(p.Rand, 1.1, 1, outsideNames-1)
+	return p
+}
+
+func (p *picker) at(slot int) service    { return serviceAt(p.IntN(p.namespaces), slot) }
+func (p *picker) withClusterIP() service { return p.at(p.IntN(withClusterIP)) }
+func (p *picker) chain() service         { return p.at(firstChainSlot + chainLength*p.IntN(chainsEach)) }
+func (p *picker) service() []question    { return []question{ask(p.withClusterIP())} }
+
+// mix is what a pod with ndots:5 asks for Services, aliases and outside names, whose popularity follows Zipf's law.
+func (p *picker) mix() []question {
+	rank := int(p.popular.Uint64()) //nolint:gosec // below the number of Services
+	s, elsewhere := serviceAt(rank%p.namespaces, rank/p.namespaces), p.at(0).namespace()
+	switch dice := p.IntN(10); {
+	case dice < 3:
+		return search(s.name(), s.namespace(), s)
+	case dice < 5:
+		return search(s.name()+"."+s.namespace(), elsewhere, s)
+	case dice < 6:
+		alias := serviceAt(rank%p.namespaces, firstChainSlot)
+		return search(alias.name(), alias.namespace(), alias)
+	case dice < 8:
+		return search(strings.TrimSuffix(s.dnsName(), "."), elsewhere, s)
 	}
-	return all
+	return search(fmt.Sprintf("api-%d.example.org", p.popularOutside.Uint64()), elsewhere, nowhere)
 }
 
 // search returns what a pod asks for a name of under five dots: A and AAAA along its search path,
@@ -164,4 +128,35 @@ func search(name, podNamespace string, to service) []question {
 		}
 	}
 	return asked
+}
+
+// questionFile is a workload's questions, written for dnsperf.
+type questionFile struct {
+	*workload
+	questions []question
+	path      string
+}
+
+// files returns the questions, and as many different ones as a cache holds, from the end of that list.
+func (w *workload) files(c *cluster) (all, cacheful *questionFile, err error) {
+	path := filepath.Join(c.lab.Dir, w.name)
+	all, cacheful = &questionFile{workload: w, path: path}, &questionFile{workload: w, path: path + "-cacheful"}
+	for p := newPicker(c.size); len(all.questions) < questionsPerWorkload; {
+		all.questions = append(all.questions, w.next(p)...)
+	}
+	seen := map[question]bool{}
+	for _, q := range slices.Backward(all.questions) {
+		if !seen[q] && len(seen) < cacheSize {
+			seen[q], cacheful.questions = true, append(cacheful.questions, q)
+		}
+	}
+	return all, cacheful, errors.Join(all.write(), cacheful.write())
+}
+
+func (f *questionFile) write() error {
+	var text strings.Builder
+	for _, q := range f.questions {
+		fmt.Fprintln(&text, q.name, dns.TypeToString[q.qtype])
+	}
+	return os.WriteFile(f.path, []byte(text.String()), 0o600)
 }
