@@ -72,8 +72,8 @@ off must leave it the right to remove that twin: `helm template` cannot look for
 {{ include "vclusterdns.rules.watchServices" . }}
 {{- if $removes }}
 - {apiGroups: [""], resources: [services], verbs: [{{ if $writes }}get, create, patch, {{ end }}delete]}
-- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [{{ if $writes }}create, patch, {{ end }}delete]}
 {{- end }}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [{{ if $writes }}create, {{ end }}patch{{ if $removes }}, delete{{ end }}]}
 {{- if $writes }}
 - {apiGroups: [""], resources: [events], verbs: [get, create, update]}
 {{- end }}

@@ -101,6 +101,7 @@ host forwards here is never sent back to the host.
     cache 30
     loop
     loadbalance
+    udpbatch
 }
 {{- end }}
 

@@ -14,6 +14,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/reconcile"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/replica"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/rescue"
+	"github.com/vclusterdns/vclusterdns/internal/endpointsync/tenantslice"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
@@ -43,6 +44,9 @@ func newSession(settings Settings, monitor *Monitor) *session {
 		VCluster: s.VCluster, Host: s.host, Virtual: s.virtual, Mappings: s.mappings.Load, HostDomain: s.HostDomain, GrantHint: s.GrantHint,
 	}
 	s.loops = append(replica.New(shared), rescue.New(shared, s.RescueEndpoints))
+	if s.host != nil {
+		s.loops = append(s.loops, tenantslice.New(shared))
+	}
 	if s.ToHost {
 		s.loops = append(s.loops, publish.New(shared))
 	}

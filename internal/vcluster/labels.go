@@ -17,6 +17,8 @@ const (
 	AnnotationName = "vcluster.loft.sh/object-name"
 	// AnnotationNamespace holds the virtual object's namespace.
 	AnnotationNamespace = "vcluster.loft.sh/object-namespace"
+	// AnnotationUID is the UID of the virtual object.
+	AnnotationUID = "vcluster.loft.sh/object-uid"
 
 	// ControlledByVCluster is the value of LabelControlledBy on vCluster's own replicas.
 	ControlledByVCluster = "vcluster"
@@ -38,13 +40,13 @@ func TwinOrigin(host kubename.Ref, labels, annotations map[string]string) (Origi
 	return origin, true
 }
 
-// MappedTwinOrigin is TwinOrigin for a vCluster that syncs namespaces, where a twin keeps its
-// name. Such a twin does not say where its vCluster runs: see InNamespace.
+// AnyTwinOrigin is TwinOrigin, but also takes the twin of a vCluster that syncs namespaces, which keeps
+// its name. Such a twin does not say where its vCluster runs: see InNamespace.
 //
 // The syncer overwrites the labels and annotations that are read here, whatever a tenant gives.
-func MappedTwinOrigin(host kubename.Ref, labels, annotations map[string]string) (Origin, bool) {
+func AnyTwinOrigin(host kubename.Ref, labels, annotations map[string]string) (Origin, bool) {
 	origin, ok := claimedOrigin(host, labels, annotations)
-	if !ok || origin.Virtual.Name != host.Name {
+	if !ok || origin.Virtual.Name != host.Name && origin.VCluster.HostService(origin.Virtual) != host {
 		return Origin{}, false
 	}
 	return origin, true

@@ -65,14 +65,14 @@ func TestAMappedTwinKeepsItsNameAndBelongsToItsNamespacesOwner(t *testing.T) {
 	for key := range genuine {
 		partial := maps.Clone(genuine)
 		delete(partial, key)
-		if _, ok := MappedTwinOrigin(host, partial, partial); ok {
+		if _, ok := AnyTwinOrigin(host, partial, partial); ok {
 			t.Errorf("without %s it is a twin", key)
 		}
 	}
-	if _, ok := MappedTwinOrigin(kubename.Ref{Namespace: "vc-a", Name: "other"}, genuine, genuine); ok {
+	if _, ok := AnyTwinOrigin(kubename.Ref{Namespace: "vc-a", Name: "other"}, genuine, genuine); ok {
 		t.Error("a Service of another name is a twin")
 	}
-	origin, ok := MappedTwinOrigin(host, genuine, genuine)
+	origin, ok := AnyTwinOrigin(host, genuine, genuine)
 	for labelled, want := range map[ID]ID{{"team", "vc"}: {"team", "vc"}, {"team", "other"}: {"vc-a", "vc"}, {"", "vc"}: {"vc-a", "vc"}, {}: {"vc-a", "vc"}} {
 		owner := NamespaceOwner(map[string]string{"vcluster.loft.sh/vcluster-namespace": labelled.Namespace, "vcluster.loft.sh/vcluster-name": labelled.Name})
 		if got := origin.InNamespace(host.Namespace, owner).VCluster; !ok || got != want {

@@ -2,6 +2,7 @@ package udpbatch
 
 import (
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -157,17 +158,17 @@ func (p *pool) write() {
 	replies := p.replies
 	p.replies = p.spare
 	p.writing = true
-	p.unlocked(func() {
-		p.socket.write(replies)
-		clear(replies)
-	})
+	p.unlocked(func() { p.socket.write(replies) })
 	p.writing = false
 	p.spare = replies[:0]
+	if len(replies) > batchSize {
+		p.spare = nil // The buffers of a burst are not kept.
+	}
 	p.readDue = true
 }
 
 // send writes a reply at once, unless there are queries to serve whose replies can go with it.
-func (p *pool) send(reply ipv4.Message) error {
+func (p *pool) send(q *query, wire []byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.workers == 0 {
@@ -175,7 +176,13 @@ func (p *pool) send(reply ipv4.Message) error {
 	}
 	p.workers++ // a plugin may write from a goroutine of its own
 	defer p.leave()
-	p.replies = append(p.replies, reply)
+	// A message that has been sent leaves its buffer to the next in its place.
+	p.replies = slices.Grow(p.replies, 1)[:len(p.replies)+1]
+	reply := &p.replies[len(p.replies)-1]
+	if reply.Buffers == nil {
+		reply.Buffers = make([][]byte, 1)
+	}
+	reply.Buffers[0], reply.Addr, reply.OOB = append(reply.Buffers[0][:0], wire...), q.client, q.source
 	if p.shouldWrite() {
 		p.write()
 	}

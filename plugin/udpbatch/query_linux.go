@@ -1,12 +1,11 @@
 package udpbatch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"net"
+	"sync"
 
 	"github.com/miekg/dns"
-	"golang.org/x/net/ipv4"
 )
 
 const headerSize = 12
@@ -57,17 +56,24 @@ func (q *query) serve(handler dns.HandlerFunc) {
 	_ = q.WriteMsg(refusal) // nobody is left to tell
 }
 
+// scratch holds buffers to pack into. Packing needs room for the reply as it is before compression.
+var scratch = sync.Pool{New: func() any { return new([dns.MaxMsgSize]byte) }}
+
 func (q *query) WriteMsg(m *dns.Msg) error {
-	wire, err := pack(m)
+	buffer, _ := scratch.Get().(*[dns.MaxMsgSize]byte)
+	wire, err := pack(m, buffer[:])
 	if err != nil {
 		return err
 	}
-	return q.send(wire)
+	_, err = q.Write(wire)
+	clear(wire) // Packing may skip a byte, which must not be one of another client's reply.
+	scratch.Put(buffer)
+	return err
 }
 
-func pack(m *dns.Msg) ([]byte, error) {
+func pack(m *dns.Msg, buffer []byte) ([]byte, error) {
 	if m.IsTsig() == nil {
-		return m.Pack()
+		return m.PackBuffer(buffer)
 	}
 	// A reply that says BADKEY needs no key.
 	wire, _, err := dns.TsigGenerateWithProvider(m, noKeys{}, "", false)
@@ -75,14 +81,10 @@ func pack(m *dns.Msg) ([]byte, error) {
 }
 
 func (q *query) Write(wire []byte) (int, error) {
-	return len(wire), q.send(bytes.Clone(wire))
-}
-
-func (q *query) send(wire []byte) error {
 	if q.closed {
-		return net.ErrClosed
+		return 0, net.ErrClosed
 	}
-	return q.pool.send(ipv4.Message{Buffers: [][]byte{wire}, Addr: q.client, OOB: q.source})
+	return len(wire), q.pool.send(q, wire)
 }
 
 func (q *query) LocalAddr() net.Addr  { return q.pool.socket.LocalAddr() }

@@ -43,7 +43,7 @@ func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg
 }
 
 func questionOf(state request.Request) resolve.Question {
-	return resolve.Question{Name: state.QName(), Type: state.QType(), Size: uint16(state.Size())}
+	return resolve.Question{Name: state.Req.Question[0].Name, Type: state.QType(), Size: uint16(state.Size())}
 }
 
 func (h *handler) reply(ctx context.Context, state request.Request, answer resolve.Answer) (int, error) {

@@ -33,6 +33,7 @@ func newTestHandler(t *testing.T, options string, targets ...string) *handler {
 	}
 	c.MarkSynced()
 	b := &block{options: func() *config.Options { return parsed }, answers: newAnswerCounters("test"), guard: newLookupGuard()}
+	b.replies = newReplyCache(replyCacheBytes)
 	b.resolver.Store(resolve.New(parsed.Config, c))
 	return &handler{block: b}
 }

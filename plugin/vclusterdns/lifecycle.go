@@ -32,7 +32,7 @@ func (b *block) hook(c *caddy.Controller) {
 		}
 	}
 	c.OnStartup(func() error {
-		b.perClient = tellsClientsApart(*c)
+		b.perClient, b.uncachedZones = tellsClientsApart(*c), b.options().UncachedZones()
 		if err := b.start(); err != nil {
 			return plugin.Error(config.Name, err)
 		}

@@ -16,9 +16,16 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
-// forwardTimeout is how long forward waits for a reply. The server keeps a plugin's error to
-// itself, so a failure that took this long is all that shows of a timeout.
-const forwardTimeout = 2 * time.Second
+const (
+	// forwardTimeout is how long forward waits for a reply. The server keeps a plugin's error to
+	// itself, so a failure that took this long is all that shows of a timeout.
+	forwardTimeout = 2 * time.Second
+	// keepHostReply bounds the TTL of host_dns.
+	keepHostReply = time.Hour
+	// keepServerReply spares a busy alias a second pass through the plugins. It is short, since cache
+	// has its own rules, and applies only in a block that has cache.
+	keepServerReply = time.Second
+)
 
 // asker makes the lookups for one question that memory alone does not answer.
 type asker struct {
@@ -51,11 +58,14 @@ func (h *handler) serveWithLookup(ctx context.Context, state request.Request, lo
 func (a *asker) complete(ctx context.Context, answer resolve.Answer, lookup *resolve.Lookup) resolve.Answer {
 	for lookup != nil {
 		reply, err := a.lookUp(ctx, lookup)
-		if err != nil {
-			answer, lookup = lookup.Fail(failure(lookup.Via, err))
-		} else {
+		if err == nil {
 			answer, lookup = lookup.Complete(reply)
+			continue
 		}
+		if lookup.Via == resolve.ViaHostDNS {
+			a.hostErr = err
+		}
+		answer, lookup = lookup.Fail(failure(lookup.Via, err))
 	}
 	return answer
 }
@@ -101,58 +111,72 @@ func failure(via resolve.Via, err error) resolve.Outcome {
 
 // lookUp returns a reply that others may share.
 func (a *asker) lookUp(ctx context.Context, lookup *resolve.Lookup) (*dns.Msg, error) {
-	target := lookupTarget{tenant: lookup.Tenant, name: lookup.Name, qtype: lookup.Type, via: lookup.Via}
-	if a.perClient && lookup.Via != resolve.ViaHostDNS {
-		target.client = a.state.IP()
-	}
-	if a.wary && !a.guard.isAnswering(target) {
+	key, path := a.keyOf(lookup), pathOf(ctx)
+	switch {
+	case a.wary && !a.guard.isAnswering(key.lookupTarget):
 		return nil, errTimeout
-	}
-	if lookup.Via == resolve.ViaHostDNS {
-		reply, err := a.askHost(target)
-		if err != nil {
-			a.hostErr = err
-		}
-		return reply, err
-	}
-	path, err := pathOf(ctx).extend(target, len(lookup.CNAMEs()))
-	if err != nil {
-		return nil, err
-	}
-	ask := func() (*dns.Msg, error) { return a.askPlugins(ctx, path) }
-	if path.parent != nil {
+	case lookup.Via == resolve.ViaHostDNS:
+		return a.share(key, keepHostReply, func() (*dns.Msg, error) { return a.askHost(key.lookupTarget) })
+	case path != nil:
 		// The path's first lookup holds its share of the guard, and two paths must not wait for each other.
-		return ask()
+		return a.askPlugins(ctx, key.lookupTarget, lookup)
 	}
-	return a.guard.do(lookupKey{
-		lookupTarget: target, size: uint16(a.state.Size()), dnssec: a.state.Do(),
-		checkingDisabled: a.state.Req.CheckingDisabled, recursion: a.state.Req.RecursionDesired,
-	}, ask)
+	var keep time.Duration
+	if a.hasCache {
+		keep = keepServerReply
+	}
+	return a.share(key, keep, func() (*dns.Msg, error) { return a.askPlugins(ctx, key.lookupTarget, lookup) })
 }
 
-func (a *asker) askHost(target lookupTarget) (*dns.Msg, error) {
-	if reply := a.hostDNS.Cached(target.name, target.qtype); reply != nil {
+func (a *asker) keyOf(lookup *resolve.Lookup) lookupKey {
+	key := lookupKey{lookupTarget: lookupTarget{tenant: lookup.Tenant, name: lookup.Name, qtype: lookup.Type, via: lookup.Via}}
+	if lookup.Via == resolve.ViaHostDNS {
+		return key
+	}
+	if a.perClient {
+		key.client = a.state.IP()
+	}
+	key.size, key.dnssec = uint16(a.state.Size()), a.state.Do()
+	key.checkingDisabled, key.recursion = a.state.Req.CheckingDisabled, a.state.Req.RecursionDesired
+	return key
+}
+
+// share returns the reply to an identical lookup that has ended lately or is running, or else asks.
+func (a *asker) share(key lookupKey, keep time.Duration, ask func() (*dns.Msg, error)) (*dns.Msg, error) {
+	if reply := a.replies.get(key); reply != nil {
 		return reply, nil
 	}
-	return a.guard.do(lookupKey{lookupTarget: target}, func() (*dns.Msg, error) {
-		reply, err := a.hostDNS.Lookup(target.name, target.qtype)
-		if errors.Is(err, hostdns.ErrTimeout) {
-			return nil, errTimeout
+	return a.guard.do(key, func() (*dns.Msg, error) {
+		reply, err := ask()
+		if err == nil {
+			a.replies.put(key, reply, keep)
 		}
 		return reply, err
 	})
 }
 
-// askPlugins asks the whole server, or the next plugins, about the last target of a path.
-func (a *asker) askPlugins(ctx context.Context, path *queryPath) (*dns.Msg, error) {
+func (a *asker) askHost(target lookupTarget) (*dns.Msg, error) {
+	reply, err := a.hostDNS.Lookup(target.name, target.qtype)
+	if errors.Is(err, hostdns.ErrTimeout) {
+		return nil, errTimeout
+	}
+	return reply, err
+}
+
+// askPlugins asks the whole server, or the next plugins.
+func (a *asker) askPlugins(ctx context.Context, target lookupTarget, lookup *resolve.Lookup) (*dns.Msg, error) {
+	path, err := pathOf(ctx).extend(target, len(lookup.CNAMEs()))
+	if err != nil {
+		return nil, err
+	}
 	// Others wait for the reply, so it must not end with this client's connection.
 	ctx = withPath(context.WithoutCancel(ctx), path)
 	began := time.Now()
 	var reply *dns.Msg
-	if path.target.via == resolve.ViaServer {
-		reply, _ = upstream.New().Lookup(ctx, a.state, path.target.name, path.target.qtype)
+	if target.via == resolve.ViaServer {
+		reply, _ = upstream.New().Lookup(ctx, a.state, target.name, target.qtype)
 	} else {
-		reply = a.askNextPlugins(ctx, path.target)
+		reply = a.askNextPlugins(ctx, target)
 	}
 	if reply == nil {
 		reply = &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: dns.RcodeServerFailure}}

@@ -34,8 +34,9 @@ type block struct {
 	replaces bool
 	// awaitsOptions is what AwaitOptions had last been told when the block was set up.
 	awaitsOptions bool
-	// perClient says that a reply may depend on who asks. It is set at start-up.
-	perClient bool
+	// These are set at start-up. perClient says that a reply may depend on who asks.
+	perClient, hasCache bool
+	uncachedZones       []string
 	// The registry sets these at start-up, before any listener opens.
 	state   state
 	watcher *sharedWatcher
@@ -45,6 +46,7 @@ type block struct {
 	started atomic.Bool
 	hostDNS *hostdns.Client
 	guard   *lookupGuard
+	replies *replyCache
 	answers *answerCounters
 }
 
@@ -70,8 +72,10 @@ func setup(c *caddy.Controller) error {
 		awaitsOptions: optionsAwaited.Load(),
 		hostDNS:       hostdns.New(config.Name, options.HostDNS),
 		guard:         newLookupGuard(),
+		replies:       newReplyCache(replyCacheBytes),
 		answers:       newAnswerCounters(connection.scope.String()),
 	}
+	b.stepOverCache(server)
 	server.AddPlugin(func(next plugin.Handler) plugin.Handler {
 		growStacksEarly(*c)
 		return &handler{block: b, next: next}

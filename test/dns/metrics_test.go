@@ -60,12 +60,12 @@ func TestTheGuideReplacesEachMetricThatTheDropInTakesAway(t *testing.T) {
 
 	for _, server := range []*lab.DNSServer{stockServer, dropIn, overlay} {
 		lab.Eventually(t, func() error {
-			if scrape(t, server)[series{name: programmingTime}] == 0 {
+			metrics, err := server.Metrics(t.Context())
+			if _, found := metrics.Value(programmingTime, "service_kind=headless_with_selector"); err == nil && !found {
 				return fmt.Errorf("%s has no observation", programmingTime)
 			}
-			return nil
+			return err
 		})
-		metric(t, server, programmingTime, "service_kind=headless_with_selector")
 		for range 5 {
 			check(t, server,
 				"search.shop~ A => NOERROR 10.96.3.1", "private.shop~ A => NOERROR 10.96.3.2", "gone.shop~ A => NXDOMAIN -",

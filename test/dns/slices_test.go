@@ -40,8 +40,9 @@ func TestATenantsSliceAnswersForItsTwinAndForNoOtherName(t *testing.T) {
 		await(t, server, "admin-x-claims-x-two.team-b~ A => NOERROR 10.244.19.2")
 	}
 
-	// After an edit, the copy has the label that the tenant gave: admin. Stock shows what that does.
+	// After a restart, the copy has the label that the tenant gave: admin. Stock shows what that does.
 	two.apply(t, writtenSlice("claims/admin", "10.244.19.3"))
+	lab.Check(t, env.VClusters[1].RestartSyncer(t.Context(), "claims"))
 	await(t, start(stock), "admin.team-b~ A => NOERROR 10.244.19.1 10.244.19.3", "admin-x-claims-x-two.team-b~ A => NXDOMAIN -")
 	servers = append(servers, start(ours("host")))
 	for _, server := range servers {

@@ -242,3 +242,21 @@ func TestStoredFormat3(t *testing.T) {
 	f.expectQuietRestart(t, p, 6, "--to-host")
 	f.expectPruned(t, []string{"$NS-app", "$NS-members", "$NS-stuck", twinOf("ledger")}, []string{"ledger", "refused", "moving"})
 }
+
+func TestStoredFormat4(t *testing.T) {
+	f := format3Fixture(t)
+	f.plantStored(t, "stored-v4.yaml")
+	// A copy of a tenant's slice that was taken over has two labels of ours.
+	f.apply(t, f.inside.Cluster, service("manual", http80), slice("manual", "manual", "10.244.7.7"))
+	f.expectCopy(t, "manual", twinOf("manual")+" [] 10.244.7.7:8080")
+	f.onHost(t, "label", "endpointslice", twinOf("manual"),
+		"vcluster.loft.sh/controlled-by=vclusterdns", "endpointslice.kubernetes.io/managed-by=vclusterdns")
+
+	p := f.start(t, "--to-host")
+	p.awaitMetric(t, 5, "mappings", "state=ready")
+	p.awaitMetric(t, 1, "mappings", "state=degraded")
+	f.expectStored(t, "stored-v4.yaml")
+	f.apply(t, f.inside.Cluster, slice("manual", "manual", "10.244.7.8"))
+	f.expectCopy(t, "manual", twinOf("manual")+" [vclusterdns] 10.244.7.8:8080")
+	f.expectPruned(t, []string{"$NS-app", "$NS-members", "$NS-stuck", twinOf("ledger")}, []string{"ledger", "refused", "moving"})
+}

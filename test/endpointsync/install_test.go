@@ -65,13 +65,13 @@ func TestASourceNamespaceThatIsMissingAffectsOnlyItsOwnMappings(t *testing.T) {
 	p.awaitMetric(t, 2, "mappings", "state=ready")
 }
 
-func TestTheChartGrantsWritesOnTheHostOnlyWhenAMappingNeedsThem(t *testing.T) {
+func TestTheChartGrantsOnlyTheWritesOnTheHostThatAreNeeded(t *testing.T) {
 	t.Parallel()
 	const writes = "services[get create patch delete] endpointslices[create patch delete] events[get create update]"
 	for values, want := range map[string]string{
-		"fromHost: [{from: b, to: a/b}], rescueEndpoints: true": "",
-		"fromHost: [{from: a/b, to: a/b, routable: false}]":     "services[delete] endpointslices[delete]",
-		"toHost: []":   "services[delete] endpointslices[delete] endpoints[list watch delete]",
+		"fromHost: [{from: b, to: a/b}], rescueEndpoints: true": "endpointslices[patch]",
+		"fromHost: [{from: a/b, to: a/b, routable: false}]":     "services[delete] endpointslices[patch delete]",
+		"toHost: []":   "services[delete] endpointslices[patch delete] endpoints[list watch delete]",
 		routableValues: writes,
 		toHostValues:   writes + " endpoints[list watch create patch delete]",
 	} {

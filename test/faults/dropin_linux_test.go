@@ -135,3 +135,29 @@ func peakMiB(tb testing.TB, pid int) float64 {
 	lab.Check(tb, err)
 	return float64(status.VmHWM) / (1 << 20)
 }
+
+// BenchmarkManyTCPClients keeps 7,000 connections open, each of which has asked for one name.
+func BenchmarkManyTCPClients(b *testing.B) {
+	account, err := api.CoreDNSAccount(b.Context())
+	lab.Check(b, err)
+	stock := with(strings.Replace(corefile(), "vclusterdns", "kubernetes", 1), "timeouts {\nidle 60s\n}")
+	for program, args := range map[string][]string{"stock": nil, "drop-in": {"-drop-in"}} {
+		b.Run(program, func(b *testing.B) {
+			for b.Loop() {
+				s := lab.CoreDNS(b, lab.CoreDNSOptions{
+					Corefile: stock, Args: args, Env: []string{"GOMAXPROCS=1"}, Kubeconfig: account.Kubeconfig, Upstream: lab.Upstream(b),
+				})
+				lab.Check(b, s.WaitReady(b.Context()))
+				for range 7000 {
+					conn, err := dns.Dial("tcp", s.Addr)
+					lab.Check(b, err)
+					b.Cleanup(func() { _ = conn.Close() })
+					reply, _, err := new(dns.Client).ExchangeWithConn(new(dns.Msg).SetQuestion(quiet.name("web"), dns.TypeA), conn)
+					lab.Check(b, err)
+					lab.Check(b, lab.Expect(reply, "NOERROR 10.96.1.1"))
+				}
+				b.ReportMetric(peakMiB(b, s.PID()), "peak-MiB")
+			}
+		})
+	}
+}

@@ -31,6 +31,8 @@ type copier[T object] struct {
 	toHost func(virtual, host T) T
 	// special, if set, may name a step that comes before any other for a copy that exists.
 	special func(virtual, host T) step
+	// ownWay, if set, takes the place of next.
+	ownWay func(ref kubename.Ref, virtual, host T, service *corev1.Service) step
 	// refused, if set, may deal with the host's refusal of a copy.
 	refused func(ctx context.Context, virtual T, err error) error
 	// serviceName is set for kinds that are copied only for a Service without a selector.
@@ -128,6 +130,9 @@ func (c *copier[T]) wanted(virtual T, service *corev1.Service) bool {
 }
 
 func (c *copier[T]) next(ref kubename.Ref, virtual, host T, service *corev1.Service) step {
+	if c.ownWay != nil {
+		return c.ownWay(ref, virtual, host, service)
+	}
 	wanted := c.wanted(virtual, service)
 	origin, isCopy := kubename.Ref{}, false
 	if present(host) {

@@ -7,16 +7,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
-)
-
-const (
-	sliceController     = "endpointslice-controller.k8s.io"
-	mirroringController = "endpointslicemirroring-controller.k8s.io"
 )
 
 func (s *syncer) twin(virtual, host *corev1.Service) *corev1.Service {
@@ -107,59 +101,6 @@ func (s *syncer) hostEndpoints(virtual, host *corev1.Endpoints) *corev1.Endpoint
 		}
 	}
 	return endpoints
-}
-
-// hostSlice has a fault of vCluster's: the label that names the Service is translated
-// when the copy is created, and any later sync puts the tenant's own value back.
-func (s *syncer) hostSlice(virtual, host *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
-	untranslated := cmp.Or(host.DeepCopy(), &discoveryv1.EndpointSlice{})
-	s.stamp(&untranslated.ObjectMeta, virtual, "discovery.k8s.io/v1, Kind=EndpointSlice")
-	virtual = virtual.DeepCopy()
-	untranslated.AddressType, untranslated.Ports, untranslated.Endpoints = virtual.AddressType, virtual.Ports, virtual.Endpoints
-	for _, endpoint := range untranslated.Endpoints {
-		s.retarget(endpoint.TargetRef)
-	}
-	translated := untranslated.DeepCopy()
-	translated.Labels[discoveryv1.LabelServiceName] = s.hostRef(s.slices.serviceOf(virtual)).Name
-
-	isNew := host == nil || host.Annotations[annotationName] == ""
-	if isNew || equality.Semantic.DeepEqual(translated, host) {
-		return translated
-	}
-	return untranslated
-}
-
-// resyncSlices is what a restart does to the copies of slices: each gets the tenant's own label back.
-func (s *syncer) resyncSlices(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	virtuals, err := s.slices.virtual.list(ctx, "")
-	if err != nil {
-		return err
-	}
-	hosts, err := s.slices.host.list(ctx, s.id.Namespace)
-	if err != nil {
-		return err
-	}
-	for _, host := range hosts {
-		origin, isCopy := s.origin(host)
-		if !isCopy || virtuals[origin] == nil || handMadeSliceService(virtuals[origin]) == "" {
-			continue
-		}
-		host.Labels[discoveryv1.LabelServiceName] = handMadeSliceService(virtuals[origin])
-		if err := s.slices.host.update(ctx, host); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// handMadeSliceService names no Service for a slice of Kubernetes' own: the host makes its own too.
-func handMadeSliceService(slice *discoveryv1.EndpointSlice) string {
-	if manager := slice.Labels[discoveryv1.LabelManagedBy]; manager == sliceController || manager == mirroringController {
-		return ""
-	}
-	return slice.Labels[discoveryv1.LabelServiceName]
 }
 
 func (s *syncer) retarget(target *corev1.ObjectReference) {

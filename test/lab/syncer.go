@@ -41,6 +41,9 @@ type syncer struct {
 	endpoints *copier[*corev1.Endpoints]
 	slices    *copier[*discoveryv1.EndpointSlice]
 
+	// lastSync has a syncedLabels for each slice that has been synced since the last restart.
+	lastSync sync.Map
+
 	mu     sync.Mutex // held while writing
 	paused atomic.Bool
 }
@@ -57,7 +60,7 @@ func newSyncer(v *VCluster, owner *corev1.Service) *syncer {
 	s.endpoints = newCopier(s, endpointsOf)
 	s.endpoints.toHost, s.endpoints.serviceName = s.hostEndpoints, (*corev1.Endpoints).GetName
 	s.slices = newCopier(s, slicesOf)
-	s.slices.toHost, s.slices.serviceName = s.hostSlice, handMadeSliceService
+	s.slices.ownWay, s.slices.serviceName = s.sliceStep, handMadeSliceService
 	return s
 }
 

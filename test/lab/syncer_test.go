@@ -156,9 +156,26 @@ endpoints: [{addresses: [%s]}]`, name, address)))
 	expect("edited", "manual-x-default-x-two 192.0.2.1")
 
 	apply("edited", "192.0.2.3")
-	expect("edited", "manual 192.0.2.3")
-	expect("untouched", "manual-x-default-x-two 192.0.2.2")
+	expect("edited", "manual-x-default-x-two 192.0.2.3")
 
-	lab.Check(t, v.RestartSyncer(ctx))
+	t.Log("the tenant's slice goes with its copy")
+	lab.Check(t, env.Host.Client.DiscoveryV1().EndpointSlices("tenants").Delete(ctx, "edited-x-default-x-two", metav1.DeleteOptions{}))
+	lab.Check(t, env.Settle(ctx))
+	if _, err := v.Client.DiscoveryV1().EndpointSlices("default").Get(ctx, "edited", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("got %v, want that it is gone", err)
+	}
+
+	lab.Check(t, v.RestartSyncer(ctx, "default"))
 	expect("untouched", "manual 192.0.2.2")
+
+	t.Log("a label that is corrected on the host is carried back")
+	const corrected = "manual-x-default-x-two"
+	_, err := env.Host.Kubectl(ctx, "-n", "tenants", "label", "--overwrite", "endpointslice", "untouched-x-default-x-two",
+		discoveryv1.LabelServiceName+"="+corrected)
+	lab.Check(t, err)
+	lab.Check(t, env.Settle(ctx))
+	original, err := v.Client.DiscoveryV1().EndpointSlices("default").Get(ctx, "untouched", metav1.GetOptions{})
+	if err != nil || original.Labels[discoveryv1.LabelServiceName] != corrected {
+		t.Errorf("got %v, %v", original, err)
+	}
 }

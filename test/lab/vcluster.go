@@ -28,7 +28,7 @@ var apiService = kubename.Ref{Namespace: "default", Name: "kubernetes"}
 // and a twin's load-balancer status is copied back.
 //
 // As in vCluster, the label kubernetes.io/service-name of a tenant's slice is translated only when
-// its copy is created. After an edit, or [VCluster.RestartSyncer], the copy has the tenant's value.
+// its copy is created. After [VCluster.RestartSyncer], the copy has the tenant's value.
 //
 // The host has the Service named after the vCluster, the syncer's service account, and the Secret
 // with the admin kubeconfig, whose server is https://localhost:Port.
@@ -47,10 +47,17 @@ func (v *VCluster) PauseSyncer() { v.syncer.pause(true) }
 // ResumeSyncer undoes [VCluster.PauseSyncer].
 func (v *VCluster) ResumeSyncer() { v.syncer.pause(false) }
 
-// RestartSyncer syncs every object again, as a restart of vCluster's control plane does. That
-// changes only the copies of this vCluster's hand-made slices, which lose their translated label.
-func (v *VCluster) RestartSyncer(ctx context.Context) error {
-	return Wait(ctx, func() error { return v.syncer.resyncSlices(ctx) })
+// RestartSyncer does to one virtual namespace what a restart of vCluster's control plane does to all: the
+// copies of its hand-made slices lose their translated label.
+func (v *VCluster) RestartSyncer(ctx context.Context, namespace string) error {
+	v.syncer.mu.Lock()
+	for ref := range v.syncer.lastSync.Range {
+		if slice, _ := ref.(kubename.Ref); slice.Namespace == namespace {
+			v.syncer.lastSync.Delete(ref)
+		}
+	}
+	v.syncer.mu.Unlock()
+	return Wait(ctx, func() error { return v.syncer.settle(ctx) })
 }
 
 // HostName returns the DNS name, with its final dot, that a virtual Service has on the host.

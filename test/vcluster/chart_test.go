@@ -17,15 +17,15 @@ import (
 
 var resolverValues = "resolver: {enabled: true, image: " + node.Image("coredns") + ", service: {clusterIP: 10.96.0.53}}"
 
-var viewBlock = regexp.MustCompile(`(?ms)^  \S+:53 [^\n]*\n +view .*?^  }\n`)
+var serverBlock = regexp.MustCompile(`(?ms)^  \S+:53 .*?^  }\n`)
 
-// installResolver installs the chart, and gives the host's stock CoreDNS the view block from its notes.
+// installResolver installs the chart, and gives the host's stock CoreDNS the server blocks from its notes.
 func installResolver(t *testing.T, values ...string) lab.Release {
 	t.Helper()
 	release := lab.Release{Cluster: env.Host, Namespace: "vclusterdns", Name: "resolver"}
-	block := viewBlock.FindString(release.Install(t, append([]string{resolverValues}, values...)...))
+	block := strings.Join(serverBlock.FindAllString(release.Install(t, append([]string{resolverValues}, values...)...), -1), "")
 	if block == "" {
-		t.Fatal("the notes have no view block")
+		t.Fatal("the notes have no server block")
 	}
 	t.Cleanup(func() { lab.Check(t, env.SetHostDNS(context.WithoutCancel(t.Context()), "")) })
 	lab.Check(t, env.SetHostDNS(t.Context(), block))

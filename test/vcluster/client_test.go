@@ -11,8 +11,8 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab/node"
 )
 
-// client is a pod in a vCluster's namespace default, with busybox, dig and curl.
-type client struct{ hostNamespace, app string }
+// client is a pod with busybox, dig and curl.
+type client struct{ hostNamespace, selector string }
 
 const clientDeployment = `
 apiVersion: apps/v1
@@ -30,14 +30,20 @@ func (v *tenant) newClient(t *testing.T, name, dnsSettings string) client {
 	apply(t, v.Cluster, fmt.Sprintf(clientDeployment, name, dnsSettings))
 	_, err := v.ReadyPods(t.Context(), "default", "app="+name, 1)
 	lab.Check(t, err)
-	return client{hostNamespace: v.Namespace, app: name}
+	return client{hostNamespace: v.Namespace, selector: "vcluster.loft.sh/namespace=default,app=" + name}
+}
+
+func podOnHost(t *testing.T) client {
+	t.Helper()
+	apply(t, env.Host, fmt.Sprintf(clientDeployment, "on-host", "dnsPolicy: ClusterFirst"))
+	return client{hostNamespace: "default", selector: "app=on-host"}
 }
 
 // exec goes by way of the host, which stays up while the vCluster restarts.
 func (c client) exec(t *testing.T, command ...string) (string, error) {
 	t.Helper()
 	ctx := context.WithoutCancel(t.Context())
-	pods, err := env.Host.ReadyPods(ctx, c.hostNamespace, "vcluster.loft.sh/namespace=default,app="+c.app, 1)
+	pods, err := env.Host.ReadyPods(ctx, c.hostNamespace, c.selector, 1)
 	if err != nil {
 		return "", err
 	}

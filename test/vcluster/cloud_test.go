@@ -2,8 +2,10 @@ package vcluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -19,7 +21,7 @@ metadata: {name: %[1]s}
 spec:
   capacity: {storage: 5Gi}
   accessModes: [ReadWriteOnce]
-  hostPath: {path: /var/lib/volumes/%[1]s, type: DirectoryOrCreate}
+  hostPath: {path: /var/lib/volumes/%[1]s}
   claimRef: {namespace: %[2]s, name: %[3]s}
 `
 
@@ -34,7 +36,11 @@ func provideVolumes(ctx context.Context) {
 			if claim.Spec.VolumeName != "" {
 				continue
 			}
-			if err := env.Host.Apply(ctx, fmt.Sprintf(hostPathVolume, "pvc-"+claim.UID, claim.Namespace, claim.Name)); err != nil {
+			name := "pvc-" + string(claim.UID)
+			dir := "/var/lib/volumes/" + name
+			// The kubelet applies no fsGroup to such a volume.
+			err := errors.Join(os.MkdirAll(dir, 0o750), os.Chmod(dir, os.ModePerm))
+			if err := errors.Join(err, env.Host.Apply(ctx, fmt.Sprintf(hostPathVolume, name, claim.Namespace, claim.Name))); err != nil {
 				log.Print(err)
 			}
 		}

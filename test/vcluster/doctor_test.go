@@ -20,9 +20,11 @@ import (
 type checkup struct {
 	Settings map[string]struct{ Installed, DropIn bool }
 	Answers  int
-	Findings []struct{ Check, Severity, Problem, Remedy string }
+	Findings []finding
 	Skipped  []string
 }
+
+type finding struct{ Check, Severity, Problem, Remedy string }
 
 const doctorsResolver = "10.96.0.54"
 

@@ -22,8 +22,9 @@ import (
 var guidePatience = flag.Duration("guide-patience", 3*time.Minute, "how long a guide's command is repeated until it prints what the guide shows")
 
 const (
-	preparePage = "docs/guides/prepare.md"
-	installPage = "docs/guides/install.md"
+	guideVersion = "v0.4.0"
+	preparePage  = "docs/guides/prepare.md"
+	installPage  = "docs/guides/install.md"
 )
 
 // journeys are the orders in which readers take the pages. Each begins with preparePage, on a host
@@ -36,7 +37,7 @@ var journeys = []struct {
 }{
 	{name: "readme", pages: []string{"README.md"}},
 	{name: "inside", pages: []string{installPage, "docs/guides/own-corefile.md", "docs/guides/network-policy.md"}},
-	{name: "host", values: strings.Replace(dropIn, node.Version, "v0.3.0", 1), pages: []string{
+	{name: "host", values: strings.Replace(dropIn, node.Version, guideVersion, 1), pages: []string{
 		"docs/guides/resolve-on-the-host.md", "docs/guides/protect-twins.md", "docs/guides/troubleshoot.md",
 		"docs/guides/monitor.md", "docs/guides/upgrade-and-remove.md",
 	}},
@@ -94,7 +95,7 @@ func inRepository(t *testing.T, path string) string {
 func pushGuideImages(t *testing.T) {
 	t.Helper()
 	for _, name := range []string{"vcluster-coredns", "coredns", "endpoint-sync", "route-webhook"} {
-		for _, tag := range []string{"v0.3.0", "v0.3.1"} {
+		for _, tag := range []string{guideVersion, "v0.4.1"} {
 			lab.Check(t, node.Copy(t.Context(), node.Image(name), strings.Replace(node.Image(name), node.Version, tag, 1)))
 		}
 	}

@@ -78,26 +78,50 @@ func newEdge(t *testing.T, v *tenant) edge {
 	return edge{t, v}
 }
 
-// TestRoutes is one story, since a vCluster takes long to start. The host's DNS is stock throughout.
-func TestRoutes(t *testing.T) {
+// grant sets the namespaces whose aliases may lead a route to a namespace's Service web.
+func (e edge) grant(namespace, to string) {
+	e.Helper()
+	lab.Eventually(e.T, func() error { // vCluster may be making the Service anew.
+		_, err := e.v.Kubectl(e.Context(), "-n", namespace, "annotate", "--overwrite", "service", "web", "vclusterdns/allow-aliases-from="+to)
+		return err
+	})
+}
+
+func (e edge) httpRoute(name, service string) {
+	e.Helper()
+	e.apply("gateway.networking.k8s.io/v1", "Gateway", "edge",
+		"{gatewayClassName: traefik, listeners: [{name: web, protocol: HTTP, port: 8000}]}")
+	// vCluster warns of a route that comes before its Gateway.
+	e.kubectl(env.Host, "-n "+e.v.Namespace+" wait gateway edge-x-front-x-"+e.v.Name+" --for create --timeout 2m")
+	e.apply("gateway.networking.k8s.io/v1", "HTTPRoute", name,
+		"{parentRefs: [{name: edge}], hostnames: ["+e.hostname(name)+"], rules: [{backendRefs: [{name: "+service+", port: 80}]}]}")
+}
+
+// startTraefik returns the values with which a vCluster syncs Gateway routes, if it can.
+func startTraefik(t *testing.T) []string {
+	t.Helper()
 	lab.Check(t, routelab.InstallGatewayAPI(t.Context(), env.Host,
 		"gatewayclasses", "gateways", "listenersets", "httproutes", "grpcroutes", "tlsroutes", "referencegrants", "backendtlspolicies"))
 	lab.Check(t, pushTraefik())
 	const provider = "- --providers.kubernetesingress"
 	apply(t, env.Host, strings.Replace(traefikObjects, provider, provider+"\n            - --providers.kubernetesgateway", 1)+
 		traefikGatewayClass)
-	var vclusterValues []string
-	gateways := syncsGatewayAPI(t)
-	if gateways {
-		vclusterValues = []string{"sync: {toHost: {gatewayApi: {enabled: true}}}"}
+	if !syncsGatewayAPI(t) {
+		return nil
 	}
-	v := shared(t, vclusterValues...)
+	return []string{"sync: {toHost: {gatewayApi: {enabled: true}}}"}
+}
+
+// TestRoutes is one story, since a vCluster takes long to start. The host's DNS is stock throughout.
+func TestRoutes(t *testing.T) {
+	v, gateways := shared(t, startTraefik(t)...), syncsGatewayAPI(t)
 	e := newEdge(t, v)
 	t.Cleanup(func() {
 		_, err := v.Kubectl(context.Background(), "delete", "namespace", "front", "blue", "green", "--wait=false")
 		lab.Check(t, err)
 	})
 	apply(t, v.Cluster, node.WebServer("green", "web", "green"))
+	e.grant("green", "*")
 	const blue, webhook = "blue of team-a", "-n " + routelab.Namespace + " deployment/" + routelab.Name
 	run := func(name string, test func(e edge)) { t.Run(name, func(t *testing.T) { test(edge{t, v}) }) }
 
@@ -109,6 +133,23 @@ func TestRoutes(t *testing.T) {
 	release := lab.Release{Cluster: env.Host, Namespace: routelab.Namespace, Name: "routes"}
 	values := "routes: {enabled: true, image: " + node.Image("route-webhook") + "}"
 	release.Install(t, values)
+
+	run("a route follows an alias into another namespace only with a grant", func(e edge) {
+		routes := []string{"before"}
+		if gateways {
+			e.httpRoute("gateway", "chain")
+			routes = append(routes, "gateway")
+		}
+		for _, step := range []struct{ grant, page string }{{"other", ""}, {"other,front", blue}, {"", ""}, {"front", blue}} {
+			begin := time.Now()
+			e.grant("blue", step.grant)
+			for _, route := range routes {
+				e.want(route, step.page)
+				status, _ := curl(e.T, "--no-fail", "-o", "/dev/null", "-w", "%{http_code}", "-H", "Host: "+e.hostname(route), traefikAddr)
+				e.Logf("with the grant %q, %s gives %s after %s", step.grant, route, status, time.Since(begin))
+			}
+		}
+	})
 
 	run("an Ingress reaches an alias", func(e edge) {
 		e.ingress("after", "alias", "number: 80")
@@ -131,19 +172,6 @@ func TestRoutes(t *testing.T) {
 		e.want("moved", blue)
 	})
 
-	run("an HTTPRoute reaches an alias", func(e edge) {
-		if !gateways {
-			e.Skip("this vCluster does not sync Gateway routes")
-		}
-		e.apply("gateway.networking.k8s.io/v1", "Gateway", "edge",
-			"{gatewayClassName: traefik, listeners: [{name: web, protocol: HTTP, port: 8000}]}")
-		// vCluster warns of a route that comes before its Gateway.
-		e.kubectl(env.Host, "-n team-a wait gateway edge-x-front-x-dev --for create --timeout 2m")
-		e.apply("gateway.networking.k8s.io/v1", "HTTPRoute", "gateway",
-			"{parentRefs: [{name: edge}], hostnames: ["+e.hostname("gateway")+"], rules: [{backendRefs: [{name: chain, port: 80}]}]}")
-		e.want("gateway", blue)
-	})
-
 	run("a changed link is followed", func(e edge) {
 		for _, step := range []struct{ target, page string }{{"web.green", "green"}, {"www.example.org", ""}, {"web.blue", blue}} {
 			begin := time.Now()
@@ -158,6 +186,7 @@ func TestRoutes(t *testing.T) {
 
 	run("two vClusters with the same names reach their own pods", func(e edge) {
 		other := newEdge(e.T, install(e.T, "team-b/dev"))
+		other.grant("blue", "front")
 		other.alias("alias", "web.blue")
 		other.ingress("after", "alias", "number: 80")
 		other.want("after", "blue of team-b")
@@ -202,8 +231,7 @@ func TestRoutes(t *testing.T) {
 
 		e.kubectl(env.Host, "rollout restart "+webhook)
 		e.kubectl(env.Host, "rollout status "+webhook)
-		e.kubectl(env.Host, "-n team-a delete pod -l app=vcluster")
-		v.startUpgrade(e.T, v.values...)
+		v.restart(e.T)
 		// Once a new route has synced, the syncer has been through the old ones.
 		e.ingress("marker", "alias", "number: 80")
 		e.want("marker", blue)
@@ -237,14 +265,16 @@ func TestRoutes(t *testing.T) {
 		e.kubectl(v.Cluster, "-n front get service billing")
 	})
 
-	run("crossNamespace false", func(e edge) {
+	run("crossNamespace", func(e edge) {
 		apply(e.T, v.Cluster, node.WebServer("front", "own", "own"))
 		e.alias("near", "own")
-		release.Upgrade(e.T, values, "routes: {crossNamespace: false}")
-		e.wantOnHost("chain", "chain-x-front")
-		e.want("chain", "")
 		e.ingress("near", "near", "number: 80")
 		e.want("near", "own")
+		e.grant("blue", "")
+		e.wantOnHost("chain", "chain-x-front")
+		release.Upgrade(e.T, values, "routes: {crossNamespace: true}")
+		e.want("chain", blue)
+		e.grant("blue", "front")
 	})
 
 	run("a namespace that the selector leaves out", func(e edge) {

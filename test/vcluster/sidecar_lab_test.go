@@ -175,6 +175,24 @@ func hostAddress(t *testing.T, namespace, name string, index int) (address strin
 	return address
 }
 
+// hostBackend waits until a host Service has a backend, and returns its address and port.
+func hostBackend(t *testing.T, namespace, name string) (backend string) {
+	t.Helper()
+	lab.Eventually(t, func() (err error) {
+		backend, err = env.Host.Kubectl(t.Context(), "-n", namespace, "get", "endpointslices", "-l", "kubernetes.io/service-name="+name,
+			"-o", "jsonpath={.items[0].endpoints[0].addresses[0]}:{.items[0].ports[0].port}")
+		return err
+	})
+	return backend
+}
+
+// restart replaces the control plane's pod.
+func (v *tenant) restart(t *testing.T) {
+	t.Helper()
+	hostKubectl(t, "-n", v.Namespace, "delete", "pod", "-l", v.controlPlane())
+	v.startUpgrade(t, v.values...)
+}
+
 // auditedWrites lists everyone's writes in the vCluster's namespace shop, and the sidecar's on the host.
 func (v *tenant) auditedWrites(t *testing.T) (writes []string) {
 	t.Helper()

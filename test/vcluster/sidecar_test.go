@@ -2,16 +2,12 @@ package vcluster
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
 	"github.com/vclusterdns/vclusterdns/test/lab/node"
 )
-
-// lastRelease is the commit of the newest release that has no sidecar.
-const lastRelease = "4b3480e"
 
 const (
 	financePage = "the ledger"
@@ -117,7 +113,7 @@ func testFreshSidecar(t *testing.T, v *tenant) {
 		v.wantPage(t, "http://added.shop", financePage)
 		v.wantPage(t, "http://made.shop", "another ledger")
 		v.wantOwner(t, "made-again", "")
-		v.wantPage(t, "http://"+hostAddress(t, v.Namespace, "balancer-x-shop-x-"+v.Name, 0)+":8080", financePage)
+		v.wantPage(t, "http://"+hostBackend(t, v.Namespace, "balancer-x-shop-x-"+v.Name), financePage)
 		v.wantPage(t, "http://"+hostAddress(t, v.Namespace, "site", 0), "the tenant's site")
 	}
 	wantServed()
@@ -140,7 +136,7 @@ func testFreshSidecar(t *testing.T, v *tenant) {
 }
 
 func testMovingToTheSidecar(t *testing.T, v *tenant, fleet []string) {
-	chart := installLastRelease(t, v, "[{from: finance/balancer, to: shop/balancer}, {from: finance/headless, to: shop/headless}]")
+	chart := installEndpointSync(t, v, "fromHost: [{from: finance/balancer, to: shop/balancer}, {from: finance/headless, to: shop/headless}]")
 	v.wantOwner(t, "headless", "vclusterdns")
 	v.wantPage(t, replicaURL("balancer"), financePage)
 	first, second := v.client, v.newClient(t, "second-client", "dnsPolicy: ClusterFirst")
@@ -175,21 +171,4 @@ func testMovingToTheSidecar(t *testing.T, v *tenant, fleet []string) {
 		v.upgrade(t, auditValues, dropIn, fleetList)
 	})
 	v.wantPage(t, replicaURL("dual-stack"), financePage)
-}
-
-// installLastRelease builds endpoint-sync from the repository's history, and installs it with its own chart.
-func installLastRelease(t *testing.T, v *tenant, fromHost string) lab.Release {
-	t.Helper()
-	dir := t.TempDir()
-	_, err := lab.RunCommand(t.Context(), lab.Command{Path: "sh", Dir: inRepository(t, "."), Env: []string{"CGO_ENABLED=0"}, Args: []string{
-		"-ec", `git archive "$0" | tar -x -C "$1"; cd "$1"; go build -trimpath -ldflags='-s -w' -o endpoint-sync ./cmd/endpoint-sync`,
-		lastRelease, dir,
-	}})
-	lab.Check(t, err)
-	image := node.Registry + "/released/endpoint-sync:" + lastRelease
-	lab.Check(t, node.Push(t.Context(), image, "/endpoint-sync", map[string]string{"/endpoint-sync": filepath.Join(dir, "endpoint-sync")}))
-	lab.Check(t, node.SetUser(t.Context(), image, "65532"))
-	chart := lab.Release{Cluster: env.Host, Namespace: v.Namespace, Name: v.Name + "-sync", Chart: filepath.Join(dir, "chart")}
-	chart.Install(t, fmt.Sprintf("endpointSync: {enabled: true, image: %q, vcluster: %s, fromHost: %s}", image, v.id(), fromHost))
-	return chart
 }

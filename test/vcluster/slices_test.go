@@ -1,131 +1,131 @@
 package vcluster
 
 import (
-	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/miekg/dns"
-
 	"github.com/vclusterdns/vclusterdns/test/lab"
+	"github.com/vclusterdns/vclusterdns/test/lab/node"
 )
 
-// handMade is a headless Service without a selector, and its slice. Both wear every mark that a tenant
-// might use to pass for something else. The Service has the name of one that the host has in team-a.
+// handMade are the backends of two Services that have no selector. The slice wears every mark that a tenant
+// might use to pass for something else.
 const handMade = `
-{apiVersion: v1, kind: Namespace, metadata: {name: manual}}
----
-apiVersion: v1
-kind: Service
-metadata:
-  namespace: manual
-  name: admin
-  labels: {vcluster.loft.sh/managed-by: prod, vcluster.loft.sh/namespace: other, vcluster.loft.sh/service: "true"}
-  annotations: {vcluster.loft.sh/object-name: web, vcluster.loft.sh/object-namespace: other}
-spec: {clusterIP: None, ports: [{name: http, port: 80}]}
-`
-
-const handMadeSlice = `
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:
-  namespace: manual
+  namespace: shop
   name: admin
-  labels:
-    kubernetes.io/service-name: admin
-    endpointslice.kubernetes.io/managed-by: by-hand
-    vcluster.loft.sh/managed-by: prod
-    vcluster.loft.sh/namespace: other
+  labels: {kubernetes.io/service-name: admin, vcluster.loft.sh/managed-by: prod, vcluster.loft.sh/namespace: other}
   annotations: {vcluster.loft.sh/object-name: ""}
 addressType: IPv4
-ports: [{name: http, port: 80}]
-endpoints: [{addresses: [%s]}]
-`
-
-const hostsAdmin = `
-{apiVersion: v1, kind: Service, metadata: {namespace: team-a, name: admin}, spec: {clusterIP: None, ports: [{name: http, port: 80}]}}
+ports: [{name: http, port: %[2]d}]
+endpoints: [{addresses: [%[1]s]}]
 ---
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {namespace: team-a, name: admin, labels: {kubernetes.io/service-name: admin}}
-addressType: IPv4
-ports: [{name: http, port: 80}]
-endpoints: [{addresses: [192.0.2.1]}]
+apiVersion: v1
+kind: Endpoints
+metadata: {namespace: shop, name: legacy}
+subsets: [{addresses: [{ip: %[1]s}], ports: [{name: http, port: %[2]d}]}]
 `
 
-func TestATenantsSliceCountsOnlyForItsOwnTwin(t *testing.T) {
-	v := sharedAsItIs(t)
-	installResolver(t)
-	apply(t, env.Host, hostsAdmin)
-	apply(t, v.Cluster, handMade)
-	t.Cleanup(func() {
-		_, err := env.Host.Kubectl(context.Background(), "-n", "team-a", "delete", "service/admin", "endpointslice/admin")
-		lab.Check(t, err)
-		_, err = v.Kubectl(context.Background(), "delete", "namespace", "manual", "--timeout", lab.Patience.String())
-		lab.Check(t, err)
-	})
-	const copied = "admin-x-manual-x-dev"
-	wantOnHost := func(kind, fields, want string) {
-		t.Helper()
-		lab.Eventually(t, func() error {
-			got, err := env.Host.Kubectl(t.Context(), "-n", "team-a", "get", kind, copied, "-o", "jsonpath="+fields)
-			if err == nil && got != want {
-				return fmt.Errorf("the host's %s has %q as %s, want %q", kind, got, fields, want)
-			}
-			return err
-		})
+func TestATenantsSlicesKeepWorking(t *testing.T) {
+	v := installAudited(t, "team-e/own", auditValues)
+	// The host has Services of the same names.
+	apply(t, env.Host, node.WebServer(v.Namespace, "admin", "the host's")+node.WebServer(v.Namespace, "legacy", "the host's"))
+	apply(t, v.Cluster, node.WebServer("shop", "old", "old")+strings.ReplaceAll(node.WebServer("shop", "new", "new"), "8080", "9090"))
+	names := []string{"admin", "legacy"}
+	for _, name := range names {
+		kubectlIn(t, v.Cluster, "shop", "create", "service", "clusterip", name, "--tcp", "80")
+		kubectlIn(t, v.Cluster, "shop", "patch", "service", name, "--type=merge", "-p",
+			`{"spec": {"selector": null, "ports": [{"name": "http", "port": 80}]}}`)
 	}
-	wantAnswers := func(address string) {
+	kubectlIn(t, v.Cluster, "shop", "delete", "endpointslices", "-l", "kubernetes.io/service-name in (admin,legacy)")
+	sendTo := func(app string, port int) {
 		t.Helper()
-		// The host's name is asked last, when the resolver is known to have the tenant's slice.
-		for _, answer := range [][2]string{{copied, address}, {"admin", "192.0.2.1"}} {
-			lab.Eventually(t, func() error {
-				reply, err := lab.Query(t.Context(), "udp", "10.96.0.53:53", answer[0]+".team-a.svc.cluster.local", dns.TypeA)
-				if err != nil {
+		pods, err := v.ReadyPods(t.Context(), "shop", "app="+app, 1)
+		lab.Check(t, err)
+		apply(t, v.Cluster, fmt.Sprintf(handMade, pods[0].Status.PodIP, port))
+	}
+	wantOnly := func(page string) {
+		t.Helper()
+		for _, name := range names {
+			for url, want := range map[string]string{name + ".shop": page, hostAddress(t, v.Namespace, name, 0): "the host's"} {
+				lab.Eventually(t, func() error {
+					got, err := v.exec(t, "sh", "-c", `for i in $(seq 20); do curl -fs -m 2 "$0" || echo failed; done | uniq`, url)
+					if err == nil && got != want {
+						return fmt.Errorf("%s (%s) serves %q, want only %q", url, name, got, want)
+					}
 					return err
-				}
-				return lab.Expect(reply, "NOERROR "+answer[1])
-			})
-		}
-	}
-	const (
-		label = `{.metadata.labels.kubernetes\.io/service-name}`
-		marks = `{.metadata.labels.vcluster\.loft\.sh/managed-by} {.metadata.labels.vcluster\.loft\.sh/namespace} ` +
-			`{.metadata.annotations.vcluster\.loft\.sh/object-namespace}/{.metadata.annotations.vcluster\.loft\.sh/object-name}`
-	)
-
-	wantOnHost("service", marks, "dev manual manual/admin")
-	apply(t, v.Cluster, fmt.Sprintf(handMadeSlice, "192.0.2.10"))
-	wantOnHost("endpointslice", marks, "dev manual manual/admin")
-	wantAnswers("192.0.2.10")
-
-	apply(t, v.Cluster, fmt.Sprintf(handMadeSlice, "192.0.2.11"))
-	wantAnswers("192.0.2.11")
-
-	hostKubectl(t, "-n", "team-a", "delete", "pod", "-l", "app=vcluster")
-	v.startUpgrade(t, v.values...)
-	// A new address shows that the new syncer has been through the slice.
-	apply(t, v.Cluster, fmt.Sprintf(handMadeSlice, "192.0.2.12"))
-	wantOnHost("endpointslice", label+" {..addresses[0]}", "admin 192.0.2.12")
-	wantOnHost("endpointslice", marks, "dev manual manual/admin")
-	wantAnswers("192.0.2.12")
-
-	v.waitForDoctor(t, func(report checkup) bool {
-		for _, finding := range report.Findings {
-			if finding.Check == "untranslated-slice" && strings.Contains(finding.Problem, "kube-proxy") {
-				return true
+				})
 			}
 		}
-		return false
-	})
-}
-
-// sharedAsItIs is [shared] for a test that works with any values, and so needs no restart.
-func sharedAsItIs(t *testing.T) *tenant {
-	t.Helper()
-	if v, ok := tenants["team-a/dev"]; ok {
-		return shared(t, v.values...)
 	}
-	return shared(t)
+	identity := func() string {
+		t.Helper()
+		text, err := v.Kubectl(t.Context(), "-n", "shop", "get", "endpointslice/admin", "endpoints/legacy",
+			"-o", "jsonpath={.items[*].metadata.uid} {.items[*].metadata.labels}")
+		lab.Check(t, err)
+		return text
+	}
+	sendTo("old", 8080)
+	wantOnly("old")
+	before := identity()
+	state := func(when string) {
+		t.Helper()
+		onHost, err := env.Host.Kubectl(t.Context(), "-n", v.Namespace, "get", "endpointslices", "--show-labels")
+		t.Log(when, "\n", onHost, err)
+		inside, err := v.Kubectl(t.Context(), "-n", "shop", "get", "endpointslices", "--show-labels")
+		t.Log("\n", inside, err)
+	}
+	state("at first")
+
+	v.restart(t)
+	v.waitForDoctor(t, func(report checkup) bool {
+		return slices.ContainsFunc(report.Findings, func(f finding) bool { return f.Check == "untranslated-slice" })
+	})
+	state("after a restart")
+	chart := installEndpointSync(t, v, "fromHost: []")
+	wantOnly("old")
+	sendTo("new", 9090)
+	wantOnly("new")
+	state("after an edit")
+	v.wantQuietMinute(t, "a takeover")
+
+	release := func() {
+		t.Helper()
+		chart.Uninstall(t)
+		_, err := lab.RunCommand(t.Context(), lab.Command{Path: lab.Built(t, "endpoint-sync"), Args: []string{
+			"release", "--vcluster", v.id(), "--host-kubeconfig", env.Host.Kubeconfig, "--virtual-kubeconfig", v.Kubeconfig,
+		}})
+		lab.Check(t, err)
+	}
+	release()
+	wantOnly("new")
+	state("after a release")
+	v.wantQuietMinute(t, "a release with no restart")
+
+	t.Log("the sidecar comes with a restart, and is released with another")
+	v.upgrade(t, auditValues, sidecarValues())
+	sendTo("old", 8080)
+	wantOnly("old")
+	v.restart(t)
+	sendTo("new", 9090)
+	wantOnly("new")
+	v.upgrade(t, auditValues, sidecarValues("--release"))
+	wantEvent(t, env.Host, v.Namespace, "Released", "the container can be removed")
+	wantOnly("new")
+	v.wantQuietMinute(t, "a release after a restart")
+	if after := identity(); after != before {
+		t.Errorf("the tenant's objects went from %s to %s", before, after)
+	}
+
+	t.Log("the copies go with the tenant's objects")
+	v.upgrade(t, auditValues, sidecarValues())
+	kubectlIn(t, env.Host, v.Namespace, "wait", "endpointslice/admin-x-shop-x-own", "--timeout=2m",
+		`--for=jsonpath={.metadata.labels.vcluster\.loft\.sh/controlled-by}=vclusterdns`)
+	kubectlIn(t, v.Cluster, "shop", "delete", "endpointslice/admin", "endpoints/legacy")
+	wantOnly("failed")
+	state("after the deletion")
 }

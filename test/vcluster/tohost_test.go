@@ -2,9 +2,9 @@ package vcluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -74,24 +74,33 @@ func wantPageOnHost(t *testing.T, address, want string) {
 	lab.Eventually(t, func() error { return hostGetsPage(t, address, want) })
 }
 
-// losesNoRequest sends requests from the host, one after another, all through a change.
-func losesNoRequest(t *testing.T, what, address string, change func()) {
+// countLosses sends requests from the host, one after another, all through a change. args are curl's.
+func countLosses(t *testing.T, change func(), args ...string) (l losses) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	sent, lost := 0, make(chan error, 1)
-	go func() {
-		var failures error
-		for ticks := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			_, err := curl(t, "http://"+address)
-			sent, failures = sent+1, errors.Join(failures, err)
+	var requests sync.WaitGroup
+	requests.Go(func() {
+		lastPage := time.Now()
+		for ticks := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			l.requests++
+			if _, err := curl(t, args...); err != nil {
+				l.failed++
+				continue
+			}
+			l.gap, lastPage = max(l.gap, time.Since(lastPage).Seconds()), time.Now()
 		}
-		lost <- failures
-	}()
+	})
+	defer requests.Wait()
+	defer stop()
 	change()
 	stop()
-	lab.Check(t, <-lost)
-	t.Logf("%s lost none of %d requests", what, sent)
+	requests.Wait()
+	return l
+}
+
+func losesNoRequest(t *testing.T, what, address string, change func()) {
+	t.Helper()
+	wantNoLoss(t, what, countLosses(t, change, "http://"+address))
 }
 
 func TestToHostPublishesAndTakesOver(t *testing.T) {
@@ -106,23 +115,10 @@ func TestToHostPublishesAndTakesOver(t *testing.T) {
 		return hostGetsPage(t, original.Spec.ClusterIP, "published")
 	})
 	address := original.Spec.ClusterIP
-	slicesAreBy := func(manager string) {
-		t.Helper()
-		lab.Eventually(t, func() error {
-			got, err := env.Host.Kubectl(t.Context(), "-n", v.Namespace, "get", "endpointslices", "-l", "kubernetes.io/service-name=published-web",
-				"-o", `jsonpath={.items[*].metadata.labels.endpointslice\.kubernetes\.io/managed-by}`)
-			if err == nil && got != manager {
-				return fmt.Errorf("the slices are by %q, want %s", got, manager)
-			}
-			return err
-		})
-	}
-
 	var s endpointSync
 	losesNoRequest(t, "the takeover", address, func() {
 		s = installEndpointSync(t, v, "toHost: [{from: published/web, to: published-web, type: NodePort}, {from: published/short, to: published-alias}]")
 		s.hostService(t, "published-web", corev1.ServiceTypeNodePort, "vclusterdns")
-		slicesAreBy("vclusterdns")
 		v.upgrade(t)
 	})
 	taken := s.hostService(t, "published-web", corev1.ServiceTypeNodePort, "vclusterdns")
@@ -137,7 +133,6 @@ func TestToHostPublishesAndTakesOver(t *testing.T) {
 			"release", "--to-host", "--vcluster", v.id(), "--host-kubeconfig", env.Host.Kubeconfig, "--virtual-kubeconfig", v.Kubeconfig,
 		}})
 		lab.Check(t, err)
-		slicesAreBy("endpointslice-controller.k8s.io")
 
 		t.Log("vCluster follows the source again")
 		_, err = v.Kubectl(t.Context(), "-n", "published", "patch", "service", "web", "-p", `{"spec": {"ports": [{"name": "more", "port": 81, "targetPort": "http"}]}}`)
@@ -157,8 +152,8 @@ func TestARoutableTwinIsSafeBesideTheSyncer(t *testing.T) {
 	s := installEndpointSync(t, v, fmt.Sprintf(mappings, ", routable: true"))
 	name, claimed := "billing-x-routable-x-"+v.Name, "claimed-x-routable-x-"+v.Name
 	twin := s.hostService(t, name, corev1.ServiceTypeClusterIP, "vclusterdns")
-	wantPageOnHost(t, twin.Spec.ClusterIP, "the host's")
-	wantPageOnHost(t, s.hostService(t, claimed, corev1.ServiceTypeClusterIP, "vclusterdns").Spec.ClusterIP, "the host's")
+	wantPageOnHost(t, hostBackend(t, v.Namespace, name), "the host's")
+	wantPageOnHost(t, hostBackend(t, v.Namespace, claimed), "the host's")
 
 	t.Log("a restart of the syncer leaves it alone")
 	_, err := env.Host.Kubectl(t.Context(), "-n", v.Namespace, "delete", "pod", "-l", "app=vcluster,release="+v.Name)
@@ -180,17 +175,9 @@ func TestARoutableTwinIsSafeBesideTheSyncer(t *testing.T) {
 		}
 		apply(t, v.Cluster, "{apiVersion: v1, kind: Service, metadata: {namespace: routable, name: claimed}, spec: {selector: {app: own}, ports: [{port: 80, targetPort: http}]}}")
 
-		t.Log("and makes the other an alias and then a NodePort, for which vCluster edits whatever has the twin's name")
-		_, err := v.Kubectl(t.Context(), "-n", "routable", "patch", "service", "billing", "-p", `{"spec": {"type": "ExternalName", "externalName": "own"}}`)
-		lab.Check(t, err)
-		edited, err := services.Get(t.Context(), "billing", metav1.GetOptions{})
-		lab.Check(t, err)
-		edited.Spec.Type, edited.Spec.ExternalName = corev1.ServiceTypeNodePort, ""
-		_, err = services.Update(t.Context(), edited, metav1.UpdateOptions{})
-		lab.Check(t, err)
-		s.hostService(t, name, corev1.ServiceTypeNodePort, "vclusterdns")
 	})
-	wantPageOnHost(t, s.hostService(t, name, corev1.ServiceTypeClusterIP, "vclusterdns").Spec.ClusterIP, "the host's")
+	s.hostService(t, name, corev1.ServiceTypeClusterIP, "vclusterdns")
+	wantPageOnHost(t, hostBackend(t, v.Namespace, name), "the host's")
 	wantPageOnHost(t, s.hostService(t, claimed, corev1.ServiceTypeClusterIP, "").Spec.ClusterIP, "the tenant's")
 
 	t.Log("an upgrade that drops the key removes the twin")

@@ -18,7 +18,7 @@ const (
 	DropInLog = "drop-in:"
 
 	// maxConcurrent bounds the questions that wait for a dead upstream. Each holds a goroutine and a socket.
-	maxConcurrent = "max_concurrent 2000"
+	maxConcurrent = "max_concurrent 2500"
 	udpBatch      = "udpbatch"
 )
 

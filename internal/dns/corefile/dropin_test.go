@@ -106,8 +106,8 @@ func TestTheDropInAdaptsWhatCoreDNSWouldRead(t *testing.T) {
 			plugins{"a kubernetes": "{|labels|x|}", "b vclusterdns": "{|inside|}"}},
 		{"forward", ". {\n kubernetes\n forward a ::1\n forward b ::1 {\n max_concurrent 5\n}\n}\nimport *.server",
 			map[string]string{"c.server": "c {\n forward . ::1 {\n prefer_udp\n}\n}"}, "c.server is edited too, and begins at line 13",
-			plugins{". vclusterdns": "{|inside|}", ". forward": "a|::1|{|max_concurrent|2000|}|forward|b|::1|{|max_concurrent|5|}",
-				"c forward": ".|::1|{|prefer_udp|max_concurrent|2000|}"}},
+			plugins{". vclusterdns": "{|inside|}", ". forward": "a|::1|{|max_concurrent|2500|}|forward|b|::1|{|max_concurrent|5|}",
+				"c forward": ".|::1|{|prefer_udp|max_concurrent|2500|}"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			path := writeFiles(t, test.files)

@@ -40,12 +40,11 @@ type Client struct {
 	servers []*proxy.Proxy
 	// preferred is the server that answered last.
 	preferred atomic.Int64
-	cache     *cache
 }
 
 // New returns a Client of these servers. name labels the proxy package's metrics.
 func New(name string, servers []netip.AddrPort) *Client {
-	c := &Client{cache: newCache(maxCacheBytes)}
+	c := &Client{}
 	for _, server := range servers {
 		p := proxy.NewProxy(name, server.String(), transport.DNS)
 		p.SetReadTimeout(deadline)
@@ -53,32 +52,6 @@ func New(name string, servers []netip.AddrPort) *Client {
 		c.servers = append(c.servers, p)
 	}
 	return c
-}
-
-// Cached returns a reply that Lookup got and whose TTL has not run out, or nil.
-func (c *Client) Cached(name string, qtype uint16) *dns.Msg {
-	now := time.Now()
-	known := c.cache.get(dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}, now)
-	if known == nil {
-		return nil
-	}
-	msg, _ := known.unpack(now) // A reply that cannot be read is nil, and so is asked for again.
-	return msg
-}
-
-// Lookup asks the host, and returns its NOERROR or NXDOMAIN reply. The caller bounds how many run.
-func (c *Client) Lookup(name string, qtype uint16) (*dns.Msg, error) {
-	question := dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}
-	msg, err := c.askAny(question)
-	if err != nil {
-		return nil, err
-	}
-	packed, err := pack(msg, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	c.cache.put(question, packed)
-	return msg, nil
 }
 
 type attempt struct {
@@ -98,8 +71,10 @@ func (c *Client) attempts() []attempt {
 	return all
 }
 
-// askAny starts one attempt after another, as each fails or is slow, and takes the first good reply.
-func (c *Client) askAny(question dns.Question) (*dns.Msg, error) {
+// Lookup returns the host's NOERROR or NXDOMAIN reply. It starts one attempt after another, as each
+// fails or is slow, and takes the first good reply. The caller bounds how many lookups run.
+func (c *Client) Lookup(name string, qtype uint16) (*dns.Msg, error) {
+	question := dns.Question{Name: name, Qtype: qtype, Qclass: dns.ClassINET}
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
 	type result struct {

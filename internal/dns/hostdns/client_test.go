@@ -2,12 +2,10 @@ package hostdns
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/miekg/dns"
 
@@ -136,53 +134,5 @@ func TestSilenceIsATimeoutAndARefusalIsNot(t *testing.T) {
 	}
 	if _, err := clientOf(serve(t, failing(dns.RcodeRefused))).Lookup(name, dns.TypeA); err == nil || errors.Is(err, ErrTimeout) {
 		t.Errorf("REFUSED gives %v", err)
-	}
-}
-
-func TestTheCacheSharesNoRecord(t *testing.T) {
-	c := clientOf(serve(t, healthy))
-	reply, err := c.Lookup(name, dns.TypeA)
-	lab.Check(t, err)
-	reply.Answer[0].Header().Name = "edited."
-	c.Cached(name, dns.TypeA).Answer[0].Header().Name = "edited."
-	if cached := c.Cached(name, dns.TypeA); cached.Answer[0].Header().Name != name {
-		t.Errorf("the cache gives %v", cached)
-	}
-}
-
-func packed(t *testing.T, msg *dns.Msg, now time.Time) *reply {
-	t.Helper()
-	r, err := pack(msg, now)
-	lab.Check(t, err)
-	return r
-}
-
-func TestAReplyIsKeptForItsTTL(t *testing.T) {
-	start, denial := time.Now(), addressReply(name, 0)
-	denial.Answer, denial.Ns = nil, []dns.RR{&dns.SOA{Hdr: dns.RR_Header{Name: ".", Rrtype: dns.TypeSOA, Ttl: 300}, Ns: ".", Mbox: ".", Minttl: 30}}
-	for _, msg := range []*dns.Msg{addressReply(name, 30), denial} {
-		c, question := newCache(maxCacheBytes), msg.Question[0]
-		c.put(question, packed(t, msg, start))
-		if c.get(question, start.Add(29*time.Second)) == nil || c.get(question, start.Add(30*time.Second)) != nil {
-			t.Errorf("this is not kept for just 30 s:\n%v", msg)
-		}
-	}
-	aged, err := packed(t, addressReply(name, 30), start).unpack(start.Add(12 * time.Second))
-	if err != nil || aged.Answer[0].Header().Ttl != 18 {
-		t.Errorf("after 12 s of 30, got %v, %v", aged, err)
-	}
-}
-
-func TestTheCacheKeepsToItsBudget(t *testing.T) {
-	const budget = 10_000
-	c, now := newCache(budget), time.Now()
-	var last dns.Question
-	for i := range 1000 {
-		msg := addressReply(fmt.Sprint(i, ".", name), 30)
-		last = msg.Question[0]
-		c.put(last, packed(t, msg, now))
-	}
-	if c.replies.Len() > budget/entryOverhead || c.get(last, now) == nil {
-		t.Errorf("%d replies are kept, and the newest is %v", c.replies.Len(), c.get(last, now))
 	}
 }

@@ -237,7 +237,7 @@ func TestTheOldestOfServicesThatTranslateAlikeHasTheHostName(t *testing.T) {
 }
 
 func TestASliceGivesBackItsEndpoints(t *testing.T) {
-	want := []Endpoint{{Addr: netip.MustParseAddr("fd00::1")}, {Addr: netip.MustParseAddr("fd00::2"), Hostname: "db-1", Pod: IdentifyPod("db-1")}}
+	want := []Endpoint{{Addr: netip.MustParseAddr("fd00::1")}, {Addr: netip.MustParseAddr("fd00::2"), Hostname: "db-1", Pod: "db-1"}}
 	s := NewSlice(ref(0), "slice", nil, want)
 	if got := []Endpoint{s.At(0), s.At(1)}; s.Len() != 2 || !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

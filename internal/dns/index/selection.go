@@ -29,7 +29,7 @@ func (s *Slice) WithAddr(addr netip.Addr) Selection {
 func (s *Slice) WithHostname(hostname string) Selection { return s.hostnames.find(s, hostname) }
 
 // OfPod selects a pod's endpoints.
-func (s *Slice) OfPod(pod PodID) Selection { return s.pods.find(s, pod) }
+func (s *Slice) OfPod(pod string) Selection { return s.pods.find(s, pod) }
 
 // Len is the number of endpoints.
 func (s Selection) Len() int { return s.to - s.from }
@@ -49,18 +49,17 @@ func (s Selection) At(i int) Endpoint {
 }
 
 // column is one field of a slice's endpoints. It is nil, and costs nothing, if none has the field.
-type column[T cmp.Ordered] struct {
-	values []T
+type column struct {
+	values []string
 	// sorted holds the positions in the order of their values.
 	sorted []int32
 }
 
-func newColumn[T cmp.Ordered](endpoints []Endpoint, field func(Endpoint) T) *column[T] {
-	var none T
-	if !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return field(e) != none }) {
+func newColumn(endpoints []Endpoint, field func(Endpoint) string) *column {
+	if !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return field(e) != "" }) {
 		return nil
 	}
-	c := &column[T]{values: make([]T, len(endpoints)), sorted: make([]int32, len(endpoints))}
+	c := &column{values: make([]string, len(endpoints)), sorted: make([]int32, len(endpoints))}
 	for i, e := range endpoints {
 		c.values[i], c.sorted[i] = field(e), int32(i)
 	}
@@ -68,14 +67,14 @@ func newColumn[T cmp.Ordered](endpoints []Endpoint, field func(Endpoint) T) *col
 	return c
 }
 
-func (c *column[T]) at(i int) (value T) {
+func (c *column) at(i int) (value string) {
 	if c != nil {
 		value = c.values[i]
 	}
 	return value
 }
 
-func (c *column[T]) find(s *Slice, value T) Selection {
+func (c *column) find(s *Slice, value string) Selection {
 	if c == nil {
 		return Selection{}
 	}
@@ -83,7 +82,7 @@ func (c *column[T]) find(s *Slice, value T) Selection {
 	return Selection{slice: s, from: from, to: to, positions: c.sorted}
 }
 
-func (c *column[T]) equal(o *column[T]) bool {
+func (c *column) equal(o *column) bool {
 	return c == o || c != nil && o != nil && slices.Equal(c.values, o.values)
 }
 

@@ -2,7 +2,6 @@ package index
 
 import (
 	"cmp"
-	"hash/fnv"
 	"net"
 	"net/netip"
 	"slices"
@@ -16,7 +15,8 @@ import (
 type Endpoint struct {
 	Addr     netip.Addr
 	Hostname string
-	Pod      PodID
+	// Pod is the name of the pod, on the host, if a headless twin may need it.
+	Pod string
 }
 
 // NamedEndpoint is one ready address of an EndpointSlice of the type FQDN.
@@ -25,17 +25,6 @@ type NamedEndpoint struct {
 	Label string
 	// Target is the name that stands in the place of an address, with a dot at the end.
 	Target string
-}
-
-// PodID stands for a pod's name in eight bytes. It is only compared among the pods of one
-// Service, so a contrived collision cannot reach beyond its author's own pods. Zero is no pod.
-type PodID uint64
-
-// IdentifyPod returns the PodID of a pod's name.
-func IdentifyPod(name string) PodID {
-	h := fnv.New64a()
-	_, _ = h.Write([]byte(name))
-	return PodID(h.Sum64())
 }
 
 // Slice is what DNS needs of an EndpointSlice: its distinct ready endpoints, in the order of
@@ -53,8 +42,8 @@ type Slice struct {
 
 	// addrs holds the addresses one after another, in 4 or 16 bytes each.
 	addrs     string
-	hostnames *column[string]
-	pods      *column[PodID]
+	hostnames *column
+	pods      *column
 	named     *[]NamedEndpoint
 	epoch     uint32 // Only the writer uses it.
 	is4       bool
@@ -64,14 +53,14 @@ type Slice struct {
 // NewSlice packs endpoints, which must all be of one address family. It reorders both lists.
 func NewSlice(service kubename.Ref, name string, ports []Port, endpoints []Endpoint, named ...NamedEndpoint) *Slice {
 	slices.SortFunc(endpoints, func(a, b Endpoint) int {
-		return cmp.Or(a.Addr.Compare(b.Addr), strings.Compare(a.Hostname, b.Hostname), cmp.Compare(a.Pod, b.Pod))
+		return cmp.Or(a.Addr.Compare(b.Addr), strings.Compare(a.Hostname, b.Hostname), strings.Compare(a.Pod, b.Pod))
 	})
 	endpoints = slices.Compact(endpoints)
 	s := &Slice{
 		Service: service, Name: name, Ports: ports,
 		is4:       len(endpoints) > 0 && endpoints[0].Addr.Is4(),
 		hostnames: newColumn(endpoints, func(e Endpoint) string { return e.Hostname }),
-		pods:      newColumn(endpoints, func(e Endpoint) PodID { return e.Pod }),
+		pods:      newColumn(endpoints, func(e Endpoint) string { return e.Pod }),
 	}
 	var addrs strings.Builder
 	addrs.Grow(len(endpoints) * s.width())

@@ -33,7 +33,7 @@ func (q query) follow(c chain) chain {
 		from := c.end()
 		switch {
 		case from.kind == exposed:
-			c.steps = append(c.steps, serviceStep(from.Service, "", q.hostDomain, ReasonTwin))
+			c.steps = append(c.steps, serviceStep(from.Service, from.subdomain, q.hostDomain, ReasonTwin))
 		case q.showsTranslatedName(from):
 			translated := q.shown(from)
 			translated.Reason = ReasonShown

@@ -13,7 +13,7 @@ func costWorld() world {
 	for i := range 100 {
 		services[4] += fmt.Sprintf(" pod-%d=10.1.0.%d", i, i+1)
 	}
-	return newWorld(services...)
+	return newWorld(append(services, "n/members m-0=10.2.0.1 m-1=10.2.0.2 m-2=10.2.0.3")...)
 }
 
 type costCase struct {
@@ -33,6 +33,7 @@ func costCases() map[string]costCase {
 		"not ours":           {"inside h/v", "www.example.org A", 1},
 		"chain inside":       {"inside h/v", "three.n~ A", 11},
 		"chain on the host":  {"host", "three-x-n-x-v.h~ A", 16},
+		"SRV of three":       {"inside h/v", "_http._tcp.members.n~ SRV", 16},
 		"headless":           {"inside h/v", "many.n~ A", 8},
 		"hit, one rule":      {"inside h/v" + oneRule, "web.n~ A", 4},
 		"hit, 10,000 rules":  {"inside h/v" + manyRules.String(), "web.n~ A", 4},

@@ -8,25 +8,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/miekg/dns"
+
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
 )
 
 // endpoints is a filter over the endpoints of one Service. An empty field lets every endpoint pass.
 type endpoints struct {
-	slices []*index.Slice
+	service *index.Service
+	slices  []*index.Slice
 	// label is a pod's hostname or dashed address, and addr the address that it spells, if any.
 	label string
 	addr  netip.Addr
 	// pod takes the label's place for a pod that is known by its virtual name.
-	pod            index.PodID
+	pod            string
 	port, protocol string
 	// addressType is A or AAAA.
 	addressType uint16
 }
 
 func (r *Resolver) endpointsOf(service *index.Service) endpoints {
-	return endpoints{slices: r.index.Slices(service.Ref)}
+	return endpoints{service: service, slices: r.index.Slices(service.Ref)}
 }
 
 // podEndpoints returns the endpoints of a Service that a label names.
@@ -37,11 +40,10 @@ func (r *Resolver) podEndpoints(service *index.Service, label string) endpoints 
 		return e
 	}
 	// A twin's slices have no hostnames, but a StatefulSet's pod has its hostname as its name.
-	pod := label
+	e.pod = label
 	if !service.Mapped {
-		pod = service.Origin.VCluster.ObjectName(kubename.Ref{Namespace: service.Origin.Virtual.Namespace, Name: label})
+		e.pod = service.Origin.VCluster.ObjectName(kubename.Ref{Namespace: service.Origin.Virtual.Namespace, Name: label})
 	}
-	e.pod = index.IdentifyPod(pod)
 	return e
 }
 
@@ -49,13 +51,18 @@ func (r *Resolver) hasPod(service *index.Service, label string) bool {
 	return !service.IsAlias() && r.podEndpoints(service, label).exist()
 }
 
-// isVirtualPodName reports whether a step is a twin's pod, by a name that stock does not know.
-func (r *Resolver) isVirtualPodName(s Step) bool {
-	if s.kind != inService || countLabels(s.subdomain) != 1 {
-		return false
+// memberLabel is an endpoint's label in an SRV record. That of a twin's pod is its virtual name.
+func (e endpoints) memberLabel(member index.Endpoint) endpointLabel {
+	if origin := e.service.Origin; origin != nil && e.service.IsHeadless() && member.Hostname == "" {
+		member.Hostname = origin.PodName(member.Pod, e.service.Name)
 	}
-	e := r.podEndpoints(s.Service, s.subdomain)
-	return e.pod != 0 && e.haveAddress()
+	return labelOf(member)
+}
+
+// usesVirtualPodNames reports whether the question or its answer may name a twin's pod as stock does not.
+func (q query) usesVirtualPodNames(s Step) bool {
+	e, ok := q.endpointsAt(s)
+	return ok && (e.pod != "" || q.Type == dns.TypeSRV && s.Service.Origin != nil && s.Service.IsHeadless()) && e.haveAddress()
 }
 
 // in returns the endpoints of one slice that pass, and their ports.
@@ -66,7 +73,7 @@ func (e endpoints) in(slice *index.Slice) (index.Selection, []index.Port) {
 		return index.Selection{}, nil
 	case e.label == "":
 		return slice.All(), ports
-	case e.pod != 0:
+	case e.pod != "":
 		return slice.OfPod(e.pod), ports
 	}
 	if e.addr.IsValid() {

@@ -31,7 +31,7 @@ func TestAFullTargetReadsAsThePlainWayReadsIt(t *testing.T) {
 	}
 }
 
-// A second slice of the other family adds no A record, and makes the resolver take the plain way.
+// A second, empty slice adds no record, and makes the resolver take the plain way.
 func TestOneSliceAnswersAsThePlainWayAnswers(t *testing.T) {
 	for _, backends := range []int{1, 8, 9, 32, 33, 100} {
 		for _, repeated := range []bool{false, true} {
@@ -41,25 +41,29 @@ func TestOneSliceAnswersAsThePlainWayAnswers(t *testing.T) {
 			}
 			if repeated {
 				endpoints = append(endpoints, index.Endpoint{Addr: podAddr(0, false), Hostname: "again"})
+				endpoints = append(endpoints, index.Endpoint{Addr: podAddr(backends, false), Hostname: "again"})
 			}
 			w := newWorld("n/many")
 			r := w.resolver(t, "inside h/v")
-			answer := func(size uint16) string {
-				got, _ := r.Resolve(resolve.Question{Name: "Many.n" + suffix + ".", Type: dns.TypeA, Size: size})
+			answer := func(qtype, size uint16) string {
+				got, _ := r.Resolve(resolve.Question{Name: "Many.n" + suffix + ".", Type: qtype, Size: size})
 				if got.Truncated { // Each way then takes its own random choice.
 					return fmt.Sprint("truncated to ", len(got.Records))
 				}
 				var records []string
-				for _, record := range got.Records {
+				for _, record := range slices.Concat(got.Records, got.Additional) {
 					records = append(records, record.String())
 				}
 				slices.Sort(records)
 				return fmt.Sprint(got.Outcome, records)
 			}
-			w.inside.PutSlice(index.NewSlice(ref("n/many"), "v4", nil, endpoints))
-			fast := []string{answer(512), answer(dns.MaxMsgSize)}
-			w.inside.PutSlice(index.NewSlice(ref("n/many"), "v6", nil, []index.Endpoint{{Addr: podAddr(0, true)}}))
-			if plain := []string{answer(512), answer(dns.MaxMsgSize)}; !slices.Equal(fast, plain) {
+			answers := func() []string {
+				return []string{answer(dns.TypeA, 512), answer(dns.TypeA, 0), answer(dns.TypeSRV, 512), answer(dns.TypeSRV, 0)}
+			}
+			w.inside.PutSlice(index.NewSlice(ref("n/many"), "one", []index.Port{{Name: "http", Protocol: "tcp", Number: 80}}, endpoints))
+			fast := answers()
+			w.inside.PutSlice(index.NewSlice(ref("n/many"), "empty", nil, nil))
+			if plain := answers(); !slices.Equal(fast, plain) {
 				t.Errorf("%d backends: got %v\nbut the plain way gives %v", backends, fast, plain)
 			}
 		}

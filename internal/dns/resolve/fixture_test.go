@@ -77,7 +77,7 @@ func (w world) add(line string) {
 		s.HostLabel, s.Age.Created = twin.Name, uint32(w.inside.Size().Services)
 		put(w.inside, s, pods, named)
 		for i, pod := range pods {
-			pods[i] = index.Endpoint{Addr: pod.Addr, Pod: index.IdentifyPod(vc().ObjectName(kubename.Ref{Namespace: namespace, Name: pod.Hostname}))}
+			pods[i] = index.Endpoint{Addr: pod.Addr, Pod: vc().ObjectName(kubename.Ref{Namespace: namespace, Name: pod.Hostname})}
 		}
 		if s.Ref == vcluster.APIService() {
 			twin.Origin = nil

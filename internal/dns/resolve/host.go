@@ -26,7 +26,11 @@ func (h host) addsNames(namespace string, _ *domain) bool {
 
 func (h host) addedName(name Step, ref kubename.Ref) (Step, bool) {
 	name.kind, name.Reason, name.Service = exposed, ReasonExpose, h.exposedTwin(ref)
-	return name, name.Service != nil && name.subdomain == ""
+	if name.Service == nil || name.subdomain == "" {
+		return name, name.Service != nil
+	}
+	onTwin := serviceStep(name.Service, name.subdomain, h.hostDomain, ReasonTwin)
+	return name, fitsMessage(onTwin.Name) && query{Resolver: h.Resolver}.serviceRecords(onTwin).Outcome != NoName
 }
 
 func (h host) readTarget(from Step, name string, absolute bool) Step {

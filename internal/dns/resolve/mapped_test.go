@@ -15,7 +15,7 @@ import (
 func (w world) addMapped(t *testing.T, host, virtualNamespace, spec string) {
 	t.Helper()
 	s := &index.Service{Ref: ref(host), Mapped: true}
-	origin, ok := vcluster.MappedTwinOrigin(s.Ref,
+	origin, ok := vcluster.AnyTwinOrigin(s.Ref,
 		map[string]string{"vcluster.loft.sh/managed-by": "v", "vcluster.loft.sh/namespace": virtualNamespace},
 		map[string]string{"vcluster.loft.sh/object-name": s.Name, "vcluster.loft.sh/object-namespace": virtualNamespace})
 	if s.Origin = &origin; !ok {
@@ -40,7 +40,7 @@ func TestATwinInASyncedNamespaceStaysWithinItsVCluster(t *testing.T) {
 	} {
 		w.addMapped(t, twin[0], twin[1], twin[2])
 	}
-	w.host.PutSlice(index.NewSlice(ref("v-data/db"), "db", nil, []index.Endpoint{{Addr: netip.MustParseAddr("10.1.0.1"), Pod: index.IdentifyPod("db-0")}}))
+	w.host.PutSlice(index.NewSlice(ref("v-data/db"), "db", nil, []index.Endpoint{{Addr: netip.MustParseAddr("10.1.0.1"), Pod: "db-0"}}))
 	r := w.resolver(t, "host")
 	always := []string{
 		"near.v-shop~ A => found web.v-shop~ 10.0.0.2",

@@ -30,7 +30,7 @@ func (q query) differsFromStock(c chain) bool {
 	leadsOn := func(s Step) bool { return s.isAlias() && !q.isHostService(s) }
 	hasNames := func(s Step) bool { return len(q.namesAt(s)) > 0 }
 	return slices.ContainsFunc(c.passed(), leadsOn) || slices.ContainsFunc(c.steps, hasNames) ||
-		slices.ContainsFunc(c.steps, Step.isAdded) || q.isVirtualPodName(c.end()) || q.misleadsStock(c.end())
+		slices.ContainsFunc(c.steps, Step.isAdded) || q.usesVirtualPodNames(c.end()) || q.misleadsStock(c.end())
 }
 
 // misleadsStock reports whether kubernetes, which goes by a slice's label, would give a tenant's

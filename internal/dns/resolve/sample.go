@@ -43,25 +43,32 @@ func mayBeCut(count, room int) bool { return count > room/4 }
 // Service. It skips zero values, which stand for work that gave no record.
 func sample[T comparable](values iter.Seq[T], room int, compare func(a, b T) int) (kept []T, truncated bool) {
 	var zero T
-	seen := map[T]bool{zero: true}
+	kept = make([]T, 0, 4)
 	budget := spareValues + 4*room
 	for value := range values {
 		budget--
-		isNew := !seen[value]
-		if budget < 0 || isNew && len(kept) == room {
-			truncated = true
-			break
-		}
-		if isNew {
-			seen[value] = true
+		if value != zero {
 			kept = append(kept, value)
 		}
+		if len(kept) > 2*room {
+			kept = distinct(kept, compare)
+			truncated = len(kept) > room
+		}
+		truncated = truncated || budget < 0
+		if truncated {
+			break
+		}
 	}
-	slices.SortFunc(kept, compare)
+	kept = distinct(kept, compare)
 	if mayBeCut(len(kept), room) {
 		// The server cuts from the end, so a random start gives each value the same chance.
 		start := rand.IntN(len(kept))
 		kept = slices.Concat(kept[start:], kept[:start])
 	}
-	return kept, truncated
+	return kept[:min(len(kept), room)], truncated || len(kept) > room
+}
+
+func distinct[T comparable](values []T, compare func(a, b T) int) []T {
+	slices.SortFunc(values, compare)
+	return slices.Compact(values)
 }

@@ -42,7 +42,7 @@ func oddWorld(random *rand.Rand) (w world, addrs map[netip.Addr]bool, names map[
 		endpoints := make([]index.Endpoint, size)
 		for j := range endpoints {
 			e := &endpoints[j]
-			e.Addr, e.Pod = podAddr(random.IntN(distinctAddrs), v6), index.PodID(random.IntN(1000))
+			e.Addr, e.Pod = podAddr(random.IntN(distinctAddrs), v6), fmt.Sprint("pod-", random.IntN(1000))
 			if hostnames > 0 {
 				e.Hostname = fmt.Sprint("h", random.IntN(hostnames))
 			}

@@ -141,9 +141,12 @@ func (q query) clusterIPSRVs(addrs []netip.Addr, ports []index.Port, service str
 }
 
 func (q query) endpointSRVs(e endpoints, service string) Answer {
+	if answer, ok := q.onlySliceSRVs(e, service); ok {
+		return answer
+	}
 	backends := func(yield func(backend) bool) {
 		for endpoint, ports := range e.all() {
-			label := labelOf(endpoint)
+			label := e.memberLabel(endpoint)
 			for _, port := range ports {
 				if !yield(backendAt(label, port)) {
 					return
@@ -164,7 +167,7 @@ func (q query) glue(e endpoints, service string) (records []dns.RR, truncated bo
 	all := func(yield func(namedAddr) bool) {
 		for endpoint, ports := range e.all() {
 			hasRecord := slices.ContainsFunc(ports, func(p index.Port) bool { return p.Number != index.NoPort })
-			if hasRecord && !yield(namedAddr{label: labelOf(endpoint), addr: endpoint.Addr}) {
+			if hasRecord && !yield(namedAddr{label: e.memberLabel(endpoint), addr: endpoint.Addr}) {
 				return
 			}
 		}

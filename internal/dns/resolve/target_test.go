@@ -5,7 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/miekg/dns"
+
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
+	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 )
 
 func someServices() []string {
@@ -156,12 +159,13 @@ func TestOnTheHost(t *testing.T) {
 		"into.prod~ A => found link-x-own-x-v.h~ web-x-n-x-v.h~ 10.0.0.2",
 		"db-0.db-x-n-x-v.h~ A => found 10.1.0.3",
 		"10-1-0-3.db-x-n-x-v.h~ A => found 10.1.0.3",
-		"_http._tcp.db-x-n-x-v.h~ SRV => found 80:10-1-0-3.db-x-n-x-v.h~",
+		"_http._tcp.db-x-n-x-v.h~ SRV => found 80:db-0.db-x-n-x-v.h~",
 		"3.0.1.10.in-addr.arpa PTR => found 10-1-0-3.db-x-n-x-v.h~")
 	check(t, w.resolver(t, "host; overlay"),
 		"into.prod~ A => found link-x-own-x-v.h~ web-x-n-x-v.h~ 10.0.0.2",
 		"db-0.db-x-n-x-v.h~ A => found 10.1.0.3",
 		"10-1-0-3.db-x-n-x-v.h~ A => passed_on",
+		"_http._tcp.db-x-n-x-v.h~ SRV => found 80:db-0.db-x-n-x-v.h~",
 		"web-x-n-x-v.h~ A => passed_on",
 		"own.prod~ A => passed_on")
 	check(t, w.resolver(t, "host; allow_host * prod n"),
@@ -177,9 +181,33 @@ func TestOnTheHost(t *testing.T) {
 		"link.own~ CNAME => found link-x-own-x-v.h~",
 		"web.n~ A => found 10.0.1.9",
 		"own~ A => nodata",
-		"db-0.db.n~ A => nxdomain",
-		"_http._tcp.web.own~ SRV => nxdomain",
+		"db-0.db.n~ A => found db-0.db-x-n-x-v.h~ 10.1.0.3",
+		"db-9.db.n~ A => nxdomain",
+		"_http._tcp.db.n~ SRV => found _http._tcp.db-x-n-x-v.h~ 80:db-0.db-x-n-x-v.h~",
+		"_http._tcp.web.own~ SRV => found _http._tcp.web-x-own-x-v.h~ 80:web-x-own-x-v.h~",
+		"_smtp._tcp.web.own~ SRV => nxdomain",
+		"www.example.org.own~ A => nxdomain",
 		"twice.db~ A => nxdomain")
+}
+
+func TestAPodWhoseTranslatedNameIsHashedKeepsItsDashedNameInSRV(t *testing.T) {
+	pod := strings.Repeat("p", 60)
+	check(t, newWorld("n/db "+pod+"=10.1.0.3").resolver(t, "host"),
+		"db-x-n-x-v.h~ SRV => found 80:10-1-0-3.db-x-n-x-v.h~",
+		pod+".db-x-n-x-v.h~ A => found 10.1.0.3")
+}
+
+func TestAReverseLookupGivesAHostnameFirst(t *testing.T) {
+	for _, others := range []int{1, 20} {
+		services := []string{"z/m m-0=10.1.0.1"}
+		for i := range others {
+			services = append(services, fmt.Sprintf("z/client-%d 10.0.0.%[1]d =10.1.0.1", i+1))
+		}
+		answer, _ := newWorld(services...).resolver(t, "inside h/v").Resolve(resolve.Question{Name: "1.0.1.10.in-addr.arpa.", Type: dns.TypePTR, Size: 512})
+		if len(answer.Records) != others+1 || !strings.HasSuffix(answer.Records[0].String(), "\tm-0.m.z"+suffix+".") {
+			t.Errorf("got %v", answer.Records)
+		}
+	}
 }
 
 func TestBeforeTheFirstSyncNothingIsDenied(t *testing.T) {

@@ -111,11 +111,16 @@ func (q query) ptrRecords(addr netip.Addr) Answer {
 	if len(names) == 0 {
 		return Empty(NoName)
 	}
-	answer := Answer{Outcome: Found, Truncated: truncated}
+	// glibc takes the first name, which has to be the one that a member of a StatefulSet advertises.
+	var named, dashed []dns.RR
 	for _, name := range names {
-		answer.Records = append(answer.Records, q.ptrRecord(name))
+		if name.label.hostname != "" {
+			named = append(named, q.ptrRecord(name))
+		} else {
+			dashed = append(dashed, q.ptrRecord(name))
+		}
 	}
-	return answer
+	return Answer{Outcome: Found, Records: append(named, dashed...), Truncated: truncated}
 }
 
 func (q query) ptrRecord(name namedAddr) dns.RR {

@@ -73,12 +73,8 @@ func (s Scope) service(in *corev1.Service) *index.Service {
 	}
 
 	if s.isHost() {
-		if origin, ok := vcluster.TwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
-			out.Origin = &origin
-		} else if origin, ok := vcluster.MappedTwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
-			out.Origin, out.Mapped = &origin, true
-		}
-		if out.Origin != nil {
+		if origin, ok := vcluster.AnyTwinOrigin(out.Ref, in.Labels, in.Annotations); ok {
+			out.Origin, out.Mapped = &origin, origin.Virtual.Name == in.Name
 			out.Selectorless = len(in.Spec.Selector) == 0
 			out.SetRules(rulesOf(in))
 		}
@@ -144,6 +140,9 @@ func (s Scope) slice(in *discoveryv1.EndpointSlice) *index.Slice {
 
 // endpoints returns the ready addresses of a slice.
 func (s Scope) endpoints(in *discoveryv1.EndpointSlice) (endpoints []index.Endpoint, named []index.NamedEndpoint) {
+	// Only the host knows a pod by its name, since the slices of a headless twin have no hostnames.
+	_, headless := in.Labels[corev1.IsHeadlessService]
+	namesPods := s.isHost() && (headless || !vcluster.FoundByHost(in.Labels, in.Annotations))
 	endpoints = make([]index.Endpoint, 0, len(in.Endpoints))
 	for i := range in.Endpoints {
 		from := &in.Endpoints[i]
@@ -151,9 +150,8 @@ func (s Scope) endpoints(in *discoveryv1.EndpointSlice) (endpoints []index.Endpo
 			continue
 		}
 		endpoint := index.Endpoint{Hostname: ptr.Deref(from.Hostname, "")}
-		// Only the host knows a pod by its name: a twin's slices have no hostnames.
-		if s.isHost() && from.TargetRef != nil {
-			endpoint.Pod = index.IdentifyPod(from.TargetRef.Name)
+		if namesPods && from.TargetRef != nil && len(from.TargetRef.Name) <= kubename.MaxLabel {
+			endpoint.Pod = from.TargetRef.Name
 		}
 		for _, text := range from.Addresses {
 			// An IPv4 address is a valid FQDN to the API server, and stock serves it as an address.

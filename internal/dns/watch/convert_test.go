@@ -134,7 +134,7 @@ func TestASliceKeepsItsReadyAddresses(t *testing.T) {
 			s.AddressType, s.Endpoints[0].Addresses = discoveryv1.AddressTypeIPv6, []string{"fd00::1"}
 		}, []index.Endpoint{{Addr: ip("fd00::1")}}},
 		"a pod inside":      {inside, named, []index.Endpoint{{Addr: first.Addr, Hostname: "db-0"}, second}},
-		"a pod on the host": {onHost, named, []index.Endpoint{{Addr: first.Addr, Hostname: "db-0", Pod: index.IdentifyPod("pod")}, second}},
+		"a pod on the host": {onHost, named, []index.Endpoint{{Addr: first.Addr, Hostname: "db-0", Pod: "pod"}, second}},
 		"no endpoints":      {inside, func(s *discoveryv1.EndpointSlice) { s.Endpoints = nil }, nil},
 		"no Service":        {inside, func(s *discoveryv1.EndpointSlice) { s.Labels = nil }, nil},
 		"another Service":   {inside, func(s *discoveryv1.EndpointSlice) { s.Labels[discoveryv1.LabelServiceName] = "web" }, nil},

@@ -15,6 +15,7 @@ import (
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
 	"github.com/vclusterdns/vclusterdns/internal/kube"
 	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // Cluster is a connection to an API server.
@@ -67,7 +68,8 @@ func NewVirtual(c Cluster, mapped func(kubename.Ref) bool, stateChanged func()) 
 	})
 	s.watchSlices("", Handlers[*discoveryv1.EndpointSlice]{
 		Whole: func(slice *discoveryv1.EndpointSlice) bool {
-			return plan.MadeBySync(slice) && (s.mapped(plan.ServiceOf(slice)) || slice.Size() <= smallObject)
+			isSelected := slice.Labels[discoveryv1.LabelManagedBy] == vcluster.SliceController
+			return plan.MadeBySync(slice) && s.mapped(plan.ServiceOf(slice)) || !isSelected && slice.Size() <= smallObject
 		},
 		Index:   func(slice *discoveryv1.EndpointSlice) []string { return []string{plan.ServiceOf(slice).String()} },
 		Changed: func(slice *discoveryv1.EndpointSlice) { s.changed(plan.ServiceOf(slice), nil) },

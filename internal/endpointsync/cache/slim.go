@@ -29,7 +29,7 @@ const (
 var knownKeys = append(config.Annotations(),
 	vcluster.LabelControlledBy, vcluster.LabelManagedBy, vcluster.LabelNamespace, vcluster.AnnotationName, vcluster.AnnotationNamespace,
 	discoveryv1.LabelServiceName, discoveryv1.LabelManagedBy, discoveryv1.LabelSkipMirror, corev1.EndpointsOverCapacity,
-	config.LabelVCluster, index.GrantAnnotation,
+	corev1.IsHeadlessService, config.LabelVCluster, config.LabelProxyName, vcluster.AnnotationUID, index.GrantAnnotation,
 )
 
 // SlimService drops what no plan reads.

@@ -32,19 +32,17 @@ func (s *Scope) owns(name kubename.Ref, slice *discoveryv1.EndpointSlice) bool {
 	if !claim.ByTenant() {
 		return true
 	}
-	owner, found := claim.Owner(s.selectorlessTwin)
+	owner, found := claim.Owner(s.SelectorlessTwin)
 	return found && owner == name
 }
 
-func (s *Scope) selectorlessTwin(name kubename.Ref) *vcluster.Origin {
+// SelectorlessTwin returns the Origin of a host Service that is a twin with no selector, and otherwise nil.
+func (s *Scope) SelectorlessTwin(name kubename.Ref) *vcluster.Origin {
 	service := s.Services.Get(name)
 	if service == nil || len(service.Spec.Selector) > 0 {
 		return nil
 	}
-	origin, isTwin := vcluster.TwinOrigin(name, service.Labels, service.Annotations)
-	if !isTwin {
-		origin, isTwin = vcluster.MappedTwinOrigin(name, service.Labels, service.Annotations)
-	}
+	origin, isTwin := vcluster.AnyTwinOrigin(name, service.Labels, service.Annotations)
 	if !isTwin {
 		return nil
 	}

@@ -16,6 +16,8 @@ const (
 
 	// LabelVCluster holds the vCluster's name on what we write on the host, and is absent inside.
 	LabelVCluster = "vclusterdns/vcluster"
+	// LabelProxyName is Kubernetes' own. It makes kube-proxy ignore a slice.
+	LabelProxyName = "service.kubernetes.io/service-proxy-name"
 
 	// AnnotationSource holds NS/NAME of the mapping's source.
 	AnnotationSource = "vclusterdns/source"

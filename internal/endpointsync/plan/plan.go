@@ -30,7 +30,7 @@ type Verb string
 const (
 	// Apply is a server-side apply.
 	Apply Verb = "apply"
-	// Patch changes a Service that exists. An apply could not remove a port or a selector that another has set.
+	// Patch changes an object that exists. An apply could not remove a port or a selector that another has set.
 	Patch Verb = "patch"
 	// PatchStatus sets a Service's load balancer addresses.
 	PatchStatus Verb = "patch status of"

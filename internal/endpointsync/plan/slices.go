@@ -83,9 +83,15 @@ func (o Objects) CopySlices(purpose Purpose, sources []*discoveryv1.EndpointSlic
 	return SortedByName(copies)
 }
 
-// Portable takes the host's pods, nodes and zones, which mean nothing inside, off some copies.
-func (o Objects) Portable(copies []*discoveryv1.EndpointSlice) []*discoveryv1.EndpointSlice {
+// Portable takes the host's pods, nodes and zones, which mean nothing inside, off some copies. hostname
+// may name an endpoint that has no hostname, by the name of its pod.
+func (o Objects) Portable(copies []*discoveryv1.EndpointSlice, hostname func(pod string) string) []*discoveryv1.EndpointSlice {
 	portable := func(e discoveryv1.Endpoint) discoveryv1.Endpoint {
+		if e.Hostname == nil && e.TargetRef != nil && hostname != nil {
+			if name := hostname(e.TargetRef.Name); name != "" {
+				e.Hostname = new(name)
+			}
+		}
 		return discoveryv1.Endpoint{Addresses: e.Addresses, Hostname: e.Hostname, Conditions: e.Conditions}
 	}
 	for _, slice := range copies {
@@ -172,7 +178,12 @@ func hasLabels(all, part map[string]string) bool {
 
 // SameBackends reports whether two slices have the same ports and endpoints.
 func SameBackends(a, b *discoveryv1.EndpointSlice) bool {
-	return equality.Semantic.DeepEqual(a.Ports, b.Ports) && slices.EqualFunc(a.Endpoints, b.Endpoints, SameEndpoint)
+	return SamePorts(a, b) && slices.EqualFunc(a.Endpoints, b.Endpoints, SameEndpoint)
+}
+
+// SamePorts reports whether two slices have the same ports.
+func SamePorts(a, b *discoveryv1.EndpointSlice) bool {
+	return equality.Semantic.DeepEqual(a.Ports, b.Ports)
 }
 
 // SameEndpoint is spelled out, since reflection over thousands of endpoints costs more than a write.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/plan"
+	"github.com/vclusterdns/vclusterdns/internal/kube/kubename"
+	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // input is all that decides what a replica should be.
@@ -131,7 +133,7 @@ func (in input) withEndpoints() shape {
 	source, m := in.source.Service, in.mapping
 	want := shape{spec: headlessCopy(source), slices: in.have.AddressSlices(source)}
 	if copiesBackends(m, source) {
-		want.slices = in.have.Portable(in.have.CopySlices(plan.ForMapping, in.source.Slices))
+		want.slices = in.have.Portable(in.have.CopySlices(plan.ForMapping, in.source.Slices), memberNames(source))
 	}
 	switch {
 	case m.Type == config.Headless:
@@ -145,6 +147,15 @@ func (in input) withEndpoints() shape {
 		return in.withAddress(want)
 	}
 	return in.withoutAddress(want)
+}
+
+// memberNames returns what gives the virtual names of a headless twin's pods. It is nil for any other source.
+func memberNames(source *corev1.Service) func(pod string) string {
+	origin, isTwin := vcluster.AnyTwinOrigin(kubename.Of(source), source.Labels, source.Annotations)
+	if !isTwin || !plan.IsHeadless(source) {
+		return nil
+	}
+	return func(pod string) string { return origin.PodName(pod, source.Name) }
 }
 
 func outsideAddresses(source *corev1.Service) string {

@@ -22,7 +22,7 @@ func isRescued(have plan.Objects) bool { return slices.ContainsFunc(have.Slices,
 
 // rescue plans publishing a twin's slices. With none, it withdraws them.
 func rescue(have plan.Objects, twin []*discoveryv1.EndpointSlice) plan.Plan {
-	diff := have.DiffSlices(have.Portable(have.CopySlices(plan.ForRescue, twin)), have.RescueSlice)
+	diff := have.DiffSlices(have.Portable(have.CopySlices(plan.ForRescue, twin), nil), have.RescueSlice)
 	p := plan.Plan{Steps: slices.Concat(diff.Fill, diff.Drain)}
 	switch {
 	case have.Service == nil:

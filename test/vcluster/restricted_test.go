@@ -1,0 +1,78 @@
+package vcluster
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vclusterdns/vclusterdns/test/lab"
+	"github.com/vclusterdns/vclusterdns/test/lab/guide"
+	"github.com/vclusterdns/vclusterdns/test/lab/node"
+)
+
+const (
+	strictNamespace = `
+{apiVersion: v1, kind: Namespace, metadata: {name: strict, labels: {pod-security.kubernetes.io/enforce: restricted}}}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata: {namespace: strict, name: all}
+spec:
+  hard: {requests.cpu: 2, limits.cpu: 8, requests.memory: 4Gi, limits.memory: 16Gi,
+    requests.ephemeral-storage: 8Gi, limits.ephemeral-storage: 64Gi}
+`
+	// strictValues are what vCluster's own containers need there.
+	strictValues = `
+controlPlane:
+  distro:
+    k8s:
+      resources: {requests: {ephemeral-storage: 1Mi}, limits: {ephemeral-storage: 1Gi}}
+      securityContext: &restricted
+        {runAsUser: 12345, runAsGroup: 12345, runAsNonRoot: true, allowPrivilegeEscalation: false,
+         capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
+  coredns: {deployment: {resources: {requests: {ephemeral-storage: 1Mi}, limits: {ephemeral-storage: 1Gi}}}}
+  statefulSet:
+    resources: {limits: {cpu: 2}}
+    security: {podSecurityContext: {fsGroup: 12345}, containerSecurityContext: *restricted}
+`
+)
+
+// readmeValues returns the README's vcluster.yaml, with the lab's images.
+func readmeValues(t *testing.T) string {
+	t.Helper()
+	page, err := os.ReadFile(inRepository(t, "README.md"))
+	lab.Check(t, err)
+	steps, err := guide.Parse(string(page))
+	lab.Check(t, err)
+	i := slices.IndexFunc(steps, func(step guide.Step) bool { return step.File == "vcluster.yaml" })
+	return strings.ReplaceAll(steps[i].Text, guideVersion, node.Version)
+}
+
+func TestTheREADMEsSidecarRunsUnderPodSecurityAndAQuota(t *testing.T) {
+	apply(t, env.Host, strictNamespace)
+	v, readme := newTenant(t, "strict/tight"), readmeValues(t)
+	t.Cleanup(func() { v.remove(t) })
+	v.startUpgrade(t, strictValues, readme)
+	v.waitForDNS(t)
+	wantEvent(t, v.Cluster, "shop", "SourceMissing", "prod/billing")
+
+	for _, fault := range []struct{ name, from, to, cause string }{
+		{"a quota", `(?s)resources:.*?256Mi, ephemeral-storage: 256Mi}`, "", "failed quota: all: must specify"},
+		{"Pod Security", `allowPrivilegeEscalation: false`, "allowPrivilegeEscalation: true", "violates PodSecurity"},
+		{"an image", `/endpoint-sync:`, "/mistyped:", "mistyped"},
+	} {
+		t.Run("doctor says that the control plane is stopped by "+fault.name, func(t *testing.T) {
+			broken := regexp.MustCompile(fault.from).ReplaceAllString(readme, fault.to)
+			v.release().Must(t, "upgrade", []string{labValues(), strictValues, broken})
+			isIt := func(report checkup) bool {
+				return slices.ContainsFunc(report.Findings, func(f finding) bool {
+					return f.Check == "control-plane-not-ready" && f.Severity == "error" && strings.Contains(f.Problem, fault.cause)
+				})
+			}
+			v.waitForDoctor(t, isIt, "--all")
+			t.Logf("%+v", v.waitForDoctor(t, isIt).Findings)
+		})
+	}
+}
