@@ -89,7 +89,8 @@ endpointSync:
     requests:
       cpu: 20m
       memory: 64Mi
-      ephemeral-storage: 10Mi
+      # Some nodes offer none. Left out, it would be as high as the limit.
+      ephemeral-storage: "0"
     limits:
       cpu: 500m
       memory: 256Mi

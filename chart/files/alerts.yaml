@@ -35,6 +35,14 @@ groups:
           summary: "The resolver in {{ $labels.namespace }} cannot read the namespace {{ $labels.host_namespace }}."
           runbook_url: docs/guides/monitor.md#vclusterdnsnamespaceunreadable
 
+      - alert: VClusterDNSOptionLeftOut
+        expr: max by (namespace) (coredns_vclusterdns_option_errors) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The DNS of the vCluster in {{ $labels.namespace }} leaves out a line of vclusterdns/options."
+          runbook_url: docs/guides/monitor.md#vclusterdnsoptionleftout
+
       # The floor of one a second keeps a single looping alias in a quiet cluster from paging anyone.
       - alert: VClusterDNSServfailRateHigh
         expr: |

@@ -121,7 +121,7 @@ func TestExplainAgreesWithTheServersUnderEveryOption(t *testing.T) {
 	for question, want := range map[string]string{ // the ends of the chains
 		"svc-b.b.svc.shop.internal A": "found found",
 		"svc-a.a.svc.cluster.local A": "found found found",
-		"db-0.db.a A":                 "found found",
+		"db-0.db.a A":                 "found found found",
 		"b/escape A":                  "found found",
 		"b/dangling A":                "dangling dangling",
 		"b/ring-1 A":                  "loop loop",

@@ -311,7 +311,7 @@ func TestTheInstallGuideAgreesWithValues(t *testing.T) {
 		}
 	}
 	var guide, printed file
-	lab.Check(t, yaml.UnmarshalStrict([]byte(lab.Example(t, "guides/install.md", "controlPlane:\n  coredns:")), &guide))
+	lab.Check(t, yaml.UnmarshalStrict([]byte(lab.ReadPage(t, "guides/install.md").Example("controlPlane:\n  coredns:")), &guide))
 	dropIn := strings.Trim(string(guide.ControlPlane.CoreDNS.Deployment["image"]), `"`)
 	lab.Check(t, yaml.Unmarshal([]byte(shell{}.vclusterdns(t, valuesArgs(os.DevNull, "--image", dropIn)...).expect(t, 0).stdout), &printed))
 	if diff := cmp.Diff(printed, guide); diff != "" || !corefile.IsDropInImage(dropIn) {

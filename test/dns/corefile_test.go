@@ -1,10 +1,7 @@
 package dns_test
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -42,28 +39,19 @@ func TestEveryReadyMadeCorefileAnswers(t *testing.T) {
 
 func TestEveryCorefileInTheDocsStarts(t *testing.T) {
 	t.Parallel()
-	root, err := lab.Root()
-	lab.Check(t, err)
-	fenced := regexp.MustCompile("(?ms)^ *(?:```|~~~) ?corefile\n(.*?)^ *(?:```|~~~)")
 	examples := 0
-	lab.Check(t, fs.WalkDir(os.DirFS(root), ".", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".md" {
-			return err
-		}
-		page, err := os.ReadFile(filepath.Join(root, path))
-		for _, example := range fenced.FindAllStringSubmatch(string(page), -1) {
+	for _, page := range lab.Pages(t) {
+		for _, example := range page.Blocks("corefile") {
 			examples++
-			t.Run(path, func(t *testing.T) {
+			t.Run(page.Path, func(t *testing.T) {
 				t.Parallel()
-				corefile := lab.WithoutLameduck(example[1])
-				server := host.startWith(t, lab.CoreDNSOptions{Corefile: corefile, HostDNS: upstreamAddress})
+				server := host.startWith(t, lab.CoreDNSOptions{Corefile: lab.WithoutLameduck(example), HostDNS: upstreamAddress})
 				if log := server.Log(); strings.Contains(log, "[ERROR]") || strings.Contains(log, "has no effect") {
-					t.Errorf("%s\nlogs\n%s", corefile, log)
+					t.Errorf("%s\nlogs\n%s", example, log)
 				}
 			})
 		}
-		return err
-	}))
+	}
 	if examples == 0 {
 		t.Error("the docs have no Corefile")
 	}

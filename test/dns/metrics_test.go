@@ -2,8 +2,6 @@ package dns_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -74,13 +72,10 @@ func TestTheGuideReplacesEachMetricThatTheDropInTakesAway(t *testing.T) {
 	}
 	fromStock, fromDropIn := scrape(t, stockServer), scrape(t, dropIn)
 
-	root, err := lab.Root()
-	lab.Check(t, err)
-	guide, err := os.ReadFile(filepath.Join(root, "docs", "guides", "monitor.md"))
-	lab.Check(t, err)
+	guide := lab.ReadPage(t, "guides/monitor.md").Text
 	// What is observed while a Service is still unknown depends on the order of two watches.
 	explained := map[series]bool{{name: programmingTime}: true}
-	for _, row := range regexp.MustCompile("(?m)^\\| (`coredns_.*) \\| (\\w+).* \\| (.*) \\|$").FindAllStringSubmatch(string(guide), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| (`coredns_.*) \\| (\\w+).* \\| (.*) \\|$").FindAllStringSubmatch(guide, -1) {
 		for _, s := range findSeries(row[1]) {
 			explained[s] = true
 			before, stockHasIt := fromStock[s]

@@ -26,7 +26,7 @@ func TestTheHostForwardsToTheResolverAsTheGuideSays(t *testing.T) {
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
 			resolver := host.start(t, serverWith(ours("host")))
-			example := lab.Example(t, "guides/resolve-on-the-host.md", key)
+			example := lab.ReadPage(t, "guides/resolve-on-the-host.md").Example(key)
 			block := strings.NewReplacer("team-a", "vcluster", "10.96.0.53", resolver.Addr).Replace(example)
 			hostDNS := host.start(t, serverWith(stock)+block)
 			check(t, hostDNS, resolved, own+"NOERROR 10.96.224.238", shortened+"NXDOMAIN -")

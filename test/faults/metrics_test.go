@@ -2,8 +2,6 @@ package faults
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,13 +23,10 @@ func startIdle(t *testing.T, account *lab.Account, corefile string) server {
 
 func TestTheREADMEListsEveryMetricWithItsLabels(t *testing.T) {
 	t.Parallel()
-	root, err := lab.Root()
-	lab.Check(t, err)
-	readme, err := os.ReadFile(filepath.Join(root, "plugin", "vclusterdns", "README.md"))
-	lab.Check(t, err)
+	readme := lab.ReadPage(t, "../plugin/vclusterdns/README.md").Text
 	documented := map[string][]string{}
-	for _, match := range regexp.MustCompile(`(`+ourMetrics+`\w+)\{(.*?)\}`).FindAllStringSubmatch(string(readme), -1) {
-		documented[match[1]] = slices.Sorted(strings.SplitSeq(match[2], ", "))
+	for _, match := range regexp.MustCompile(`(`+ourMetrics+`\w+)(?:\{(.*?)\})?`).FindAllStringSubmatch(readme, -1) {
+		documented[match[1]] = slices.Sorted(strings.FieldsSeq(strings.ReplaceAll(match[2], ",", "")))
 	}
 
 	s := start(t, newAccount(t), corefile(inside))
@@ -43,9 +38,10 @@ func TestTheREADMEListsEveryMetricWithItsLabels(t *testing.T) {
 		metrics, err := s.Metrics(t.Context())
 		lab.Check(t, err)
 		for name, family := range metrics {
-			if !strings.HasPrefix(name, ourMetrics) || exported[name] != nil {
+			if !strings.HasPrefix(name, ourMetrics) {
 				continue
 			}
+			exported[name] = nil
 			for _, label := range family.GetMetric()[0].GetLabel() {
 				exported[name] = append(exported[name], label.GetName())
 			}

@@ -28,7 +28,7 @@ func TestAlertsFireWhenTheyShouldAndLinkToARemedy(t *testing.T) {
 		Groups []struct{ Rules []struct{ Alert string } }
 	}
 	lab.Check(t, yaml.Unmarshal(rules, &file))
-	page := readFile(t, root, "docs", "guides", "monitor.md")
+	page := lab.ReadPage(t, "guides/monitor.md").Text
 	for _, rule := range file.Groups[0].Rules {
 		// Only a case in which the alert fires spells out its link.
 		if !strings.Contains(cases, runbook+"#"+strings.ToLower(rule.Alert)+"\n") {
@@ -60,7 +60,7 @@ func TestAMonitorThatWouldBeIgnoredIsRefused(t *testing.T) {
 
 func TestTheMonitoringGuidesValuesInstallAllThree(t *testing.T) {
 	t.Parallel()
-	objects := hostRelease.render(t, lab.Example(t, "guides/monitor.md", "podMonitor:"))
+	objects := hostRelease.render(t, lab.ReadPage(t, "guides/monitor.md").Example("podMonitor:"))
 	for _, name := range []string{"PodMonitor vclusterdns/vclusterdns", "PodMonitor vclusterdns/vclusterdns-vclusters",
 		"PrometheusRule vclusterdns/vclusterdns"} {
 		if objects[name] == nil || objects[name].GetLabels()["release"] != "kube-prometheus-stack" {

@@ -128,7 +128,7 @@ func TestRolesGrantOnlyWhatIsNeeded(t *testing.T) {
 	t.Parallel()
 	const (
 		watch = "services:[list watch] endpointslices:[list watch]"
-		lead  = "leases:[create] leases[dev-endpoint-sync]:[get update]"
+		lead  = "endpointslices:[patch] leases:[create] leases[dev-endpoint-sync]:[get update]"
 	)
 	for _, tc := range []struct {
 		name   string

@@ -137,7 +137,7 @@ func TestImagesServeInVClustersPod(t *testing.T) {
 
 func TestImageServesPort53AsAHostsCoreDNS(t *testing.T) {
 	t.Parallel()
-	corefile := fmt.Sprintf(stockCorefile, 53, lab.Example(t, "guides/resolve-on-the-host.md", "vclusterdns cluster.local"))
+	corefile := fmt.Sprintf(stockCorefile, 53, lab.ReadPage(t, "guides/resolve-on-the-host.md").Example("vclusterdns cluster.local"))
 	t.Run("with NET_BIND_SERVICE", func(t *testing.T) {
 		pod := waitReady(t, runPod(t, "kube-system", coreDNSPod(t, "coredns", 53, corefile, "NET_BIND_SERVICE")))
 		wantAnswers(t, address(pod, "dns"), map[string]string{checkOnHost: checkOnHostAnswer})

@@ -54,14 +54,14 @@ func TestResolverOfTheInstallGuide(t *testing.T) {
 		// No allowHost opens this.
 		"db-x-default-x-dev.team-a.svc.cluster.local": "NXDOMAIN postgres-x-databases-x-dev.team-a.svc.cluster.local.",
 	}
-	notes := installResolver(t, answers, lab.Example(t, "guides/resolve-on-the-host.md", "resolver:"))
+	notes := installResolver(t, answers, lab.ReadPage(t, "guides/resolve-on-the-host.md").Example("resolver:"))
 
-	if diff := cmp.Diff(strings.Fields(lab.Example(t, "guides/resolve-on-the-host.md", "svc.cluster.local:53")),
+	if diff := cmp.Diff(strings.Fields(lab.ReadPage(t, "guides/resolve-on-the-host.md").Example("svc.cluster.local:53")),
 		strings.Fields(serverBlock.FindString(notes))); diff != "" {
 		t.Errorf("the server block (-guide +notes):\n%s", diff)
 	}
 	var guide, printed corev1.PodSpec
-	lab.Check(t, yaml.UnmarshalStrict([]byte(lab.Example(t, "guides/resolve-on-the-host.md", "dnsPolicy:")), &guide))
+	lab.Check(t, yaml.UnmarshalStrict([]byte(lab.ReadPage(t, "guides/resolve-on-the-host.md").Example("dnsPolicy:")), &guide))
 	lab.Check(t, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(podSettings.FindString(notes), "POD_NS", "ingress-nginx")), &printed))
 	if diff := cmp.Diff(guide, printed); diff != "" {
 		t.Errorf("the pod settings (-guide +notes):\n%s", diff)
@@ -75,7 +75,7 @@ func TestResolverOfListedNamespaces(t *testing.T) {
 		// The resolver sends these to the host's DNS, which must not forward them.
 		"postgres.databases.svc.cluster.local":         "NOERROR 10.96.0.201",
 		"web-x-shop-x-dev.databases.svc.cluster.local": "NXDOMAIN -",
-	}, lab.Example(t, "guides/resolve-on-the-host.md", "resolver:"), "resolver: {namespaces: [team-a]}")
+	}, lab.ReadPage(t, "guides/resolve-on-the-host.md").Example("resolver:"), "resolver: {namespaces: [team-a]}")
 }
 
 func TestResolverWithEveryRule(t *testing.T) {
@@ -89,7 +89,7 @@ func TestResolverWithEveryRule(t *testing.T) {
 		"custom-x-default-x-dev.team-a.svc.cluster.local": web,
 		"db-x-default-x-dev.team-a.svc.cluster.local":     "NOERROR postgres.databases.svc.cluster.local. 10.96.0.201",
 	}
-	installResolver(t, answers, lab.Example(t, "reference/chart.md", "resolver:"),
+	installResolver(t, answers, lab.ReadPage(t, "reference/chart.md").Example("resolver:"),
 		"resolver: {virtualDomains: [dev.internal, cluster.local], ttl: 17, upstream: ["+node.HostDNS+"]}")
 	reply, err := lab.Query(t.Context(), "udp", resolver, checkOnHost, dns.TypeA)
 	lab.Check(t, err)

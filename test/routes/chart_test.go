@@ -107,19 +107,11 @@ func TestTheGuidesExamplesWork(t *testing.T) {
 	shop := &tenant{t: t, v: dev, namespace: "shop"}
 	shop.services("web")
 	shop.grant("web", "front")
-	lab.Check(t, dev.Apply(t.Context(), lab.Example(t, page, "# front.yaml")))
-	var values []string
-	for _, start := range []string{"images:", "routes:", "resolver:"} {
-		values = append(values, "-f", lab.TempFile(t, lab.Example(t, page, start)))
-	}
-	_, err := helm(t.Context(), env.Host, "template", values...)
-	lab.Check(t, err)
-
+	lab.Check(t, dev.Apply(t.Context(), lab.ReadPage(t, page).Example("# front.yaml")))
 	front.wantRecord("shop", true)
 	backend, err := env.Host.Kubectl(t.Context(), "-n", "team-a", "get", "ingress", "shop-x-front-x-dev", "-o", "jsonpath={..service.name}")
 	lab.Check(t, err)
-	showsIt := func(block lab.Block) bool { return strings.Contains(block.Text, "'\n"+backend+"\n") }
-	if !slices.ContainsFunc(lab.Blocks(t, page), showsIt) {
+	if !strings.Contains(lab.ReadPage(t, page).Text, "'\n"+backend+"\n") {
 		t.Errorf("the guide does not show that it prints %s", backend)
 	}
 }

@@ -30,18 +30,17 @@ const (
 // journeys are the orders in which readers take the pages. Each begins with preparePage, on a host
 // that has no vCluster.
 var journeys = []struct {
-	name string
-	// values are in vcluster.yaml from the start.
-	values string
-	pages  []string
+	name  string
+	pages []string
 }{
 	{name: "readme", pages: []string{"README.md"}},
 	{name: "inside", pages: []string{installPage, "docs/guides/own-corefile.md", "docs/guides/network-policy.md"}},
-	{name: "host", values: strings.Replace(dropIn, node.Version, guideVersion, 1), pages: []string{
+	{name: "host", pages: []string{
+		"docs/guides/map-a-name.md",
 		"docs/guides/resolve-on-the-host.md", "docs/guides/protect-twins.md", "docs/guides/troubleshoot.md",
 		"docs/guides/monitor.md", "docs/guides/upgrade-and-remove.md",
 	}},
-	{name: "ingress", pages: []string{"docs/guides/ingress-to-an-alias.md"}},
+	{name: "ingress", pages: []string{"docs/guides/ingress-to-an-alias.md", "docs/guides/reach-a-statefulset.md"}},
 	{name: "replicate", pages: []string{"docs/guides/replicate-a-host-service.md"}},
 	{name: "publish", pages: []string{"docs/guides/publish-a-service-on-the-host.md"}},
 	{name: "fleet", pages: []string{"docs/guides/fleet.md"}},
@@ -55,7 +54,7 @@ func TestGuides(t *testing.T) {
 	pushGuideImages(t)
 	for _, journey := range journeys {
 		t.Run(journey.name, func(t *testing.T) {
-			d := newDesk(t, journey.values)
+			d := newDesk(t)
 			if d.follow(t, preparePage); t.Failed() {
 				return
 			}
@@ -137,11 +136,11 @@ type desk struct {
 	env []string
 }
 
-func newDesk(t *testing.T, values string) desk {
+func newDesk(t *testing.T) desk {
 	t.Helper()
 	dir, home := t.TempDir(), t.TempDir()
 	lab.Check(t, os.CopyFS(filepath.Join(dir, "chart"), os.DirFS(inRepository(t, "chart"))))
-	lab.Check(t, os.WriteFile(filepath.Join(dir, "vcluster.yaml"), []byte(values), 0o600))
+	lab.Check(t, os.Symlink(inRepository(t, "README.md"), filepath.Join(dir, "README.md")))
 
 	kubeconfig := filepath.Join(home, ".kube", "config")
 	admin, err := os.ReadFile(env.Host.Kubeconfig)

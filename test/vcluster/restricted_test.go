@@ -1,14 +1,12 @@
 package vcluster
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/vclusterdns/vclusterdns/test/lab"
-	"github.com/vclusterdns/vclusterdns/test/lab/guide"
 	"github.com/vclusterdns/vclusterdns/test/lab/node"
 )
 
@@ -28,31 +26,21 @@ spec:
 controlPlane:
   distro:
     k8s:
-      resources: {requests: {ephemeral-storage: 1Mi}, limits: {ephemeral-storage: 1Gi}}
+      resources: {requests: {ephemeral-storage: "0"}, limits: {ephemeral-storage: 1Gi}}
       securityContext: &restricted
         {runAsUser: 12345, runAsGroup: 12345, runAsNonRoot: true, allowPrivilegeEscalation: false,
          capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
-  coredns: {deployment: {resources: {requests: {ephemeral-storage: 1Mi}, limits: {ephemeral-storage: 1Gi}}}}
+  coredns: {deployment: {resources: {requests: {ephemeral-storage: "0"}, limits: {ephemeral-storage: 1Gi}}}}
   statefulSet:
     resources: {limits: {cpu: 2}}
     security: {podSecurityContext: {fsGroup: 12345}, containerSecurityContext: *restricted}
 `
 )
 
-// readmeValues returns the README's vcluster.yaml, with the lab's images.
-func readmeValues(t *testing.T) string {
-	t.Helper()
-	page, err := os.ReadFile(inRepository(t, "README.md"))
-	lab.Check(t, err)
-	steps, err := guide.Parse(string(page))
-	lab.Check(t, err)
-	i := slices.IndexFunc(steps, func(step guide.Step) bool { return step.File == "vcluster.yaml" })
-	return strings.ReplaceAll(steps[i].Text, guideVersion, node.Version)
-}
-
 func TestTheREADMEsSidecarRunsUnderPodSecurityAndAQuota(t *testing.T) {
 	apply(t, env.Host, strictNamespace)
-	v, readme := newTenant(t, "strict/tight"), readmeValues(t)
+	readme := strings.ReplaceAll(lab.ReadPage(t, "../README.md").Example("controlPlane:"), guideVersion, node.Version)
+	v := newTenant(t, "strict/tight")
 	t.Cleanup(func() { v.remove(t) })
 	v.startUpgrade(t, strictValues, readme)
 	v.waitForDNS(t)

@@ -53,7 +53,6 @@ func installAudited(t *testing.T, id string, values ...string) *tenant {
 	v := newTenant(t, id)
 	t.Cleanup(func() {
 		if t.Failed() {
-			env.Host.LogPods(t, v.controlPlane())
 			log, err := env.Host.Kubectl(context.WithoutCancel(t.Context()),
 				"-n", v.Namespace, "logs", "-l", v.controlPlane(), "-c", "endpoint-sync", "--tail=60")
 			t.Log(log, err)

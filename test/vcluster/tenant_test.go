@@ -21,6 +21,7 @@ var dropIn = "controlPlane: {coredns: {deployment: {image: " + node.Image("vclus
 // labImages point vCluster at the lab's images, fit several on a small node, and notice a start sooner.
 const labImages = `
 telemetry: {enabled: false}
+sync: {toHost: {pods: {rewriteHosts: {initContainer: {image: {registry: ` + node.Registry + `, repository: lab/tools, tag: "1"}}}}}}
 controlPlane:
   distro: {k8s: {image: {registry: ` + node.Registry + `, repository: lab/kubernetes, tag: v1.34.3}, resources: {requests: {cpu: 10m}}}}
   statefulSet:

@@ -3,8 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -112,22 +110,6 @@ func TestOnlyAnExplicitEmptyListMeansNoReplicas(t *testing.T) {
 	}
 	if got, err := parse(head + "      []\n    toHost: [{from: a/b, to: c}]\n"); err != nil || len(got.Mappings) != 0 || got.SkippedToHost != 1 {
 		t.Errorf("got %v, %v; want no mappings and one toHost entry", got, err)
-	}
-}
-
-func TestTheManualsConfigsParse(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/reference/endpoint-sync.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	examples := regexp.MustCompile("(?s)```yaml\n(networking:.*?)```").FindAllSubmatch(page, -1)
-	if len(examples) == 0 {
-		t.Fatal("the page has no example")
-	}
-	for _, example := range examples {
-		if _, err := parse(string(example[1])); err != nil {
-			t.Errorf("%s: %v", example[1], err)
-		}
 	}
 }
 

@@ -77,6 +77,21 @@ tests:
               summary: The resolver in vclusterdns cannot read the namespace gone.
               runbook_url: https://git.example.com/monitor.md#vclusterdnsnamespaceunreadable
 
+  - name: a mistake in the options warns once for each vCluster
+    interval: 1m
+    input_series:
+      - {series: 'coredns_vclusterdns_option_errors{namespace="team-a", pod="a"}', values: 2x10}
+      - {series: 'coredns_vclusterdns_option_errors{namespace="team-a", pod="b"}', values: 2x10}
+      - {series: 'coredns_vclusterdns_option_errors{namespace="team-b", pod="a"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: VClusterDNSOptionLeftOut
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: team-a}
+            exp_annotations:
+              summary: The DNS of the vCluster in team-a leaves out a line of vclusterdns/options.
+              runbook_url: https://git.example.com/monitor.md#vclusterdnsoptionleftout
+
   - name: SERVFAIL pages when it is both frequent and a large share, on a server of ours
     interval: 1m
     input_series:

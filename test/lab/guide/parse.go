@@ -14,6 +14,7 @@
 //
 //   - "<!-- test: skip, REASON -->" leaves out the next block.
 //   - "<!-- test: file NAME -->" saves the next block as it is.
+//   - "<!-- test: args -->" gives the next block's args to the sidecar in vcluster.yaml.
 //   - The lines between "<!-- test: run" and "-->" are run as an sh block.
 package guide
 
@@ -33,6 +34,7 @@ const (
 	Write  Action = "write"  // save Text as File
 	Merge  Action = "merge"  // add the values in Text to File
 	Remove Action = "remove" // take the values in Text out of File
+	Args   Action = "args"   // give the sidecar in File the args in Text
 	Run    Action = "run"    // run Text once
 	Check  Action = "check"  // run Text until it prints Want
 )
@@ -47,7 +49,7 @@ type Step struct {
 }
 
 var (
-	directive = regexp.MustCompile(`^<!-- test: (?:skip, .+|file (\S+)) -->$`)
+	directive = regexp.MustCompile(`^<!-- test: (?:skip, .+|args|file (\S+)) -->$`)
 	fileName  = regexp.MustCompile(`^# ([\w/-]+\.yaml)(: remove this)?\n`)
 	manifest  = regexp.MustCompile(`(?m)^\{?apiVersion:`)
 )
@@ -71,7 +73,7 @@ func Parse(page string) ([]Step, error) {
 			if strings.HasPrefix(line, "<!-- test") {
 				pending = directive.FindStringSubmatch(line)
 				if pending == nil {
-					return nil, fmt.Errorf("line %d: %q is none of `skip, REASON`, `file NAME` and `run`", number, line)
+					return nil, fmt.Errorf("line %d: %q is none of `skip, REASON`, `file NAME`, `args` and `run`", number, line)
 				}
 			}
 			continue
@@ -94,6 +96,8 @@ func Parse(page string) ([]Step, error) {
 				return nil, fmt.Errorf("line %d: %w", number, err)
 			}
 			steps = append(steps, more...)
+		case pending[0] == "<!-- test: args -->":
+			steps = append(steps, Step{Line: number, Action: Args, File: "vcluster.yaml", Text: strings.Join(body, "")})
 		case pending[1] != "":
 			steps = append(steps, Step{Line: number, Action: Write, File: pending[1], Text: strings.Join(body, "")})
 		}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 )
 
@@ -86,9 +87,15 @@ func (r *Reader) edit(step Step) error {
 	if err := errors.Join(yaml.Unmarshal(content, &file), yaml.UnmarshalStrict([]byte(step.Text), &change)); err != nil {
 		return err
 	}
-	if step.Action == Merge {
-		file = merge(file, change)
-	} else if err := remove(file, change); err != nil {
+	switch step.Action {
+	case Merge:
+		file, err = merge(file, change), nil
+	case Args:
+		err = editSidecar(file, change)
+	default:
+		err = remove(file, change)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", step.File, err)
 	}
 	content = nil
@@ -113,6 +120,17 @@ func merge(file, change values) values {
 		file[key] = value
 	}
 	return file
+}
+
+func editSidecar(file, change values) error {
+	found, _, _ := unstructured.NestedFieldNoCopy(file, "controlPlane", "statefulSet", "sidecarContainers")
+	containers, _ := found.([]any)
+	if len(containers) != 1 {
+		return errors.New("it has no sidecar, or several")
+	}
+	container, _ := containers[0].(values)
+	merge(container, change)
+	return nil
 }
 
 // remove also deletes a map that it leaves empty, as a reader would.
