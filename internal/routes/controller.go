@@ -244,14 +244,17 @@ func (c *routeController) forget(e *entry) {
 // askForGrant logs the first grant that a route lacks, once. When that is given, the next one is the first.
 func (e *entry) askForGrant(p plan.Plan) {
 	for _, d := range p.Decisions {
-		for _, grant := range d.MissingGrants() {
-			if grant.Service != e.awaited {
-				slog.Warn("a route's alias leads into another namespace without a grant, so it is not served", "kind", e.kind, "route", e.Ref,
-					"vcluster", grant.Service.Origin.VCluster, "grant", "kubectl "+grant.Arguments())
-			}
-			e.awaited = grant.Service
-			return
+		missing := d.MissingGrants()
+		if len(missing) == 0 {
+			continue
 		}
+		grant := missing[0]
+		if grant.Service != e.awaited {
+			slog.Warn("a route's alias leads into another namespace without a grant, so it is not served", "kind", e.kind, "route", e.Ref,
+				"vcluster", grant.Service.Origin.VCluster, "grant", "kubectl "+grant.Arguments())
+		}
+		e.awaited = grant.Service
+		return
 	}
 	e.awaited = nil
 }

@@ -3,11 +3,12 @@ package vclusterdns
 import (
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/coredns/coredns/plugin/test"
 	"github.com/miekg/dns"
+
+	"github.com/vclusterdns/vclusterdns/test/bubble"
 )
 
 func TestHowLongAReplyIsKept(t *testing.T) {
@@ -24,7 +25,7 @@ func TestHowLongAReplyIsKept(t *testing.T) {
 		"not a truncated one":    {&dns.Msg{MsgHdr: dns.MsgHdr{Truncated: true}, Answer: address}, time.Hour, 0},
 		"not a failure":          {&dns.Msg{MsgHdr: dns.MsgHdr{Rcode: dns.RcodeServerFailure}, Answer: address}, time.Hour, 0},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			replies, began := newReplyCache(replyCacheBytes), time.Now()
 			replies.put(lookupKey{}, c.reply, c.longest)
 			for reply := replies.get(lookupKey{}); reply != nil; reply = replies.get(lookupKey{}) {

@@ -44,7 +44,8 @@ const hostObjects = `
 const virtualObjects = `
 {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 ---
-{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: web}, spec: {clusterIP: 10.96.0.101, ports: [{port: 80}]}}
+{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: web, annotations: {vclusterdns/allow-aliases-from: default}},
+ spec: {clusterIP: 10.96.0.101, ports: [{port: 80}]}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: check}, spec: {type: ExternalName, externalName: kube-dns.kube-system.svc}}
 ---

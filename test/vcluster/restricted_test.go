@@ -30,7 +30,9 @@ controlPlane:
       securityContext: &restricted
         {runAsUser: 12345, runAsGroup: 12345, runAsNonRoot: true, allowPrivilegeEscalation: false,
          capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
-  coredns: {deployment: {resources: {requests: {ephemeral-storage: "0"}, limits: {ephemeral-storage: 1Gi}}}}
+  coredns:
+    deployment: {resources: {requests: {ephemeral-storage: "0"}, limits: {ephemeral-storage: 1Gi}}}
+    security: {podSecurityContext: {seccompProfile: {type: RuntimeDefault}}}
   statefulSet:
     resources: {limits: {cpu: 2}}
     security: {podSecurityContext: {fsGroup: 12345}, containerSecurityContext: *restricted}

@@ -10,9 +10,9 @@ import (
 	"github.com/vclusterdns/vclusterdns/test/lab/node"
 )
 
-// handMade are the backends of two Services that have no selector. The slice wears every mark that a tenant
-// might use to pass for something else.
-const handMade = `
+// The backends of two Services that have no selector. The slice wears every mark that a tenant might use to
+// pass for something else.
+var handMade = map[string]string{"admin": `
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:
@@ -23,30 +23,31 @@ metadata:
 addressType: IPv4
 ports: [{name: http, port: %[2]d}]
 endpoints: [{addresses: [%[1]s]}]
----
+`, "legacy": `
 apiVersion: v1
 kind: Endpoints
 metadata: {namespace: shop, name: legacy}
 subsets: [{addresses: [{ip: %[1]s}], ports: [{name: http, port: %[2]d}]}]
-`
+`}
 
 func TestATenantsSlicesKeepWorking(t *testing.T) {
 	v := installAudited(t, "team-e/own", auditValues)
 	// The host has Services of the same names.
 	apply(t, env.Host, node.WebServer(v.Namespace, "admin", "the host's")+node.WebServer(v.Namespace, "legacy", "the host's"))
 	apply(t, v.Cluster, node.WebServer("shop", "old", "old")+strings.ReplaceAll(node.WebServer("shop", "new", "new"), "8080", "9090"))
-	names := []string{"admin", "legacy"}
-	for _, name := range names {
-		kubectlIn(t, v.Cluster, "shop", "create", "service", "clusterip", name, "--tcp", "80")
-		kubectlIn(t, v.Cluster, "shop", "patch", "service", name, "--type=merge", "-p",
-			`{"spec": {"selector": null, "ports": [{"name": "http", "port": 80}]}}`)
+	var names []string
+	addService := func(name string) {
+		t.Helper()
+		names = append(names, name)
+		apply(t, v.Cluster, `{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: `+name+`}, spec: {ports: [{name: http, port: 80}]}}`)
 	}
-	kubectlIn(t, v.Cluster, "shop", "delete", "endpointslices", "-l", "kubernetes.io/service-name in (admin,legacy)")
 	sendTo := func(app string, port int) {
 		t.Helper()
 		pods, err := v.ReadyPods(t.Context(), "shop", "app="+app, 1)
 		lab.Check(t, err)
-		apply(t, v.Cluster, fmt.Sprintf(handMade, pods[0].Status.PodIP, port))
+		for _, name := range names {
+			apply(t, v.Cluster, fmt.Sprintf(handMade[name], pods[0].Status.PodIP, port))
+		}
 	}
 	wantOnly := func(page string) {
 		t.Helper()
@@ -69,25 +70,27 @@ func TestATenantsSlicesKeepWorking(t *testing.T) {
 		lab.Check(t, err)
 		return text
 	}
-	sendTo("old", 8080)
-	wantOnly("old")
-	before := identity()
 	state := func(when string) {
 		t.Helper()
 		onHost, err := env.Host.Kubectl(t.Context(), "-n", v.Namespace, "get", "endpointslices", "--show-labels")
 		t.Log(when, "\n", onHost, err)
-		inside, err := v.Kubectl(t.Context(), "-n", "shop", "get", "endpointslices", "--show-labels")
-		t.Log("\n", inside, err)
 	}
-	state("at first")
+	addService("admin")
+	sendTo("old", 8080)
+	wantOnly("old")
 
 	v.restart(t)
 	v.waitForDoctor(t, func(report checkup) bool {
 		return slices.ContainsFunc(report.Findings, func(f finding) bool { return f.Check == "untranslated-slice" })
 	})
-	state("after a restart")
 	chart := installEndpointSync(t, v, "fromHost: []")
+	// A restart with no endpoint-sync leaves an Endpoints object's backends in kube-proxy, where nothing can mend them.
+	addService("legacy")
+	sendTo("old", 8080)
 	wantOnly("old")
+	before := identity()
+	state("chart")
+	v.restart(t)
 	sendTo("new", 9090)
 	wantOnly("new")
 	state("after an edit")
@@ -109,6 +112,7 @@ func TestATenantsSlicesKeepWorking(t *testing.T) {
 	t.Log("the sidecar comes with a restart, and is released with another")
 	v.upgrade(t, auditValues, sidecarValues())
 	sendTo("old", 8080)
+	state("sidecar")
 	wantOnly("old")
 	v.restart(t)
 	sendTo("new", 9090)

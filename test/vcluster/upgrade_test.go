@@ -122,7 +122,7 @@ endpointSync:
 
 	t.Log("a pause deletes the tenant's pods, and meanwhile the host's pod moves")
 	v.scale(t, 0)
-	e.kubectl(env.Host, "-n vclusterdns scale deployment/dev-endpoint-sync --replicas 0")
+	e.kubectl(env.Host, "-n team-a scale deployment/dev-endpoint-sync --replicas 0")
 	e.kubectl(env.Host, "-n team-a delete pods -l vcluster.loft.sh/managed-by=dev")
 	e.kubectl(env.Host, "-n upgraded delete pods --all")
 	lab.Eventually(t, func() error {

@@ -20,7 +20,8 @@ const (
 	mappingInfix = ".vclusterdns-"
 	rescueInfix  = ".vclusterdns-rescue-"
 
-	mirroringController = "endpointslicemirroring-controller.k8s.io"
+	// MirroringController is the manager of the slices that Kubernetes makes from an Endpoints object.
+	MirroringController = "endpointslicemirroring-controller.k8s.io"
 )
 
 var sliceSuffix = regexp.MustCompile(`^(rescue-)?ipv[46](-[0-9a-f]{12})?$`)
@@ -78,7 +79,7 @@ func (o Objects) MappingSlice(slice *discoveryv1.EndpointSlice) bool {
 // MirroredSlice reports whether Kubernetes made a slice from the name's Endpoints object.
 func (o Objects) MirroredSlice(slice *discoveryv1.EndpointSlice) bool {
 	ofEndpoints := func(owner metav1.OwnerReference) bool { return owner.Kind == "Endpoints" && owner.Name == o.Name.Name }
-	return slice.Labels[discoveryv1.LabelManagedBy] == mirroringController && slices.ContainsFunc(slice.OwnerReferences, ofEndpoints)
+	return slice.Labels[discoveryv1.LabelManagedBy] == MirroringController && slices.ContainsFunc(slice.OwnerReferences, ofEndpoints)
 }
 
 // SelectedSlice reports whether Kubernetes made a slice for the Service's selector. It leaves those

@@ -65,10 +65,10 @@ func SetOwner(service, owner *corev1.Service) {
 	if owner == nil || ownedBy(service, owner) {
 		return
 	}
-	others := slices.DeleteFunc(service.OwnerReferences, func(earlier metav1.OwnerReference) bool {
+	service.OwnerReferences = slices.DeleteFunc(service.OwnerReferences, func(earlier metav1.OwnerReference) bool {
 		return earlier.Kind == "Service" && earlier.Name == owner.Name
 	})
-	service.OwnerReferences = append(others, OwnerReference(owner))
+	service.OwnerReferences = append(service.OwnerReferences, OwnerReference(owner))
 }
 
 // OwnerReference names a Service as an owner.

@@ -54,10 +54,14 @@ func originalOf(copied *discoveryv1.EndpointSlice) kubename.Ref {
 }
 
 func (c *Controller) sync(ctx context.Context, w *reconcile.Writer) (plan.Plan, error) {
+	w.Have.Slices = c.copies(w.Have.Name)
+	// This does not wait for the vCluster's API, so a sidecar does it before the syncer has started.
+	if _, err := w.Do(ctx, plan.Plan{Steps: saveMirrored(w.Have.Slices)}); err != nil {
+		return plan.Plan{}, err
+	}
 	if !w.ServicesState.Synced || !c.Virtual.State().Synced {
 		return plan.Plan{Waiting: true}, nil
 	}
-	w.Have.Slices = c.copies(w.Have.Name)
 	var steps []plan.Step
 	for i, copied := range w.Have.Slices {
 		original := c.Virtual.Slices.Get(originalOf(copied))

@@ -17,7 +17,7 @@ func follow(copied, original *discoveryv1.EndpointSlice, vc vcluster.ID, twin ku
 	if copied.Annotations[vcluster.AnnotationUID] != string(original.UID) {
 		return handBack(copied) // The tenant has made its slice again.
 	}
-	want := copied.DeepCopy()
+	want := takenOver(copied)
 	want.Ports, want.Endpoints = original.Ports, hostEndpoints(original, vc)
 	mislabelled := copied.Labels[discoveryv1.LabelServiceName] != twin.Name
 	switch plan.ControlledBy(copied) {
@@ -32,13 +32,10 @@ func follow(copied, original *discoveryv1.EndpointSlice, vc vcluster.ID, twin ku
 		return nil
 	}
 
-	// With another manager, a controller of the host could take the copy for its own, and delete it.
-	want.Labels[vcluster.LabelControlledBy], want.Labels[discoveryv1.LabelManagedBy] = config.ControlledBy, config.ReplicaSliceManager
 	var steps []plan.Step
 	if mislabelled {
 		// kube-proxy does not expect a slice to change its Service, so it has to let go first.
-		hidden := copied.DeepCopy()
-		hidden.Labels = maps.Clone(want.Labels)
+		hidden := takenOver(copied)
 		hidden.Labels[config.LabelProxyName] = config.ControlledBy
 		steps, copied = append(steps, plan.Step{Verb: plan.Patch, From: copied, Object: hidden}), hidden
 	}
@@ -51,6 +48,25 @@ func follow(copied, original *discoveryv1.EndpointSlice, vc vcluster.ID, twin ku
 		return nil
 	}
 	return append(steps, plan.Step{Verb: plan.Patch, From: copied, Object: want})
+}
+
+// saveMirrored plans taking over the copies of slices that Kubernetes made from an Endpoints object, before
+// they are wrong. The host's mirroring controller deletes one as soon as it is mislabelled, and kube-proxy
+// then keeps its backends for good.
+func saveMirrored(copies []*discoveryv1.EndpointSlice) (steps []plan.Step) {
+	for _, copied := range copies {
+		if copied.Labels[discoveryv1.LabelManagedBy] == plan.MirroringController && plan.ControlledBy(copied) == "" {
+			steps = append(steps, plan.Step{Verb: plan.Patch, From: copied, Object: takenOver(copied)})
+		}
+	}
+	return steps
+}
+
+// takenOver returns a copy with the labels that make vCluster, and the host's controllers, let go of it.
+func takenOver(copied *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
+	ours := copied.DeepCopy()
+	ours.Labels[vcluster.LabelControlledBy], ours.Labels[discoveryv1.LabelManagedBy] = config.ControlledBy, config.ReplicaSliceManager
+	return ours
 }
 
 // hostEndpoints returns a slice's endpoints with their pods' translated names.
