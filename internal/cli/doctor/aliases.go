@@ -10,6 +10,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/vclusterdns/vclusterdns/internal/cli/snapshot"
+	"github.com/vclusterdns/vclusterdns/internal/dns/corefile"
 	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
 	"github.com/vclusterdns/vclusterdns/internal/endpointsync/config"
@@ -130,7 +131,8 @@ func (e *exam) reportDangling(severity Severity, alias *index.Service, chain sna
 		f.fix("Get the pod or a backend of %s ready, or correct the externalName.", cmp.Or(last.TwinOf, last.Service))
 	case hostService != nil:
 		f.fix("That is a Service of the host. To reach it from inside, replicate it, "+
-			"or add `map service %s host-service %[1]s` to the vCluster's Corefile.", hostService.Ref)
+			"or add `map service %s host-service %[1]s` to the annotation %[2]s of the vCluster's DNS pods.",
+			hostService.Ref, corefile.OptionsAnnotation)
 	default:
 		f.fix("Create what it points at, correct the externalName, or delete the alias.")
 		if wrong := lastAlias(chain); wrong != nil {

@@ -154,11 +154,20 @@ func (e *exam) checkHostServices() {
 	if !e.syncer.absent {
 		return
 	}
+	report := func(object Object, what string) {
+		e.report(Warning, HostServiceNotServed, object, "endpoint-sync %s, and nothing serves it any more, so it no longer follows its source.",
+			what).fix("%s", e.syncer.unservedRemedy())
+	}
 	for _, service := range e.Host.Services {
 		if service.Namespace == e.VCluster.Namespace && config.IsOursOnHost(service.Labels, e.VCluster) {
-			e.report(Warning, HostServiceNotServed, onHost("Service", kubename.Of(service)),
-				"endpoint-sync made this Service, and nothing serves it any more, so it no longer follows its source.").
-				fix("%s", e.syncer.unservedRemedy())
+			report(onHost("Service", kubename.Of(service)), "made this Service")
+		}
+	}
+	for _, twin := range e.Host.Twins(e.VCluster) {
+		for _, slice := range e.Host.Slices[twin.Ref] {
+			if slice.Labels[vcluster.LabelControlledBy] == config.ControlledBy && slice.Annotations[vcluster.AnnotationUID] != "" {
+				report(onHost("EndpointSlice", kubename.Of(slice)), "took over this copy of a tenant's slice")
+			}
 		}
 	}
 }

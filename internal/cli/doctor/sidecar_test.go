@@ -51,6 +51,9 @@ func TestTheSidecar(t *testing.T) {
 	chart[0] = strings.Replace(chart[0], "name: sync,", "name: dev-endpoint-sync,", 1)
 	byHand := st.Object("v1", "Pod", "team/mine", "",
 		"spec: {containers: [{name: main, image: example.com/endpoint-sync, args: [--vcluster=team/dev]}]}")
+	takenOver := st.Object("discovery.k8s.io/v1", "EndpointSlice", "team/db-x-shop-x-dev",
+		ours[:len(ours)-1]+", kubernetes.io/service-name: db-x-shop-x-dev, vcluster.loft.sh/managed-by: dev, vcluster.loft.sh/namespace: shop}, "+
+			"annotations: {vcluster.loft.sh/object-uid: slice}", "addressType: IPv4")
 	diagnose(t, []diagnosis{
 		{"serving", with(ours, "sidecar"), nil},
 		{"a missing source", with(ours, "sidecar", vclusterConfig("fromHost: [{from: prod/gone, to: shop/billing}]")),
@@ -77,6 +80,8 @@ func TestTheSidecar(t *testing.T) {
 		{"removed without --release", with(ours, ""), findings{"replica-not-served shop/billing": "`args: [sidecar, --release]`"}},
 		{"removed, with Services on the host", with(vClusters, "", st.Service("team/public", ours[:len(ours)-1]+", vclusterdns/vcluster: dev}", "")),
 			findings{"host-service-not-served team/public": "--release", "replica-not-taken-over shop/billing": ""}},
+		{"removed, with a tenant's slice taken over", with(vClusters, "", st.Twin("team/dev", "shop/db", "clusterIP: 10.96.2.2"), takenOver),
+			findings{"host-service-not-served team/db-x-shop-x-dev": "--release", "replica-not-taken-over shop/billing": ""}},
 		{"the chart in its place", with(ours, "", chart...), nil},
 		{"an endpoint-sync from a plain manifest", with(ours, "", byHand), nil},
 		{"none yet", with(vClusters, ""), findings{"replica-not-taken-over shop/billing": "sidecarContainers"}},
