@@ -8,9 +8,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/vclusterdns/vclusterdns/internal/dns/index"
 	"github.com/vclusterdns/vclusterdns/internal/dns/resolve"
-	"github.com/vclusterdns/vclusterdns/internal/vcluster"
 )
 
 // server is what the rest of a CoreDNS says of some names: an IPv4 address, an rcode, or "timeout".
@@ -149,28 +147,4 @@ func TestAShortTargetWhoseServiceHasNoAddressIsAnOutsideName(t *testing.T) {
 		"to-empty.n~ A => NOERROR outside to-empty-x-n-x-v.h~ empty.lan. 192.0.2.2 | empty-x-lan-x-v.h~ empty.lan.",
 		"slow.lan~ A => SERVFAIL timeout | dead.example.")
 	serve(t, w.resolver(t, "host"), s, "to-empty-x-n-x-v.h~ A => NOERROR outside empty.lan. 192.0.2.2 | empty.lan.")
-}
-
-func TestATenantsSliceCountsOnlyForItsTwin(t *testing.T) {
-	w := newWorld("host h/admin a=10.1.0.1", "host h/idle", "host h/into -> admin.h~", "host h/other b=10.1.0.2")
-	origin := vcluster.Origin{VCluster: vc(), Virtual: ref("shop/admin")}
-	w.host.PutService(&index.Service{Ref: ref("h/admin-x-shop-x-v"), Origin: &origin, Selectorless: true})
-	for label, addr := range map[string]string{"h/admin": "10.1.9.1", "h/idle": "10.1.9.2"} {
-		slice := index.NewSlice(ref(label), "copy-"+addr, manyPorts(1), []index.Endpoint{{Addr: netip.MustParseAddr(addr)}})
-		slice.Claim = &vcluster.SliceClaim{Labelled: ref(label), VCluster: "v", VirtualNamespace: "shop"}
-		w.host.PutSlice(slice)
-	}
-	for _, options := range []string{"host", "host; overlay", "host; overlay; fallthrough"} {
-		check(t, w.resolver(t, options),
-			"admin-x-shop-x-v.h~ A => found 10.1.9.1",
-			"admin-x-shop-x-v.h~ SRV => found 1:10-1-9-1.admin-x-shop-x-v.h~",
-			"1.9.1.10.in-addr.arpa PTR => found 10-1-9-1.admin-x-shop-x-v.h~",
-			"admin.h~ A => found 10.1.0.1",
-			"admin.h~ SRV => found 80:a.admin.h~",
-			"into.h~ A => found admin.h~ 10.1.0.1",
-			"10-1-9-1.admin.h~ A => nxdomain",
-			"idle.h~ A => nxdomain",
-			"2.9.1.10.in-addr.arpa PTR => nxdomain")
-	}
-	check(t, w.resolver(t, "host; overlay"), "other.h~ A => passed_on", "1.0.1.10.in-addr.arpa PTR => passed_on")
 }

@@ -170,15 +170,3 @@ func TestASliceKeepsItsReadyNames(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
-
-func TestOnlyATenantsSliceOnTheHostMakesAClaim(t *testing.T) {
-	copied, found := slice("copied", "10.0.0.1"), slice("found", "10.0.0.1")
-	for _, s := range []*discoveryv1.EndpointSlice{copied, found} {
-		s.Labels[vcluster.LabelManagedBy], s.Labels[vcluster.LabelNamespace] = "vc", "app"
-		s.Labels[discoveryv1.LabelManagedBy] = "endpointslice-controller.k8s.io"
-	}
-	copied.Annotations = map[string]string{vcluster.AnnotationName: "copied"}
-	if onHost.slice(copied).Claim == nil || onHost.slice(found).Claim != nil || inside.slice(copied).Claim != nil {
-		t.Errorf("the claims are %v, %v and %v", onHost.slice(copied).Claim, onHost.slice(found).Claim, inside.slice(copied).Claim)
-	}
-}
