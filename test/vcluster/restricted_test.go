@@ -48,17 +48,17 @@ func TestTheREADMEsSidecarRunsUnderPodSecurityAndAQuota(t *testing.T) {
 	v.waitForDNS(t)
 	wantEvent(t, v.Cluster, "shop", "SourceMissing", "prod/billing")
 
-	for _, fault := range []struct{ name, from, to, cause string }{
-		{"a quota", `(?s)resources:.*?256Mi, ephemeral-storage: 256Mi}`, "", "failed quota: all: must specify"},
-		{"Pod Security", `allowPrivilegeEscalation: false`, "allowPrivilegeEscalation: true", "violates PodSecurity"},
-		{"an image", `/endpoint-sync:`, "/mistyped:", "mistyped"},
+	for _, fault := range []struct{ name, from, to, check, cause string }{
+		{"a quota", `(?s)resources:.*?256Mi, ephemeral-storage: 256Mi}`, "", "control-plane-not-ready", "failed quota: all: must specify"},
+		{"Pod Security", `allowPrivilegeEscalation: false`, "allowPrivilegeEscalation: true", "control-plane-not-ready", "violates PodSecurity"},
+		{"an image", `/endpoint-sync:`, "/mistyped:", "endpoint-sync-not-ready", "mistyped"},
 	} {
 		t.Run("doctor says that the control plane is stopped by "+fault.name, func(t *testing.T) {
 			broken := regexp.MustCompile(fault.from).ReplaceAllString(readme, fault.to)
 			v.release().Must(t, "upgrade", []string{labValues(), strictValues, broken})
 			isIt := func(report checkup) bool {
 				return slices.ContainsFunc(report.Findings, func(f finding) bool {
-					return f.Check == "control-plane-not-ready" && f.Severity == "error" && strings.Contains(f.Problem, fault.cause)
+					return f.Check == fault.check && f.Severity == "error" && strings.Contains(f.Problem, fault.cause)
 				})
 			}
 			v.waitForDoctor(t, isIt, "--all")

@@ -70,11 +70,7 @@ func TestATenantsSlicesKeepWorking(t *testing.T) {
 		lab.Check(t, err)
 		return text
 	}
-	state := func(when string) {
-		t.Helper()
-		onHost, err := env.Host.Kubectl(t.Context(), "-n", v.Namespace, "get", "endpointslices", "--show-labels")
-		t.Log(when, "\n", onHost, err)
-	}
+
 	addService("admin")
 	sendTo("old", 8080)
 	wantOnly("old")
@@ -89,11 +85,9 @@ func TestATenantsSlicesKeepWorking(t *testing.T) {
 	sendTo("old", 8080)
 	wantOnly("old")
 	before := identity()
-	state("chart")
 	v.restart(t)
 	sendTo("new", 9090)
 	wantOnly("new")
-	state("after an edit")
 	v.wantQuietMinute(t, "a takeover")
 
 	release := func() {
@@ -106,13 +100,11 @@ func TestATenantsSlicesKeepWorking(t *testing.T) {
 	}
 	release()
 	wantOnly("new")
-	state("after a release")
 	v.wantQuietMinute(t, "a release with no restart")
 
 	t.Log("the sidecar comes with a restart, and is released with another")
 	v.upgrade(t, auditValues, sidecarValues())
 	sendTo("old", 8080)
-	state("sidecar")
 	wantOnly("old")
 	v.restart(t)
 	sendTo("new", 9090)
@@ -131,5 +123,4 @@ func TestATenantsSlicesKeepWorking(t *testing.T) {
 		`--for=jsonpath={.metadata.labels.vcluster\.loft\.sh/controlled-by}=vclusterdns`)
 	kubectlIn(t, v.Cluster, "shop", "delete", "endpointslice/admin", "endpoints/legacy")
 	wantOnly("failed")
-	state("after the deletion")
 }
