@@ -5,10 +5,7 @@ package yamlnode
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"sort"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -19,7 +16,7 @@ const maxMarks = 500_000
 // ErrTooLarge is for a text that is refused before it is parsed.
 var ErrTooLarge = errors.New("the file has more than the limit of 500,000 commas, colons, brackets and dashes; is it the right one?")
 
-// Decode returns a node for each document. It expands no alias. Give its error to Locate.
+// Decode returns a node for each document. It expands no alias. Give its error to Explain.
 func Decode(data []byte) ([]*yaml.Node, error) {
 	marks := 0
 	for _, mark := range []string{",", ":", "[", "{", "? ", "- ", "-\t", "-\n", "-\r", "?\t", "?\n", "?\r"} {
@@ -41,19 +38,4 @@ func Decode(data []byte) ([]*yaml.Node, error) {
 		}
 		documents = append(documents, document)
 	}
-}
-
-// Locate rewords an error of Decode as "line N: problem". The library gives no line for an error on
-// the first one, for an unknown anchor, or for a character that YAML does not allow.
-func Locate(data []byte, err error) error {
-	problem := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(problem, "line ") || errors.Is(err, ErrTooLarge) {
-		return errors.New(problem)
-	}
-	// The shortest beginning of the file that fails in the same way ends at the fault.
-	length := sort.Search(len(data), func(n int) bool {
-		_, other := Decode(data[:n])
-		return other != nil && other.Error() == err.Error()
-	})
-	return fmt.Errorf("line %d: %s", 1+bytes.Count(data[:max(length-1, 0)], []byte("\n")), problem)
 }

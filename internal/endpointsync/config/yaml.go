@@ -36,7 +36,7 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	}
 	documents, err := yamlnode.Decode(data)
 	if err != nil {
-		return nil, fmt.Errorf("not valid YAML: %w", yamlnode.Locate(data, err))
+		return nil, fmt.Errorf("not valid YAML: %w", yamlnode.Explain(string(data), err, yamlnode.Decode))
 	}
 	var tops []*yaml.Node
 	for _, document := range documents {

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/vclusterdns/vclusterdns/internal/yamlnode"
 )
 
 // Document is a mapping in a YAML file: a whole document, or one beneath some of its keys.
@@ -122,8 +124,8 @@ func (d *Document) find(keys []string) (*yaml.Node, error) {
 	node := d.root()
 	for i, key := range keys {
 		if node.Kind != yaml.MappingNode && itemIndex(node, key) < 0 {
-			if strings.Contains(node.Value, afterKeyNoBreak) {
-				return nil, fmt.Errorf("%s: line %d %s", d.name, d.offset+node.Line, hasNoBreakSpace)
+			if err := yamlnode.CheckSpaces(node.Value, d.offset+node.Line); err != nil {
+				return nil, fmt.Errorf("%s: %w", d.name, err)
 			}
 			if i == 0 {
 				return nil, fmt.Errorf("%s: line %d: %s", d.name, d.offset+node.Line, notAMapping)

@@ -45,7 +45,7 @@ func ParseAll(name string, data []byte) ([]*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	trees, err := parseAll(text)
+	trees, err := parseAll([]byte(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, explain(text, err))
 	}
@@ -95,8 +95,8 @@ func Parse(name string, data []byte) (*Document, error) {
 	return docs[0], nil
 }
 
-func parseAll(text string) ([]*yaml.Node, error) {
-	trees, err := yamlnode.Decode([]byte(text))
+func parseAll(data []byte) ([]*yaml.Node, error) {
+	trees, err := yamlnode.Decode(data)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func parseAll(text string) ([]*yaml.Node, error) {
 
 // parse reads the text of one part.
 func parse(text string) (*yaml.Node, error) {
-	trees, err := parseAll(text)
+	trees, err := parseAll([]byte(text))
 	switch {
 	case err != nil || len(trees) == 0:
 		return nil, err
