@@ -22,9 +22,11 @@ func (e *exam) checkControlPlane() {
 	}
 	if c.Refusal != "" {
 		object := onHost(c.Kind, kubename.Ref{Namespace: e.VCluster.Namespace, Name: c.Name})
-		e.report(Error, ControlPlaneNotReady, object, "The host refuses the pod of the vCluster's control plane: %s.", quote(c.Refusal)).
-			fix("Give each container what that asks for, in vcluster.yaml, or lift the refusal.").
-			fix("The README's block for the endpoint-sync sidecar passes Pod Security and has its resources.")
+		f := e.report(Error, ControlPlaneNotReady, object, "The host refuses the pod of the vCluster's control plane: %s.", quote(c.Refusal))
+		f.fix("Give each container what that asks for, in vcluster.yaml, or lift the refusal.")
+		if _, _, hasSidecar := settings.Find(c.Template); hasSidecar {
+			f.fix("The README's block for the endpoint-sync sidecar passes Pod Security and has its resources.")
+		}
 	}
 	for _, pod := range e.controlPlanePods() {
 		e.checkControlPlanePod(pod)

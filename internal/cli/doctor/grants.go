@@ -40,6 +40,20 @@ func (e *exam) writeGrants() {
 			commands = append(commands, "`"+e.Inside.Kubectl+" "+grant.Arguments()+"`")
 		}
 		remedy := strings.Join(commands, " and ")
+		if slices.ContainsFunc(needed.missing, e.twinLags) {
+			needed.finding.fix("The annotation has not reached the twin. If it is on a routable replica, endpoint-sync copies it: " +
+				"upgrade that before route-webhook.")
+		}
 		needed.finding.fix("If that Service's owner agrees: %s", remedy).causedBy(remedy)
 	}
+}
+
+// twinLags reports whether the virtual Service has a grant that its twin lacks.
+func (e *exam) twinLags(grant resolve.MissingGrant) bool {
+	virtual := e.Inside.Service(grant.Service.Origin.Virtual)
+	if virtual == nil {
+		return false
+	}
+	written := virtual.Annotations[index.GrantAnnotation]
+	return written != "" && written != grant.Service.Rules().Grant
 }

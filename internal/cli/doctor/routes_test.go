@@ -107,12 +107,15 @@ func TestAnAliasIntoAnotherNamespace(t *testing.T) {
 	granted := strings.Replace(st.Twin("team/dev", "db/admin", web), "annotations: {", "annotations: {vclusterdns/allow-aliases-from: shop, ", 1)
 	rewritten := st.RewrittenRoute(t, "Ingress", "shop", "front", with(granted))
 	published := endpointSync("team/dev", "toHost: [{from: other/front, to: public}]", st.Ready)
+	lagging := with(append(running, rewritten)...)
+	lagging.Inside = []string{st.Service("db/admin", "annotations: {vclusterdns/allow-aliases-from: shop}", web)}
 	diagnose(t, []diagnosis{
 		{"with no grant", with(append(running, toAlias)...), findings{route: "`kubectl --context inside " + command + "shop`"}},
 		{"with none, and no webhook", with(toAlias),
 			findings{route: "Severity:error", "ingress-to-alias team/shop-x-shop-x-dev": "Install route-webhook"}},
 		{"with a grant", with(append(running, granted, rewritten)...), nil},
 		{"before an upgrade", with(append(running, rewritten)...), findings{route: "Severity:warning"}},
+		{"with one that the twin lacks", lagging, findings{route: "has not reached the twin"}},
 		{"with crossNamespace", with(append(webhook("--cross-namespace=true", st.Ready), rewritten)...), nil},
 		{"from two namespaces", with(slices.Concat(running, published, []string{toAlias})...),
 			findings{route: command + "other,shop`", "missing-grant team/public": command + "other,shop`"}},
