@@ -76,12 +76,13 @@ func (c noisyCase) run(tb testing.TB, account *lab.Account, scale int, memoryLim
 	var done atomic.Bool
 	watching.Go(func() error { return repeat(&done, &r.slowestAnswer, r.askQuietQuestions) })
 	watching.Go(func() error { return repeat(&done, &r.slowestChange, r.changeQuietService) })
-	objects := append(c.objects(r.v, scale), r.v.namespace(), r.v.service("end", corev1.ClusterIPNone), r.v.slice("end", 0, "10.244.9.9"))
+	// It arrives last in a watch, and by its name in the list that follows when the API server drops a slow watcher.
+	const last = "zz"
+	objects := append(c.objects(r.v, scale), r.v.namespace(), r.v.service(last, corev1.ClusterIPNone), r.v.slice(last, 0, "10.244.9.9"))
 	for _, object := range objects {
 		lab.Check(tb, store.Put(r.ctx, object))
 	}
-	// A watch keeps the order of writes.
-	err := r.await(a(r.v.name("end")), "NOERROR 10.244.9.9")
+	err := r.await(a(r.v.name(last)), "NOERROR 10.244.9.9")
 	if err == nil {
 		err = c.ask(r)
 	}
@@ -89,7 +90,7 @@ func (c noisyCase) run(tb testing.TB, account *lab.Account, scale int, memoryLim
 		lab.Check(tb, store.Delete(r.ctx, object))
 	}
 	if err == nil {
-		err = r.await(a("10-244-9-9."+r.v.name("end")), noName)
+		err = r.await(a("10-244-9-9."+r.v.name(last)), noName)
 	}
 	done.Store(true)
 	if quietErr := watching.Wait(); quietErr != nil {
